@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
+from posterity.errors import InputError, listed, quoted
 from posterity.exact import Floats, Ints
-from posterity.models.columns import Column, Rule
+from posterity.models.columns import Column, Rule, whole
 from posterity.rows import Rows
 from posterity.totals import COUNTS, Layout, Term, Totals, sum_one, sum_rows
 
@@ -55,6 +56,34 @@ class Model(BaseModel):
     @cached_property
     def layout(self) -> Layout:
         return {**COUNTS, **self.sums()}
+
+    def all_rules(self, row: Row) -> Iterator[Rule]:
+        yield from self.rules(row)
+        yield "count", whole(row["count"]), "is not a whole number of observations"
+
+    def complaint(self, template: str, row: Row) -> str:
+        """A broken rule's text, for one observation: `is more than 10 trials`."""
+        return template.format_map({c.name: c.show(row[c.name]) for c in self.columns if c.kind != "text"})
+
+    def row(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """One observation's inputs by name, read and checked."""
+        row, used = {}, 0
+        for column in self.columns:
+            if column.name in given:
+                used += 1
+            if (value := given.get(column.name)) is not None:
+                row[column.name] = column.read(value)
+            elif column.default is not None or column.kind == "text":
+                row[column.name] = column.default
+            else:
+                raise InputError(f"An observation of a {self.kind} model needs its {quoted(column.name)}.")
+        if used < len(given):
+            unknown = listed(name for name in given if name not in row)
+            raise InputError(f"A {self.kind} model takes no {unknown}; its inputs are {listed(row)}.")
+        for name, holds, template in self.all_rules(row):
+            if not holds:
+                raise InputError(f"The {name} {quoted(given.get(name))} {self.complaint(template, row)}.")
+        return row
 
     def total(self, rows: Rows, starts: Ints, weights: Floats | None = None) -> Totals:
         """The totals of each stretch of rows."""

@@ -1,10 +1,61 @@
 """The parts of an observation, and how one typed value becomes a number."""
 
+import math
+import re
+import unicodedata
 from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+from functools import cached_property
+from numbers import Real
 from typing import Any, Literal
+
+import numpy as np
+
+from posterity.errors import InputError, listed, quoted
 
 Rule = tuple[str, Any, str]
 """A column's name, where the rule holds (a bool, or a mask), and what is wrong elsewhere: "is more than {trials}"."""
+
+WORDS = dict.fromkeys(("true", "yes", "y", "heads", "h", "success"), 1.0) | dict.fromkeys(
+    ("false", "no", "n", "tails", "t", "failure"), 0.0
+)
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?|[+-]?\d{1,300}/\d{1,300}", re.ASCII)
+
+
+def tidy(text: str) -> str:
+    """A key, an id or a label as it is stored: accents composed, no outer spaces."""
+    return unicodedata.normalize("NFC", text.strip())
+
+
+def folded(text: str) -> str:
+    """A name as it is matched: whatever its case and spacing."""
+    return " ".join(tidy(text).casefold().split())
+
+
+def number(value: Any) -> float:
+    """A finite float from a number, or from text such as 0.75 or 3/4."""
+    try:
+        if isinstance(value, str) and _NUMBER.fullmatch(text := value.strip()):
+            result = float(Fraction(text) if "/" in text else text)
+        else:
+            result = float(value) if isinstance(value, float | int | np.bool_ | Decimal | Real) else math.nan
+    except (ZeroDivisionError, OverflowError, ValueError):
+        result = math.nan
+    if not math.isfinite(result):
+        raise InputError(f"{quoted(value)} is not a finite number")
+    return result
+
+
+def plain(value: float) -> str:
+    """A float as a person would type it."""
+    return repr(float(value)).removesuffix(".0")
+
+
+def whole(values: Any) -> Any:
+    """Where floats are whole numbers, from 0 to the last one that a float counts exactly."""
+    integral = values.is_integer() if type(values) is float else values == np.floor(values)
+    return integral & (values >= 0) & (values <= 2.0**53)
 
 
 @dataclass(frozen=True)
@@ -19,3 +70,31 @@ class Column:
     kind: Literal["number", "binary", "label", "text"] = "number"
     default: float | None = None
     labels: tuple[str, ...] = ()
+
+    @cached_property
+    def _positions(self) -> dict[str, float]:
+        """Labels as written, and folded wherever that leaves no two alike."""
+        loose = {folded(label): float(position) for position, label in enumerate(self.labels)}
+        exact = {tidy(label): float(position) for position, label in enumerate(self.labels)}
+        return (loose if len(loose) == len(exact) else {}) | exact
+
+    def read(self, value: Any) -> Any:
+        """One value, as typed or passed in Python, as this column holds it."""
+        if self.kind == "text":
+            return str(value)
+        if self.kind == "label":
+            text = plain(value) if isinstance(value, float) else str(value)
+            found = self._positions.get(tidy(text), self._positions.get(folded(text)))
+            if found is None:
+                raise InputError(f"{quoted(value)} is not one of {listed(self.labels)}")
+            return found
+        if self.kind == "number" or not isinstance(value, str):
+            return number(value)
+        try:
+            return WORDS[word] if (word := folded(value)) in WORDS else number(value)
+        except InputError:
+            raise InputError(f"{quoted(value)} is not 0/1, yes/no, true/false, heads/tails or success/failure") from None
+
+    def show(self, held: float) -> str:
+        """The reverse of `read`, for messages."""
+        return self.labels[int(held)] if self.kind == "label" else plain(held)

@@ -1,0 +1,1 @@
+"""Files, frames and pipes, as checked columns of observations."""
