@@ -1,18 +1,33 @@
 """The one way in: anything that can be fed becomes a stream of checked `Chunk`s."""
 
+import os
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from threading import Event
 from typing import Any
 
 import numpy as np
 
-from posterity.lazy import pa, pc
+from posterity.errors import InputError, quoted
+from posterity.lazy import pa
 from posterity.models.base import Model
+from posterity.models.columns import folded
 from posterity.options import Reading
-from posterity.reading.clock import instant
-from posterity.rows import NO_KEY, NO_TIME, Rows
+from posterity.reading.arrays import take
+from posterity.reading.checking import Checked, Checker
+from posterity.reading.choices import Choices
+from posterity.reading.formats import open_table
+from posterity.reading.frames import Columns, Records
+from posterity.reading.readers import comparable
+from posterity.reading.rejects import Rejects
+from posterity.rows import Rows, varies
+
+_THREADS = min(os.cpu_count() or 1, 4)
 
 
 @dataclass
@@ -40,8 +55,8 @@ class Source:
     """JSON: the resolved choices that decide which observations the bytes stand for (columns, filter, labels,
     `as_key`, `as_time`, sheet). Two feeds have "the same options" when these are equal, whether they were typed,
     remembered or found by name."""
-    reused: str | None
-    """A sentence saying which remembered options were reused, if any were."""
+    live: bool
+    """Whether it is a pipe or an open stream, which can be read only once."""
 
     def __init__(
         self,
@@ -55,46 +70,134 @@ class Source:
         stop: Event | None = None,
     ) -> None:
         """`data` is a path, a frame, a mapping of columns, an array, an iterable of values or of records, or an
-        open binary stream, which is read live until it ends or `stop` is set. Only a file's first `size` bytes
-        are read, since it may be growing."""
-        from pyarrow import csv
+        open stream, which is read live until it ends or `stop` is set. Only a file's first `size` bytes are read,
+        since it may be growing. The option `rejects` is an open `Rejects`."""
+        self._choices = choices = Choices(model, options, remembered)
+        self._rejects: Rejects | None = choices.options.get("rejects")
+        self._set_aside = 0
+        self._table, self._pipe = table, _ = open_table(data, choices, size, stop)
+        self.name, self.live = table.name, self._pipe is not None
+        try:
+            if self._rejects and isinstance(data, str | os.PathLike):
+                self._rejects.protect(Path(data))
+            if table.header:
+                choices.resolve(table)
+            self._checker = Checker(table, model, choices, timezone, self.live)
+        except BaseException:
+            self.close()
+            raise
+        self.timed = "time" in choices.found or "as_time" in choices.options
+        self.identified = "id" in choices.positions
+        self.identity = {
+            "columns": {name: folded(table.header[at]) for name, at in sorted(choices.found.items())},
+            "where": sorted([folded(table.header[at]), comparable(text)] for at, text in choices.filters),
+            "labels": {name: comparable(label) for name, label in sorted(choices.labels.items())},
+            "missing": self._checker.filler,
+            "as_key": self._checker.key or None,
+            "as_time": self._checker.time if "as_time" in choices.options else None,
+            "sheet": table.sheet,
+        }
 
-        self.name = str(data) if isinstance(data, str | Path) else "the data"
-        if isinstance(data, str | Path):
-            table = csv.read_csv(pa.BufferReader(Path(data).read_bytes()[:size]))
-        else:
-            table = pa.table({"value": data} if isinstance(data, np.ndarray | list) else data)
-        given: Mapping[str, Any] = options
-        names = {name: given.get(name) or name for name in (*(c.name for c in model.columns), "key", "time")}
-        names |= {"id": given.get("id")} | ({"value": table.column_names[0]} if table.num_columns == 1 else {})
-        self._cells = {name: table[c].combine_chunks() for name, c in names.items() if c in table.column_names}
-        self._model, self._options, self._timezone = model, options, timezone
-        self.timed, self.identified = "time" in self._cells or bool(given.get("as_time")), "id" in self._cells
-        self.identity, self.reused = {name: names[name] for name in self._cells}, None
+    def close(self) -> None:
+        """Stop listening to a live stream. Reading it to its end, or to an error, does so too."""
+        if self._pipe:
+            self._pipe.close()
+
+    @property
+    def reused(self) -> str | None:
+        """A sentence saying which remembered options were reused, if any were; whole once the rows are read."""
+        readers = self._checker.readers.values()
+        reused = self._choices.reused + [
+            reader.described() for reader in readers if any(each.recalled for each in reader.conventions.values())
+        ]
+        return f"Read {self.name} like this stream's last file: {', '.join(reused)}." if reused else None
 
     def chunks(self) -> Iterator[Chunk]:
         """The rows, in bounded memory. Anything but a live stream can be read again, and gives the same rows.
 
         A live stream yields what has arrived within 50 ms, and the good rows before a bad line before it raises.
         """
-        cells, options = self._cells, self._options
-        rows = Rows(len(cells["value"]), names=pa.array([options.get("as_key") or NO_KEY]))
-        for c in self._model.columns:
-            found = cells.get(c.name)
-            rows.columns[c.name] = c.default if found is None else np.array([c.read(x) for x in found.to_pylist()])
-        if "key" in cells:
-            keys = pc.dictionary_encode(cells["key"].cast(pa.string()))
-            rows.keys, rows.names = keys.indices.to_numpy(), keys.dictionary
-        rows.times = instant(options["as_time"], self._timezone) if options.get("as_time") else NO_TIME
-        if "time" in cells:
-            rows.times = np.array([instant(x, self._timezone) for x in cells["time"].to_pylist()])
-        rows.ids = cells["id"].cast(pa.string()) if "id" in cells else None
-        yield Chunk(rows, 0, 0, lambda row, name: f'{self.name}, line {row + 2}, column "{name}"', 1.0)
+        try:
+            for index, checked in enumerate(self._checked() if self._table.header else (), 1):
+                if len(checked.bad) and self._rejects is None:
+                    first = int(checked.bad[0])
+                    if self.live and first:
+                        yield self._chunk(checked, first)
+                    advice = "Fix the row, or pass --rejects FILE to set such rows aside."
+                    if not isinstance(self._table, Columns | Records):
+                        raise InputError(f"{self._checker.refusal(checked, first)} {advice}")
+                    raise InputError(self._checker.refusal(checked, first))
+                if self._rejects and len(checked.bad) and index > self._set_aside:
+                    self._rejects.add(self.name, map(partial(self._checker.reject, checked), checked.bad.tolist()))
+                    self._set_aside = index
+                if checked.batch.size:
+                    yield self._chunk(checked, checked.batch.size)
+        finally:
+            self.close()
+
+    def _chunk(self, checked: Checked, stop: int) -> Chunk:
+        """The good rows among a batch's first `stop`."""
+        batch, rows, kept = checked.batch, checked.rows, None
+        if checked.good is not None:
+            kept = np.flatnonzero(checked.good[:stop])
+            ids, texts = rows.ids, {name: each for name, each in rows.columns.items() if isinstance(each, pa.Array)}
+            rows = replace(rows, ids=None, columns=rows.columns | dict.fromkeys(texts)).take(kept)
+            rows.ids = ids and take(ids, kept)
+            rows.columns |= {name: take(each, kept) for name, each in texts.items()}
+            if varies(rows.keys):  # the names of rows that were left out may be unfit to be keys
+                used = np.flatnonzero(np.bincount(rows.keys, minlength=len(rows.names)))
+                rows.keys, rows.names = np.searchsorted(used, rows.keys), take(rows.names, used)
+
+        def where(row: int, name: str) -> str:
+            return self._checker.place(batch, int(row if kept is None else kept[row]), name)
+
+        missing, rejected = (int(np.searchsorted(each, stop)) for each in (checked.missing, checked.bad))
+        return Chunk(rows, missing, rejected, where, batch.done)
+
+    def _checked(self) -> Iterator[Checked]:
+        """Each batch in order. The first shows how to parse the rest, which threads then do a few batches ahead."""
+        if self._pipe:
+            self._pipe.release()
+        parts = self._table.parts()
+        yield from map(self._checker.check, parts if self.live else islice(parts, 1))
+        ahead: deque[Future[Checked]] = deque()
+        pool = ThreadPoolExecutor(_THREADS)
+        try:
+            for part in parts:
+                ahead.append(pool.submit(self._checker.check, part))
+                if len(ahead) > _THREADS:
+                    yield ahead.popleft().result()
+            while ahead:
+                yield ahead.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     def memory(self) -> dict[str, Any]:
         """JSON, once the rows are read: what the next feed of this stream gets as `remembered`."""
-        return {}
+        choices, table = self._choices, self._table
+        if not table.header:
+            return choices.remembered
+        columns = dict(choices.columns)
+        if table.headed and (choices.labels or choices.missing is not None):
+            columns.setdefault("value", table.header[choices.positions["value"]].strip())
+        return {
+            "columns": columns,
+            "where": [list(pair) for pair in choices.where],
+            "labels": choices.labels,
+            "missing": choices.missing,
+            "sheet": table.sheet if "sheet" in choices.options or choices.remembered.get("sheet") else None,
+            "delimiter": table.delimiter,
+            "conventions": {name: kept for name, each in self._checker.readers.items() if (kept := each.memory())},
+        }
 
     def described(self) -> list[dict[str, str]]:
-        """For a dry run: `{"input", "column", "read_as"}` for each column used."""
-        return [{"input": name, "column": column, "read_as": "text"} for name, column in self.identity.items()]
+        """For a dry run, once the rows are read: `{"input", "column", "read_as"}` for each column used."""
+        header, readers = self._table.header, self._checker.readers
+        ways = {name: reader.described() for name, reader in readers.items()}
+        if "time" in ways:
+            ways["time"] += f" ({self._checker.timezone} where no zone is given)"
+        if self._choices.missing is not None and "value" in ways:
+            ways["value"] += f"; blanks as {quoted(self._choices.missing)}"
+        used = [(name, at, ways.get(name, "text")) for name, at in self._choices.found.items()]
+        used += [("where", at, f"only rows with {quoted(text)}") for at, text in self._choices.filters]
+        return [{"input": name, "column": header[at].strip(), "read_as": way} for name, at, way in used]

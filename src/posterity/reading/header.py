@@ -1,0 +1,110 @@
+"""Finding the header among the first rows of a text or a sheet, under titles and comments; or that there is none."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from posterity.errors import InputError, quoted
+from posterity.models.columns import WORDS, folded
+from posterity.reading.cells import absent
+
+HEAD_ROWS = 300
+"""The header must be among this many rows."""
+
+_FIGURE = re.compile(r"[-+−(]?[$€£¥]?\s?[-+]?([.,]?[0-9]|inf(inity)?$)", re.I)
+_FAMILIES = ({"y", "n", "yes", "no"}, {"h", "t", "heads", "tails", "f"}, {"success", "failure"})
+
+
+@dataclass
+class Wanted:
+    """What the options, the model and the stream's memory lead us to expect. All text is folded."""
+
+    values: set[str]
+    """The names that the value's column may have."""
+    names: set[str]
+    """Those, and the names of the other columns."""
+    labels: set[str]
+    """Values that aren't numbers."""
+    success: str | None = None
+    decimal: str | None = None
+
+    def is_data(self, cell: str) -> bool:
+        text = folded(cell)
+        return text in self.labels or text == self.success or absent(text) or bool(_FIGURE.match(text))
+
+
+class Header(NamedTuple):
+    """The columns' names (None if there is no header), the first row of data, and how many wanted names were found."""
+
+    names: list[str] | None
+    start: int
+    matches: int = 0
+
+
+def is_comment(row: Sequence[str]) -> bool:
+    return bool(row) and row[0].lstrip().startswith(("#", "//"))
+
+
+def filled(row: Sequence[str]) -> int:
+    return sum(1 for cell in row if cell.strip())
+
+
+def trimmed(row: Sequence[str]) -> list[str]:
+    """A row without its trailing blank cells."""
+    return list(row[: next((len(row) - back for back, cell in enumerate(reversed(row)) if cell.strip()), 0)])
+
+
+def named(rows: Sequence[list[str]], wanted: Wanted) -> Header | None:
+    """The row that names the value's column: the first with data under it, else the one with most wanted names."""
+    best = None
+    for index, row in enumerate(rows):
+        if row and folded(row[0]) not in wanted.names and folded(row[0].lstrip("# ")) in wanted.names:
+            row = [row[0].lstrip("# "), *row[1:]]  # as numpy's savetxt writes a header
+        names = list(map(folded, row))
+        position = next((at for at, name in enumerate(names) if name in wanted.values), None)
+        if position is None or (names[position].isdigit() and int(names[position]) <= len(names)):
+            continue
+        found = Header(row, index + 1, len(wanted.names.intersection(names)))
+        below = next((each for each in rows[index + 1 :] if filled(each)), [])
+        best = found if best is None or found.matches > best.matches else best
+        if position < len(below) and below[position].strip() and wanted.is_data(below[position]):
+            return best if best.matches > found.matches else found
+    return best
+
+
+def unnamed(rows: Sequence[list[str]], wanted: Wanted, name: str) -> Header:
+    """Where no row names the value's column. Only what can't be data is passed over."""
+    content = [index for index, row in enumerate(rows) if filled(row) and not is_comment(row)]
+    if not content:
+        return Header(None, len(rows))
+    if Counter(len(trimmed(rows[index])) for index in content[len(content) // 2 :]).most_common(1)[0][0] == 1:
+        return _only_column(rows, content, wanted, name)
+    for index in content:
+        figures = any(cell.strip() and wanted.is_data(cell) for cell in rows[index])
+        if figures or filled(rows[index]) > 1:
+            return Header(None, index) if figures else Header(rows[index], index + 1)
+    return Header(None, content[0])
+
+
+def _only_column(rows: Sequence[list[str]], content: list[int], wanted: Wanted, name: str) -> Header:
+    cells = [folded(" ".join(rows[index])) for index in content]
+    at = 0
+    while at + 1 < len(cells) and not wanted.is_data(cells[at]):
+        titled = content[at + 1] > content[at] + 1 or cells[at].count(" ") > 1 or ":" in cells[at]
+        if not titled or wanted.is_data(cells[at + 1]) or cells[at + 1] in cells[at + 2 :]:
+            break
+        at += 1
+    first, rest = cells[at], set(cells[at + 1 :])
+    if first in WORDS and first in wanted.labels and first not in ("true", "false", "yes", "no"):
+        # A column may well be called y, n or success.
+        data = not rest or any(first in family and rest & family for family in _FAMILIES)
+    else:
+        data = wanted.is_data(first) or first in rest
+    if not data and wanted.success and rest == {wanted.success}:
+        raise InputError(
+            f"{name} begins with {quoted(first)}, which may be its header or a failure. "
+            "If it is the header, name it with --value; otherwise add a first line that says value."
+        )
+    return Header(None, content[at]) if data else Header(rows[content[at]], content[at] + 1)

@@ -1,0 +1,13 @@
+"""How much of an input is read. Each limit is far above real use, and keeps a refusal quick and small."""
+
+LINE_BYTES = 16 * 2**20
+"""One line of text, or one item of a JSON array."""
+NAME_LENGTH = 1000
+"""The characters of a key or an id."""
+COLUMNS = 16_384
+JSON_DEPTH = 64
+WORKBOOK_BYTES = 512 * 2**20
+"""An xlsx file, unpacked."""
+WORKBOOK_HELD_BYTES = 64 * 2**20
+"""Those of its parts that aren't sheets or pictures, which are held in memory whole."""
+SHEET_ROWS = 2**20

@@ -1,0 +1,104 @@
+"""The sheets of an xlsx workbook, through openpyxl."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+from zipfile import ZipFile
+
+from posterity.errors import InputError, PosterityError, listed, printable, quoted
+from posterity.lazy import require
+from posterity.models.columns import folded
+from posterity.reading.header import HEAD_ROWS, Wanted, filled, named, trimmed, unnamed
+from posterity.reading.limits import SHEET_ROWS, WORKBOOK_BYTES, WORKBOOK_HELD_BYTES
+from posterity.reading.tables import Batch, Hint, Part, Table, text_of
+
+_BATCH_CELLS = 2**20
+
+
+class Sheet(Table):
+    """The sheet that is named; else the one remembered; else the only one that has the wanted columns, or anything."""
+
+    typed, totalled = False, True
+
+    def __init__(self, name: str, path: Path, wanted: Wanted, sheet: str | None, remembered: str | None) -> None:
+        self.name, self._path = name, path
+        with self._opened() as book:
+            titles = {folded(each.title): each for each in book.worksheets}
+            if sheet is not None and folded(sheet) not in titles:
+                raise InputError(f"{name} has no sheet {quoted(sheet)}. Its sheets are {listed(book.sheetnames)}.")
+            chosen = titles.get(folded(sheet or remembered or ""))
+            shown = [each for each in book.worksheets if each.sheet_state == "visible"]
+            heads = {
+                each.title: [[text_of(cell) or "" for cell in row] for row in islice(_rows(each), HEAD_ROWS)]
+                for each in ([chosen] if chosen else shown)
+            }
+        full = [title for title, rows in heads.items() if any(map(filled, rows))]
+        fitting = [title for title in full if named(heads[title], wanted)] or full or list(heads)[:1]
+        if len(fitting) != 1:
+            raise InputError(f"{name} has the sheets {listed(fitting)}. Choose one with --sheet.")
+        self.sheet, rows = fitting[0], heads[fitting[0]]
+        header = named(rows, wanted) or unnamed(rows, wanted, name)
+        width = max((len(trimmed(row)) for row in rows[header.start :]), default=0)
+        self.header = header.names or [str(at + 1) for at in range(width)]
+        self.headed, self._start = header.names is not None, header.start
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        openpyxl = require("openpyxl", "xlsx")
+        try:
+            with self._path.open("rb") as file:
+                sizes = {each.filename: each.file_size for each in ZipFile(file).infolist()}
+                held = sum(size for part, size in sizes.items() if "worksheets/" not in part and "media/" not in part)
+                for size, limit in ((sum(sizes.values()), WORKBOOK_BYTES), (held, WORKBOOK_HELD_BYTES)):
+                    if size > limit:
+                        raise InputError(
+                            f"{self.name} unpacks to more than the limit of {limit >> 20} MiB. Save it as CSV."
+                        )
+                with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which don't matter here
+                    book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+                yield book
+        except PosterityError:
+            raise
+        except Exception as error:  # openpyxl lets through whatever a damaged file happens to cause
+            cause = printable(str(error))[:200]
+            raise InputError(
+                f"{self.name} is not a readable xlsx workbook ({cause}). Save it as xlsx or CSV."
+            ) from None
+
+    def parts(self, commas: bool = False) -> Iterator[Part]:
+        rows: list[Any] = []
+        lines: list[int] = []
+        with self._opened() as book:
+            sheet, cells = book[self.sheet], 0
+            total = sheet.max_row or SHEET_ROWS
+            for line, row in islice(enumerate(_rows(sheet), 1), self._start, None):
+                if line > SHEET_ROWS:
+                    raise InputError(f"{self.name} has more than the limit of {SHEET_ROWS:,} rows.")
+                if row.count(None) == len(row):
+                    continue
+                if cells >= _BATCH_CELLS:
+                    yield partial(self._load, rows, lines, min(line / total, 1), False)
+                    rows, lines, cells = [], [], 0
+                rows.append(row)
+                lines.append(line)
+                cells += len(row)
+        yield partial(self._load, rows, lines, 1, True)
+
+    def _load(self, rows: list[Any], lines: list[int], done: float, last: bool, hints: Mapping[int, Hint]) -> Batch:
+        cells = {at: [row[at] if at < len(row) else None for row in rows] for at in hints}
+        return Batch(len(rows), cells, lines.__getitem__, rows.__getitem__, done, last)
+
+
+def _rows(sheet: Any) -> Iterator[Any]:
+    sheet.reset_dimensions()  # some writers state too few rows, and openpyxl would stop there
+    rows = sheet.iter_rows(values_only=True)
+    while True:
+        with warnings.catch_warnings(action="ignore"):
+            some = list(islice(rows, HEAD_ROWS))
+        if not some:
+            return
+        yield from some
