@@ -145,6 +145,7 @@ def test_one_table_in_many_forms(read, text):
         ("success\nfailure\n", "bernoulli", [1, 0]),
         ("count\n3\n", "poisson", [3]),
         ("NA\nnone\neu\n", "categorical categories=EU,NA,none", [1, 2, 0]),
+        (workbook(a=[[], [None, "mass"], [None, 1], [None, 2]]), "normal", [1, 2]),
         (range(3), "normal", [0, 1, 2]),
         (np.array([True, False]), "bernoulli", [1, 0]),
         (pd.Series([1, None, 0], dtype="Int64"), "bernoulli", [1, 0]),
@@ -210,6 +211,8 @@ def test_keys_and_ids_are_text(read):
     got = read("key,id,value\n007,01,1\n7,1,1\nNA,NA,1\nSu\u0308d,x,1\n Süd\u00a0, y ,1\n", id="id")
     assert (got.key, got.id) == (["007", "7", "NA", "Süd", "Süd"], ["01", "1", "NA", "x", "y"])
     assert read("id,value\n1,1\n").id == []
+    ids = [str(10**20 + n) for n in range(99)]
+    assert read("".join(f'{{"id": {each}, "value": 1}}\n' for each in ids), id="id").id == ids
     assert read(pd.DataFrame({"key": [7, None], "value": [1, 2]})).key == ["7", ""]
 
 
@@ -252,6 +255,10 @@ def test_missing_values(read):
         (b"PK\3\4junk", "xlsx"),
         (workbook(a=[["value"], [1]], b=[["value"], [0]]), "--sheet"),
         (workbook(a=[["value"], [1], [], ["#DIV/0!"]]), "row 4"),
+        (workbook(a=[["value"], [1], ["=A2"]]), 'row 3, column "value": "=A2"'),
+        ("[1, 0, 7]", "item 3"),
+        ("#\n" * 1000 + "value\n1\n", "first 1,000 rows"),
+        ("group,size,7d_rate\na,1,1\nb,2,0\n", '"7d_rate"'),
         ({"value": [1], "key": []}, "length"),
         (np.ones((2, 2)), "shape"),
         (5, "can't be fed"),
@@ -293,6 +300,12 @@ def test_totals_are_refused(read, last):
     assert "line 4" in refusal(read, f"site,note,value\na,p,3\nb,q,4\n{last}\n\n")
 
 
+def test_totals_are_found_far_down_and_above_blank_rows(read, small_blocks):
+    assert "line 502" in refusal(read, "site,value\n" + "a,1\n" * 500 + ",500\n")
+    assert "line 4" in refusal(read, "site,value\na,1\nb,3\nTotal,4\n" + ",\n" * 1000)
+    assert "line 4" in refusal(read, "site,key,value\nx,a,1\nx,b,3\nTotal,a,1\nTotal,b,3\n")
+
+
 def test_what_only_resembles_totals_is_data(read):
     assert read("key,value\na,1\nb,2\nc,3\n").value == [1, 2, 3]
     assert read("key,value\ntotal,1\nb,5\ntotal,3\n").value == [1, 5, 3]
@@ -314,7 +327,8 @@ def test_labels(read):
 def test_options_for_a_whole_file(read):
     got = read("key,time,value\na,x,1\n", as_key=" k ", as_time="2026-03-01", timezone="Europe/Berlin")
     assert (got.key, got.time, got.source.timed) == (["k"], [at(2026, 2, 28, 23)], True)
-    assert read("a,1\nb,2\n", value="2", key="1").key == ["a", "b"]
+    assert read("#1,1\nb,2\n", value="2", key="1").key == ["#1", "b"]
+    assert read("a,lost\nb,won\nc,lost\n", "bernoulli", value="2", success="won").value == [0, 1, 0]
     assert read("key,value\nSüd,1\n".encode("cp1252"), encoding="cp1252").key == ["Süd"]
     assert read("key,value\nSüd,1\n".encode("utf-16"), encoding="utf-16").key == ["Süd"]
     assert read(workbook(a=[["value"], [1]], b=[["value"], [2]]), sheet="B").value == [2]

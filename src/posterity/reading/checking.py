@@ -1,6 +1,6 @@
 """From a batch of cells to observations: which rows are good, missing or bad, and what to say of a bad one."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -36,6 +36,8 @@ class Checked:
     bad: Any = field(default_factory=_NONE.copy)
     faults: list[tuple[str, Any, str | None]] = field(default_factory=list)
     """An input, where it is fit, and the model's complaint elsewhere; None where its cell can't be read at all."""
+    trailing: bool = False
+    """Whether the batch ends in blank rows, which may be all that is left of the input."""
 
 
 def _pick(cells: Any, rows: Any) -> Any:
@@ -47,7 +49,7 @@ class Checker:
         self._table, self._model, self._choices, self.timezone, self._live = table, model, choices, timezone, live
         self._positions, options = choices.positions, choices.options
         self._latest: Batch | None = None
-        table.use({*self._positions.values(), *dict(choices.filters)})
+        table.used = {*self._positions.values(), *dict(choices.filters)}
         self.readers = {
             c.name: self._reader(c) for c in model.columns if c.name in self._positions and c.kind != "text"
         }
@@ -136,8 +138,6 @@ class Checker:
             (name, np.broadcast_to(fit, batch.size), text) for name, fit, text in rules if not np.all(fit)
         ]
         passed = self._passed(batch)
-        if batch.last and self._table.totalled:
-            self._mark_summaries(checked, both(passed, None if missing is None else ~missing))
         if checked.faults or batch.broken or passed is not None or missing is not None:
             self._sort_out(checked, passed, missing)
         return checked
@@ -188,13 +188,28 @@ class Checker:
         rows.columns, rows.times = {name: found[name] for name in defaults}, found["time"]
         return missing
 
-    def _mark_summaries(self, checked: Checked, counted: Any) -> None:
-        batch, values = checked.batch, checked.rows.columns["value"]
-        if isinstance(self.readers["value"], Labels | Labelled):
-            values = np.zeros(batch.size)
-        for row, text in summary_rows(batch, values, self._positions.get("key")).items():
-            if counted is None or counted[row]:
-                batch.broken[row] = f"{quoted(text)} looks like a row of totals, which would count the data twice."
+    def without_totals(self, batches: Iterable[Checked]) -> Iterator[Checked]:
+        """The batches in order, with any totals under the data marked as bad rows."""
+        earlier = 0.0
+        for checked in batches:
+            batch, good = checked.batch, checked.good
+            if self._table.totalled and batch.size:
+                values = checked.rows.columns["value"][slice(None) if good is None else good]
+                with np.errstate(all="ignore"):
+                    if batch.last or checked.trailing:
+                        self._mark_totals(checked, values, earlier)
+                    earlier += values.sum()
+            yield checked
+
+    def _mark_totals(self, checked: Checked, values: Any, earlier: float) -> None:
+        batch = checked.batch
+        good = np.ones(batch.size, bool) if checked.good is None else checked.good
+        if not isinstance(self.readers["value"], Numbers):
+            values = values[:0]
+        for row, text in summary_rows(batch, np.flatnonzero(good), values, earlier, self._positions).items():
+            batch.broken[row] = f"{quoted(text)} looks like a row of totals, which would count the data twice."
+            good[row] = False
+            checked.good, checked.bad = good, np.union1d(checked.bad, [row])
 
     def _sort_out(self, checked: Checked, passed: Any, missing: Any) -> None:
         batch = checked.batch
@@ -216,6 +231,7 @@ class Checker:
                 row for row in empty.tolist() if not any((text_of(cell) or "").strip() for cell in batch.row(row))
             ]
             checked.good[spacing] = missing[spacing] = bad[spacing] = False
+            checked.trailing = batch.size - 1 in spacing[-1:]
         checked.missing, checked.bad = np.flatnonzero(missing), np.flatnonzero(bad)
 
     def _cell(self, batch: Batch, row: int, name: str) -> str:

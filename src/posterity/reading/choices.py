@@ -27,16 +27,16 @@ class Choices:
     """`columns` maps inputs to the names given for them; after `resolve`, `positions` has all that are read."""
 
     def __init__(self, model: Model, options: Mapping[str, Any], remembered: Mapping[str, Any] | None) -> None:
-        self.options = options = {name: value for name, value in options.items() if value not in (None, (), [], {})}
+        self.options = options = {name: value for name, value in options.items() if value is not None}
         self._inputs = {column.name: column for column in model.columns}
         self.columns = {name: str(options[name]) for name in _NAMING if name in options}
         self.labels = {"value": text_of(options["success"]) or ""} if "success" in options else {}
         if "event" in options and "=" in self.columns["event"]:
             self.columns["event"], _, self.labels["event"] = self.columns["event"].partition("=")
         known = {folded(name): name for name in self._inputs}
-        for name, column in _pairs(options.get("column", ()), "--column", "NAME=COLUMN"):
+        for name, column in _pairs(options.get("column") or (), "--column", "NAME=COLUMN"):
             self.columns[name if name in self._inputs else known.get(folded(name), name)] = column
-        self.where = _pairs(options.get("where", ()), "--where", "COLUMN=TEXT")
+        self.where = _pairs(options.get("where") or (), "--where", "COLUMN=TEXT")
         self.missing = text_of(options.get("missing"))
         self._check(model)
         self.remembered = dict(remembered or {}) if not self.columns else {}

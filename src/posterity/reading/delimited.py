@@ -16,8 +16,8 @@ from posterity.lazy import pa
 from posterity.reading.arrays import strings
 from posterity.reading.blocks import BLOCK_BYTES, Block, Text, after_last_line, count, line_breaks
 from posterity.reading.cells import MISSING
-from posterity.reading.header import HEAD_ROWS, Header, Wanted, filled, is_comment, named, trimmed, unnamed
-from posterity.reading.limits import COLUMNS
+from posterity.reading.header import Header, Wanted, filled, is_content, named, trimmed, unnamed
+from posterity.reading.limits import COLUMNS, HEAD_ROWS
 from posterity.reading.numbers import numbers
 from posterity.reading.tables import BATCH_ROWS, Batch, Hint, Part, Table
 
@@ -25,7 +25,7 @@ _ALONE = "\x1f"
 """The delimiter of a single column, which no text holds."""
 _SPACES = {"  ": r"[ \t]{2,}|\t", " ": r"[ \t]+"}
 _DELIMITERS = ("\t", ";", "|", ",", *_SPACES)
-_QUOTED = r'"[^"]*(?:""[^"]*)*"(?!")'
+_QUOTED = r'"[^"]*+(?:""[^"]*+)*+"'
 _LINE = re.compile(rb"([^\r\n]*)(?:\r\n?|\n|\Z)")
 _CONTENT = re.compile(rb"(?:^|[\r\n])[ \t,;|]*(?!//)[^\s,;|#]")
 
@@ -45,13 +45,13 @@ class Dialect:
     def __init__(self, delimiter: str) -> None:
         self.delimiter, self.spaced = delimiter, delimiter in _SPACES
         gap = _SPACES.get(delimiter, re.escape(delimiter))
-        rest = rf"(?:(?!{gap})[^\r\n])*" if self.spaced else rf"[^{gap}\r\n]*"
+        rest = rf"(?:(?!{gap})[^\r\n])*+" if self.spaced else rf"[^{gap}\r\n]*"
         self._gap = re.compile(gap)
         self._cell = re.compile(rf"(?: *({_QUOTED}))?({rest})({gap})?")
         # A quoted cell may span lines only if it ends cleanly: otherwise a stray quote would swallow rows.
         cell = rf'(?> *{_QUOTED} *(?={gap}|[\r\n]|\Z)| *"[^"\r\n]*"{rest}|(?! *"){rest})'
         self._record = re.compile(rf"({cell}(?:(?:{gap}){cell})*+)(?:\r\n?|\n|\Z)".encode())
-        self._open = re.compile(rf'(?:{cell}(?:{gap}))*+ *"[^"]*(?:""[^"]*)*\Z'.encode())
+        self._open = re.compile(rf'(?:{cell}(?:{gap}))*+ *"[^"]*+(?:""[^"]*+)*+\Z'.encode())
 
     def records(self, data: bytes) -> Iterator[Record]:
         at = 0
@@ -116,7 +116,7 @@ class Delimited(Table):
             records = list(islice(dialect.records(head), HEAD_ROWS))
             rows = [dialect.split(record.text) for record in records]
             header = named(rows, wanted)
-            body = [row for row in rows[header.start if header else 0 :] if filled(row) and not is_comment(row)]
+            body = [row for row in rows[header.start if header else 0 :] if is_content(row, wanted)]
             width = len(trimmed(header.names or [])) if header else _commonest([len(r) for r in body[len(body) // 2 :]])
             alike = sum(len(trimmed(row)) <= width <= len(row) for row in body) / len(body) if body else 1
             if header and not (dialect.spaced and (alike <= 0.5 or width == 1)):
@@ -204,7 +204,10 @@ class Delimited(Table):
                 texts.append(text)
                 lines.append(line - length)
         arrays = {at: strings(column) for at, column in columns.items()}
-        row = lambda row: self._dialect.split(texts[row])  # noqa: E731
+
+        def row(row: int) -> list[str]:
+            return self._dialect.split(texts[row])
+
         return Batch(len(texts), arrays, lines.__getitem__, row, block.done, block.last, broken, texts.__getitem__)
 
 

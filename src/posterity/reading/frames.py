@@ -141,7 +141,7 @@ class Records(Table):
 
 class Parquet(Table):
     def __init__(self, name: str, path: Path) -> None:
-        self.name, self._path, self._used = name, path, list[int]()
+        self.name, self._path = name, path
         try:
             with parquet.ParquetFile(path) as file:
                 self.header, self._size = list(file.schema_arrow.names), file.metadata.num_rows
@@ -151,11 +151,8 @@ class Parquet(Table):
     def _damaged(self, error: Exception) -> InputError:
         return InputError(f"{self.name} is not a whole Parquet file: {printable(str(error).strip())[:200]}")
 
-    def use(self, positions: Iterable[int]) -> None:
-        self._used = list(positions)
-
     def parts(self, commas: bool = False) -> Iterator[Part]:
-        start, names = 0, [self.header[at] for at in self._used]
+        start, names = 0, [self.header[at] for at in self.used]
         try:
             # Text stays as the dictionary that it is stored as, so that one long cell isn't unpacked a million times.
             with parquet.ParquetFile(self._path) as file:

@@ -9,9 +9,7 @@ from typing import NamedTuple
 from posterity.errors import InputError, quoted
 from posterity.models.columns import WORDS, folded
 from posterity.reading.cells import absent
-
-HEAD_ROWS = 300
-"""The header must be among this many rows."""
+from posterity.reading.limits import HEAD_ROWS
 
 _FIGURE = re.compile(r"[-+−(]?[$€£¥]?\s?[-+]?([.,]?[0-9]|inf(inity)?$)", re.I)
 _FAMILIES = ({"y", "n", "yes", "no"}, {"h", "t", "heads", "tails", "f"}, {"success", "failure"})
@@ -43,8 +41,12 @@ class Header(NamedTuple):
     matches: int = 0
 
 
-def is_comment(row: Sequence[str]) -> bool:
-    return bool(row) and row[0].lstrip().startswith(("#", "//"))
+def is_content(row: Sequence[str], wanted: Wanted) -> bool:
+    """Whether a row is neither blank nor a comment. Data may begin with # too, as in `#12,yes`."""
+    start = row[0].strip() if row else ""
+    if start.startswith(("#", "//")):
+        return start[1:2] not in " #/" and any(cell.strip() and wanted.is_data(cell) for cell in row)
+    return filled(row) > 0
 
 
 def filled(row: Sequence[str]) -> int:
@@ -76,20 +78,29 @@ def named(rows: Sequence[list[str]], wanted: Wanted) -> Header | None:
 
 def unnamed(rows: Sequence[list[str]], wanted: Wanted, name: str) -> Header:
     """Where no row names the value's column. Only what can't be data is passed over."""
-    content = [index for index, row in enumerate(rows) if filled(row) and not is_comment(row)]
+    content = [index for index, row in enumerate(rows) if is_content(row, wanted)]
     if not content:
+        if len(rows) == HEAD_ROWS:
+            raise InputError(
+                f"{name} has no header or data in its first {HEAD_ROWS:,} rows. Remove what is above them."
+            )
         return Header(None, len(rows))
-    if Counter(len(trimmed(rows[index])) for index in content[len(content) // 2 :]).most_common(1)[0][0] == 1:
-        return _only_column(rows, content, wanted, name)
-    for index in content:
-        figures = any(cell.strip() and wanted.is_data(cell) for cell in rows[index])
-        if figures or filled(rows[index]) > 1:
-            return Header(None, index) if figures else Header(rows[index], index + 1)
-    return Header(None, content[0])
+    if Counter(filled(rows[index]) for index in content[len(content) // 2 :]).most_common(1)[0][0] == 1:
+        return _by_values(rows, {index: " ".join(rows[index]) for index in content}, wanted, name)
+    while filled(rows[content[0]]) == 1 and not wanted.is_data("".join(rows[content[0]])):
+        del content[0]
+    for value in wanted.values:
+        if re.fullmatch("[1-9][0-9]{0,4}", value):
+            cells = {index: "".join(rows[index][int(value) - 1 : int(value)]) for index in content}
+            return _by_values(rows, cells, wanted, name)
+    first, second = ([wanted.is_data(cell) for cell in rows[index]] for index in (content * 2)[:2])
+    headed = not any(first) or any(below and not above for above, below in zip(first, second, strict=False))
+    return Header(rows[content[0]], content[0] + 1) if headed else Header(None, content[0])
 
 
-def _only_column(rows: Sequence[list[str]], content: list[int], wanted: Wanted, name: str) -> Header:
-    cells = [folded(" ".join(rows[index])) for index in content]
+def _by_values(rows: Sequence[list[str]], column: dict[int, str], wanted: Wanted, name: str) -> Header:
+    """Tell a header from the first of the values, given their column's cells by row."""
+    content, cells = list(column), list(map(folded, column.values()))
     at = 0
     while at + 1 < len(cells) and not wanted.is_data(cells[at]):
         titled = content[at + 1] > content[at] + 1 or cells[at].count(" ") > 1 or ":" in cells[at]

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from itertools import islice
@@ -13,6 +13,7 @@ import numpy as np
 from posterity.errors import InputError, quoted
 from posterity.lazy import Lazy, pa
 from posterity.models.columns import folded
+from posterity.reading.arrays import to_numpy
 from posterity.reading.blocks import Block, Text
 from posterity.reading.frames import fields, record_batch
 from posterity.reading.limits import JSON_DEPTH, LINE_BYTES
@@ -65,6 +66,13 @@ def _lines(data: bytes) -> Iterator[tuple[int, str]]:
     return ((before, text) for before, line in lines if (text := line.strip()))
 
 
+def _faithful(column: Any) -> bool:
+    """Whether pyarrow's column has single values, none of them a long id that was rounded to a float."""
+    if column.type == pa.float64():
+        return not (np.abs(to_numpy(column, np.float64)) >= 2**53).any()
+    return not pa.types.is_nested(column.type)
+
+
 class JsonLines(Table):
     sparse, unit = True, "line"
 
@@ -104,9 +112,7 @@ class JsonLines(Table):
         names = {folded(name): name for name in table.column_names}
         columns = {at: names.get(folded(self.header[at])) for at in hints}
         cells = {at: table[name].combine_chunks() if name else pa.nulls(len(table)) for at, name in columns.items()}
-        if len(table) != block.breaks + (not block.data.endswith(b"\n")):
-            return slowly()
-        if any(pa.types.is_nested(column.type) for column in cells.values()):
+        if len(table) != block.breaks + (not block.data.endswith(b"\n")) or not all(map(_faithful, cells.values())):
             return slowly()
         lines = cache(lambda: block.data.split(b"\n"))
 
@@ -136,11 +142,13 @@ class JsonLines(Table):
 class JsonArray(Table):
     """The items of one array, or else values that follow one another over any number of lines."""
 
-    sparse, unit = True, "line"
+    sparse = True
 
     def __init__(self, text: Text) -> None:
         self.name, self._text = text.name, text
-        self.header = fields(next(self._items(), ([], [], 0))[0], self.name)
+        items, lines, _ = next(self._items(), ([], [], 0))
+        self.header = fields(items, self.name)
+        self.unit = "line" if len(set(lines)) == len(lines) else "item"
 
     def _items(self) -> Iterator[tuple[list[Any], list[int], float]]:
         """Items in batches, with their lines and the share read."""
@@ -180,9 +188,12 @@ class JsonArray(Table):
             raise InputError(f"{self.name}, line {line}: the JSON array is never closed. Is the file whole?")
 
     def parts(self, commas: bool = False) -> Iterator[Part]:
-        return (partial(self._load, *each) for each in self._items())
+        start = 1
+        for items, lines, done in self._items():
+            yield partial(self._load, items, lines if self.unit == "line" else range(start, start + len(items)), done)
+            start += len(items)
 
-    def _load(self, items: list[Any], lines: list[int], done: float, hints: Mapping[int, Hint]) -> Batch:
+    def _load(self, items: list[Any], lines: Sequence[int], done: float, hints: Mapping[int, Hint]) -> Batch:
         batch = record_batch(items, self.header, hints, lines.__getitem__)
         batch.done = done
         return batch

@@ -6,8 +6,10 @@ NAME_LENGTH = 1000
 """The characters of a key or an id."""
 COLUMNS = 16_384
 JSON_DEPTH = 64
-WORKBOOK_BYTES = 512 * 2**20
+WORKBOOK_BYTES = 256 * 2**20
 """An xlsx file, unpacked."""
 WORKBOOK_HELD_BYTES = 64 * 2**20
 """Those of its parts that aren't sheets or pictures, which are held in memory whole."""
 SHEET_ROWS = 2**20
+HEAD_ROWS = 1000
+"""The header is among this many first rows."""

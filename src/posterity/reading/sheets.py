@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -12,8 +12,8 @@ from zipfile import ZipFile
 from posterity.errors import InputError, PosterityError, listed, printable, quoted
 from posterity.lazy import require
 from posterity.models.columns import folded
-from posterity.reading.header import HEAD_ROWS, Wanted, filled, named, trimmed, unnamed
-from posterity.reading.limits import SHEET_ROWS, WORKBOOK_BYTES, WORKBOOK_HELD_BYTES
+from posterity.reading.header import Wanted, filled, named, unnamed
+from posterity.reading.limits import HEAD_ROWS, SHEET_ROWS, WORKBOOK_BYTES, WORKBOOK_HELD_BYTES
 from posterity.reading.tables import Batch, Hint, Part, Table, text_of
 
 _BATCH_CELLS = 2**20
@@ -33,7 +33,7 @@ class Sheet(Table):
             chosen = titles.get(folded(sheet or remembered or ""))
             shown = [each for each in book.worksheets if each.sheet_state == "visible"]
             heads = {
-                each.title: [[text_of(cell) or "" for cell in row] for row in islice(_rows(each), HEAD_ROWS)]
+                each.title: [[text_of(cell.value) or "" for cell in row] for row in islice(_rows(each), HEAD_ROWS)]
                 for each in ([chosen] if chosen else shown)
             }
         full = [title for title, rows in heads.items() if any(map(filled, rows))]
@@ -42,12 +42,12 @@ class Sheet(Table):
             raise InputError(f"{name} has the sheets {listed(fitting)}. Choose one with --sheet.")
         self.sheet, rows = fitting[0], heads[fitting[0]]
         header = named(rows, wanted) or unnamed(rows, wanted, name)
-        width = max((len(trimmed(row)) for row in rows[header.start :]), default=0)
-        self.header = header.names or [str(at + 1) for at in range(width)]
+        taken = {at for row in rows[header.start :] for at, cell in enumerate(row) if cell.strip()}
+        self.header = header.names or [str(at + 1) * (at in taken) for at in range(max(taken, default=-1) + 1)]
         self.headed, self._start = header.names is not None, header.start
 
     @contextmanager
-    def _opened(self) -> Iterator[Any]:
+    def _opened(self, formulas: bool = False) -> Iterator[Any]:
         openpyxl = require("openpyxl", "xlsx")
         try:
             with self._path.open("rb") as file:
@@ -59,7 +59,7 @@ class Sheet(Table):
                             f"{self.name} unpacks to more than the limit of {limit >> 20} MiB. Save it as CSV."
                         )
                 with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which don't matter here
-                    book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+                    book = openpyxl.load_workbook(file, read_only=True, data_only=not formulas, keep_links=False)
                 yield book
         except PosterityError:
             raise
@@ -72,12 +72,18 @@ class Sheet(Table):
     def parts(self, commas: bool = False) -> Iterator[Part]:
         rows: list[Any] = []
         lines: list[int] = []
-        with self._opened() as book:
-            sheet, cells = book[self.sheet], 0
+        with self._opened() as book, ExitStack() as stack:
+            sheet, cells, formulas = book[self.sheet], 0, None
             total = sheet.max_row or SHEET_ROWS
-            for line, row in islice(enumerate(_rows(sheet), 1), self._start, None):
+            for line, found in islice(enumerate(_rows(sheet), 1), self._start, None):
                 if line > SHEET_ROWS:
                     raise InputError(f"{self.name} has more than the limit of {SHEET_ROWS:,} rows.")
+                row = [cell.value for cell in found]
+                # A formula that was never calculated has no value, but is no blank: it is read as its own text.
+                if unsure := [at for at in self.used if at < len(row) and row[at] is None and _unset(found[at])]:
+                    formulas = formulas or enumerate(_rows(stack.enter_context(self._opened(True))[self.sheet]), 1)
+                    written = next(each for number, each in formulas if number == line)
+                    row = [written[at].value if at in unsure else cell for at, cell in enumerate(row)]
                 if row.count(None) == len(row):
                     continue
                 if cells >= _BATCH_CELLS:
@@ -93,12 +99,16 @@ class Sheet(Table):
         return Batch(len(rows), cells, lines.__getitem__, rows.__getitem__, done, last)
 
 
+def _unset(cell: Any) -> bool:
+    return hasattr(cell, "row") and cell.data_type == "n"
+
+
 def _rows(sheet: Any) -> Iterator[Any]:
     sheet.reset_dimensions()  # some writers state too few rows, and openpyxl would stop there
-    rows = sheet.iter_rows(values_only=True)
+    rows = sheet.iter_rows()
     while True:
         with warnings.catch_warnings(action="ignore"):
-            some = list(islice(rows, HEAD_ROWS))
+            some = list(islice(rows, 100))
         if not some:
             return
         yield from some

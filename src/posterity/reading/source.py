@@ -118,7 +118,8 @@ class Source:
         A live stream yields what has arrived within 50 ms, and the good rows before a bad line before it raises.
         """
         try:
-            for index, checked in enumerate(self._checked() if self._table.header else (), 1):
+            batches = self._checker.without_totals(self._checked() if self._table.header else ())
+            for index, checked in enumerate(batches, 1):
                 if len(checked.bad) and self._rejects is None:
                     first = int(checked.bad[0])
                     if self.live and first:

@@ -1,7 +1,7 @@
 """What every format is read as: a header, and batches of cells that nothing has interpreted yet."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Any, NamedTuple
@@ -59,9 +59,8 @@ class Table:
     """Whether someone may have put a row of totals under the data."""
     delimiter: str | None = None
     sheet: str | None = None
-
-    def use(self, positions: Iterable[int]) -> None:
-        """Say which columns will be asked for, which spares a columnar file the others."""
+    used: Collection[int] = ()
+    """The columns that will be asked for, which spares a columnar file the others."""
 
     def parts(self, commas: bool = False) -> Iterator[Part]:
         """The batches in order. With `commas`, those after the first that have no comma in a cell may be left out."""
