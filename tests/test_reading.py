@@ -220,7 +220,7 @@ def test_missing_values(read):
     text = "key,value\na,1\na,\n,\nb,NA\n\nb, n/a \nb,#N/A\nb,-\nb,NaN\n"
     assert (read(text).value, read(text).missing) == ([1], 6)
     assert (read(text, missing=0).value, read(text, missing="0").missing) == ([1] + [0] * 6, 0)
-    assert read({"value": np.array([1, np.nan])}).missing == 1
+    assert read({"value": np.array([1, np.nan])}).missing == read('value\n1\n  \n""\n').missing == 1
     assert 'column "trials": "" is blank' in refusal(read, "value,trials\n1,\n", "bernoulli")
     assert "trials" in refusal(read, pd.DataFrame({"value": [1, 1], "trials": [2, None]}), "bernoulli")
 
@@ -304,6 +304,10 @@ def test_totals_are_found_far_down_and_above_blank_rows(read, small_blocks):
     assert "line 502" in refusal(read, "site,value\n" + "a,1\n" * 500 + ",500\n")
     assert "line 4" in refusal(read, "site,value\na,1\nb,3\nTotal,4\n" + ",\n" * 1000)
     assert "line 4" in refusal(read, "site,key,value\nx,a,1\nx,b,3\nTotal,a,1\nTotal,b,3\n")
+
+
+def test_totals_that_lack_a_time_are_called_totals(read):
+    assert "totals" in refusal(read, "time,value\n2026-03-01,1\nTotal,1\n")
 
 
 def test_what_only_resembles_totals_is_data(read):

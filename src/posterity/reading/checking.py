@@ -17,11 +17,12 @@ from posterity.reading.choices import Choices
 from posterity.reading.clock import instant
 from posterity.reading.limits import NAME_LENGTH
 from posterity.reading.readers import FEW, Context, Labelled, Labels, Numbers, Outcomes, Reader, comparable
-from posterity.reading.summary_rows import summary_rows
+from posterity.reading.summary_rows import begins_as_totals, summary_rows
 from posterity.reading.tables import Batch, Hint, Part, Table, text_of
 from posterity.reading.times import Times
 from posterity.rows import NO_KEY, NO_TIME, Rows, varies
 
+_TOTALS = "{} looks like a row of totals, which would count the data twice."
 _NONE = np.empty(0, np.int64)
 
 
@@ -207,7 +208,7 @@ class Checker:
         if not isinstance(self.readers["value"], Numbers):
             values = values[:0]
         for row, text in summary_rows(batch, np.flatnonzero(good), values, earlier, self._positions).items():
-            batch.broken[row] = f"{quoted(text)} looks like a row of totals, which would count the data twice."
+            batch.broken[row] = _TOTALS.format(quoted(text))
             good[row] = False
             checked.good, checked.bad = good, np.union1d(checked.bad, [row])
 
@@ -223,16 +224,19 @@ class Checker:
         missing &= passed & ~bad
         checked.good = passed & ~bad & ~missing
         # A row with nothing at all in it is only spacing: neither missing, nor a blank for --missing to fill.
-        if not self._table.typed and len(self._table.header) > 1:
+        if not self._table.typed:
             empty = np.flatnonzero(missing) if self.filler is None else np.arange(batch.size)
             for cells in batch.cells.values():
                 empty = empty[blanks(_pick(cells, empty))]
-            spacing = [
-                row for row in empty.tolist() if not any((text_of(cell) or "").strip() for cell in batch.row(row))
-            ]
+            spacing = [row for row in empty.tolist() if self._is_spacing(batch, row)]
             checked.good[spacing] = missing[spacing] = bad[spacing] = False
             checked.trailing = batch.size - 1 in spacing[-1:]
         checked.missing, checked.bad = np.flatnonzero(missing), np.flatnonzero(bad)
+
+    def _is_spacing(self, batch: Batch, row: int) -> bool:
+        if batch.raw and len(self._table.header) == 1:  # a lone "" is how a single column's empty cell is written
+            return not batch.raw(row).strip()
+        return not any((text_of(cell) or "").strip() for cell in batch.row(row))
 
     def _cell(self, batch: Batch, row: int, name: str) -> str:
         cells, at = batch.row(row), self._positions[name]
@@ -260,6 +264,8 @@ class Checker:
         if row in batch.broken:
             return batch.broken[row]
         name, complaint = next((name, text) for name, fit, text in checked.faults if not fit[row])
+        if complaint is None and name != "value" and (word := begins_as_totals(batch.row(row))):
+            return f"{self._named(batch, row, name)} is no {name}; {_TOTALS.format(quoted(word))}"
         if complaint is None:
             return f"{self._named(batch, row, name)} {self._unfit(self._cell(batch, row, name), name)}"
         one = {c: cells[row] if varies(cells) else cells for c, cells in checked.rows.columns.items()}

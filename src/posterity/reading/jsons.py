@@ -21,7 +21,7 @@ from posterity.reading.tables import Batch, Hint, Part, Table
 
 arrow_json = Lazy("pyarrow.json")
 
-_BLOCK_BYTES = 8 * 2**20
+_BLOCK_BYTES = 4 * 2**20
 _ITEMS = 2**16
 _STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?')
 _SPACE = re.compile(r"[ \t\r\n]*")
@@ -153,7 +153,7 @@ class JsonArray(Table):
     def _items(self) -> Iterator[tuple[list[Any], list[int], float]]:
         """Items in batches, with their lines and the share read."""
         text, line, after = "", 1, ""  # `after` is the last thing seen: [ or , or ] or an item, in or out of an array
-        for (data, done, last), failed in self._text.pieces(_BLOCK_BYTES // 4):
+        for (data, done, last), failed in self._text.pieces(_BLOCK_BYTES // 2):
             text, at, counted = text + data.decode(), 0, 0
             items, lines = [], []
             while (at := _SPACE.match(text, at).end()) < len(text):  # type: ignore[union-attr]

@@ -1,7 +1,7 @@
 """The totals that people put under their data, which would count everything twice."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,12 @@ _WORD = (
 _LABEL = re.compile(rf"\W*({_WORD}|average|avg|mean|median|mittelwert)(\W*| ?\(.*\)| all .*)")
 _HINT = re.compile(rf"\b({_WORD}|all|overall)\b")
 _TAIL, _ABOVE = 4, 200
+
+
+def begins_as_totals(cells: Iterable[Any]) -> str | None:
+    """A row's first text, if it is a word such as Total."""
+    first = next(filter(None, ((text_of(cell) or "").strip() for cell in cells)), "")
+    return first if _LABEL.fullmatch(folded(first)) else None
 
 
 def summary_rows(batch: Batch, rows: Any, values: Any, earlier: float, columns: Mapping[str, int]) -> dict[int, str]:

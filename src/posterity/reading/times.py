@@ -13,13 +13,18 @@ from posterity.errors import InputError, quoted
 from posterity.lazy import pa, pc
 from posterity.reading.arrays import both, parts, present, strings, take, to_numpy
 from posterity.reading.clock import from_local
-from posterity.reading.conventions import Convention, Doubt
+from posterity.reading.conventions import Convention, Doubt, Scan
 from posterity.reading.dates import DAY, EARLIEST, LATEST, ORDERS, UNITS, counted, layout, written
 from posterity.reading.readers import Context, Reader, is_number
 from posterity.reading.tables import Hint, text_of
 
 _BARE_NUMBER = re.compile(r"-?[0-9]{1,19}([.,][0-9]+)?")
 _ZEROED = bytes.maketrans(b"123456789", b"000000000")
+
+
+def _codes(cells: Any) -> Any:
+    """The distinct cells, numbered as they first appear."""
+    return to_numpy(pc.dictionary_encode(cells, null_encoding="encode").indices, np.int32)
 
 
 def _shapes(cells: Any) -> Iterator[tuple[Any, str]]:
@@ -35,7 +40,7 @@ def _shapes(cells: Any) -> Iterator[tuple[Any, str]]:
         yield slice(None), cells[0].as_py()
         return
     buffers = [None, pa.py_buffer(starts), pa.py_buffer(zeroed)]
-    codes = to_numpy(pc.dictionary_encode(pa.Array.from_buffers(pa.binary(), len(cells), buffers)).indices, np.int32)
+    codes = _codes(pa.Array.from_buffers(pa.binary(), len(cells), buffers))
     sizes = np.bincount(codes)
     order = np.argsort(codes.astype(np.uint16) if len(sizes) <= 2**16 else codes, kind="stable")
     for rows in np.split(order, np.cumsum(sizes)[:-1]):
@@ -100,6 +105,14 @@ def _stamps(cells: Any, timezone: str) -> tuple[Any, Any]:
     return from_local(times, timezone) if local else times, fits
 
 
+def _each_day(scan: Scan) -> Iterator[tuple[Any, Callable[[int], str]]]:
+    """The first cell of each date, which shows as much about their order as all of them do."""
+    for cells, place in scan():
+        codes = _codes(pc.binary_slice(cells.cast(pa.binary()), 0, 12))
+        firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+        yield take(cells, firsts), partial(lambda place, firsts, row: place(int(firsts[row])), place, firsts)
+
+
 class Times(Reader):
     native = (date, np.datetime64)
 
@@ -111,7 +124,8 @@ class Times(Reader):
         self._odd = order if order and order not in ORDERS and not form else None
         orders = [*ORDERS, self._odd] if self._odd else list(ORDERS)
         units = [*UNITS, "%s"] if unit == "%s" else list(UNITS)
-        self._order = Convention(orders, self._under, scan, self._unproved, order, self._form, context.live)
+        days = scan if self._odd else partial(_each_day, scan)
+        self._order = Convention(orders, self._under, days, self._unproved, order, self._form, context.live)
         self._unit = Convention(units, self._under, scan, self._unproved, unit, form, context.live)
         self.conventions = {"order": self._order, "unit": self._unit}
         if self._form:
