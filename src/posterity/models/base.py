@@ -2,20 +2,40 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict
+import numpy as np
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
-from posterity.errors import InputError, listed, quoted
+from posterity.errors import InputError, ModelError, listed, printable, quoted
 from posterity.exact import Floats, Ints
-from posterity.models.columns import Column, Rule, whole
-from posterity.rows import Rows
+from posterity.models import inheritance, trees
+from posterity.models.columns import Column, Rule, number, whole
+from posterity.models.distributions import Distribution
+from posterity.models.fields import explained, in_brief
+from posterity.models.posterior import Posterior
+from posterity.models.priors import spelled_out
+from posterity.models.wide import Wide
+from posterity.rows import Rows, varies
 from posterity.totals import COUNTS, Layout, Term, Totals, sum_one, sum_rows
 
 Row = Mapping[str, Any]
 """An observation's columns by name: plain floats for one observation, or float64 arrays (and floats) for many."""
+
+_SLICE = 1 << 15  # rows whose terms stay in the processor's cache while they are summed
+
+
+class Classical(NamedTuple):
+    """What the data alone say of the main parameter."""
+
+    estimate: Any
+    lower: Any
+    upper: Any
+    method: str
 
 
 class Model(BaseModel):
@@ -24,12 +44,19 @@ class Model(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     kind: ClassVar[str]
+    named_priors: ClassVar[Mapping[str, Mapping[str, float]]] = {}
+    """The fields that `prior=NAME` stands for."""
+    needs: ClassVar[str] = "more data"
+    """What it takes for an improper posterior to become proper."""
 
-    # What a family states
+    inherited: dict[str, Any] | None = None
+    """Totals that count as part of the prior, from `inherit`."""
+
+    # What a family states. Its totals include the inherited ones, and (but in `parameters`) are those of many keys.
 
     def inputs(self) -> tuple[Column, ...]:
         """What an observation consists of; the first is called `value`."""
-        raise NotImplementedError
+        return (Column("value"),)
 
     def rules(self, row: Row) -> Iterable[Rule]:
         """What must hold of an observation, beyond its numbers being finite."""
@@ -46,6 +73,131 @@ class Model(BaseModel):
     def parameters(self, totals: Totals) -> dict[str, Any]:
         """The posterior's parameters: floats for one key's totals, arrays for many."""
         raise NotImplementedError
+
+    def marginals(self, totals: Totals) -> dict[str, Distribution]:
+        """The distribution of each unknown, the main one first."""
+        raise NotImplementedError
+
+    # What a family may state
+
+    def log_mass(self, totals: Totals) -> Wide:
+        """The log of the likelihood's integral against the prior, up to a constant; NaN where it diverges."""
+        return Wide(np.full(totals.size or 0, np.nan))
+
+    def predictive(self, totals: Totals, given: Row) -> Distribution | dict[str, Any]:
+        """The next observation, given its other inputs: a distribution, or each label's chance."""
+        raise ModelError(f"A {self.kind} model makes no predictions.")
+
+    def draw(self, totals: Totals, rng: np.random.Generator, draws: int) -> dict[str, Any]:
+        """Draws of each unknown, from the totals of one key. A family whose unknowns are dependent overrides this."""
+        return {name: each[0].sample(rng, draws) for name, each in self.marginals(totals).items()}
+
+    def strength(self, totals: Totals) -> Any:
+        """What the main parameter's mean weighs against new data, if it moves as a weighted average."""
+        return None
+
+    def classical(self, totals: Totals, level: float) -> Classical | None:
+        return None
+
+    def why_undefined(self, totals: Totals) -> str:
+        return f"the prior is improper, and the posterior needs {self.needs}"
+
+    @property
+    def discrete(self) -> bool:
+        """Whether the evidence is a probability, rather than a density."""
+        return self.columns[0].kind != "number"
+
+    def check_weighting(self, what: str) -> None:
+        """Refuse `what`, a half-life or a discount, if a fraction of an observation has no meaning."""
+
+    def impossible(self, totals: Totals) -> Any:
+        """Which keys' own totals rule out every hypothesis: a bool or a mask, or None if none can."""
+        return None
+
+    def weighing(self, weights: Mapping[str, Any]) -> dict[str, Any]:
+        """The row that stands for evidence given as a weight for each hypothesis."""
+        raise ModelError(f"Only a table of hypotheses can be weighed, and this is a {self.kind} model.")
+
+    @classmethod
+    def prior_worth(cls, mean: Any, worth: float, fields: Mapping[str, Any]) -> dict[str, Any]:
+        """The fields of the prior that has this mean, and is worth so many observations."""
+        raise ValueError("its prior can't be given by mean and worth")
+
+    @classmethod
+    def prior_between(cls, low: float, high: float, tail: float) -> dict[str, Any]:
+        """The fields of the prior that leaves `tail` on each side of an interval."""
+        raise ValueError("its prior can't be given by between and sure")
+
+    # The spec
+
+    def __init__(self, /, **fields: Any) -> None:
+        family = type(self)
+        try:
+            if (kind := fields.pop("kind", self.kind)) != self.kind:
+                raise ValueError(f"its kind can't be {quoted(kind)}")
+            super().__init__(**spelled_out(family, fields))
+        except ValidationError as error:
+            raise ModelError(f"Bad {self.kind} model: {explained(error, family.model_fields)}.") from None
+        except ValueError as error:
+            raise ModelError(f"Bad {self.kind} model: {str(error).rstrip('.')}.") from None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self.check()
+        _ = self.bequest
+        return self
+
+    def check(self) -> None:
+        """Raise a ValueError if the fields don't fit together."""
+
+    def spec(self) -> dict[str, Any]:
+        """The kind and the fields, as JSON has them. `from_spec` makes an equal model of it."""
+        fields = self.model_dump(mode="json", exclude_none=True)
+        inherited = fields.pop("inherited", None)
+        return {"kind": self.kind, **fields, **({"inherited": inherited} if inherited else {})}
+
+    @cached_property
+    def _identity(self) -> str:
+        return json.dumps(self.spec())  # text, since the order of names decides how labels are stored
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Model) and self._identity == other._identity)
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def __str__(self) -> str:
+        fields = self.spec()
+        return printable(" ".join([fields.pop("kind"), *(f"{name}={in_brief(each)}" for name, each in fields.items())]))
+
+    def __repr_args__(self) -> Iterable[tuple[str | None, Any]]:
+        return [(name, value) for name, value in super().__repr_args__() if value is not None]
+
+    # Priors handed on
+
+    @cached_property
+    def bequest(self) -> Totals:
+        """The inherited totals."""
+        return inheritance.read(self.layout, self.inherited or {})
+
+    def with_inherited(self, totals: Totals) -> Totals:
+        return totals + self.bequest if self.inherited else totals
+
+    def inherit(self, totals: Totals, discount: float | str = 1.0) -> Self:
+        """The model whose prior is this one's plus `discount` times one key's totals."""
+        if not 0 <= (weight := number(discount)) <= 1:
+            raise InputError(f"The discount {quoted(discount)} is not between 0 and 1.")
+        if weight != 1:
+            self.check_weighting("a discount")
+        handed = self.with_inherited(totals.scaled(weight) if weight else Totals(self.layout))
+        return type(self)(**{**self.spec(), "inherited": inheritance.written(handed) or None})
+
+    def log_evidence(self, totals: Totals) -> Wide:
+        """The log probability of many keys' own totals; NaN under an improper prior."""
+        prior = self.log_mass(self.with_inherited(Totals(self.layout, 1)))
+        if np.isnan(prior.hi[0]):
+            return Wide(np.full(totals.size or 0, np.nan))
+        return self.log_mass(self.with_inherited(totals)) - prior
 
     # What the engine calls
 
@@ -67,27 +219,118 @@ class Model(BaseModel):
 
     def row(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """One observation's inputs by name, read and checked."""
-        row, used = {}, 0
-        for column in self.columns:
-            if column.name in given:
-                used += 1
-            if (value := given.get(column.name)) is not None:
-                row[column.name] = column.read(value)
-            elif column.default is not None or column.kind == "text":
-                row[column.name] = column.default
-            else:
-                raise InputError(f"An observation of a {self.kind} model needs its {quoted(column.name)}.")
-        if used < len(given):
-            unknown = listed(name for name in given if name not in row)
-            raise InputError(f"A {self.kind} model takes no {unknown}; its inputs are {listed(row)}.")
+        row = self.read(given)
         for name, holds, template in self.all_rules(row):
             if not holds:
                 raise InputError(f"The {name} {quoted(given.get(name))} {self.complaint(template, row)}.")
         return row
 
+    def read(self, given: Mapping[str, Any], many: bool = False) -> dict[str, Any]:
+        """Inputs by name as their columns hold them, with defaults filled in. If `many`, any may be a sequence."""
+        row = {}
+        for column in self.columns:
+            if (value := given.get(column.name)) is not None:
+                row[column.name] = column.read_many(value) if many and np.ndim(value) else column.read(value)
+            elif column.default is not None or column.kind == "text":
+                row[column.name] = column.default
+            else:
+                raise InputError(f"An observation of a {self.kind} model needs its {quoted(column.name)}.")
+        if not given.keys() <= row.keys():
+            unknown = listed(name for name in given if name not in row)
+            raise InputError(f"A {self.kind} model takes no {unknown}; its inputs are {listed(row)}.")
+        return row
+
+    def checked(self, rows: Rows) -> Rows:
+        """The rows, unless one of them breaks a rule."""
+        for name, holds, template in self.all_rules(rows.columns):
+            if rows.size and not np.all(holds):
+                index = int(np.argmin(holds))
+                row = {each: cells[index] if varies(cells) else cells for each, cells in rows.columns.items()}
+                column = next(column for column in self.columns if column.name == name)
+                shown = row[name] if column.kind == "text" else column.show(row[name])
+                raise InputError(f"The {name} {quoted(shown)} {self.complaint(template, row)}.")
+        return rows
+
+    def adopt(self, rows: Rows, origin: Model) -> Rows:
+        """Another model's stored rows as this one's. An input left at that model's default takes this one's."""
+        if (origin.columns, type(origin)) == (self.columns, type(self)) and origin.layout == self.layout:
+            return self.checked(rows)
+        theirs = {column.name: column for column in origin.columns}
+        try:
+            columns = {c.name: c.adopt(theirs.pop(c.name, None), rows.columns.get(c.name)) for c in self.columns}
+            for name, column in theirs.items():
+                if column.kind != "text" and np.any(rows.columns[name] != column.default):
+                    if column.default is None and origin.kind == "regression":
+                        continue  # leaving a feature out is a fair question to ask of the data
+                    raise InputError(f"It has no use for their {quoted(name)}")
+            return self.checked(replace(rows, columns=columns))
+        except InputError as error:
+            raise ModelError(
+                f"The model {quoted(self)} can't take these observations. {str(error).rstrip('.')}."
+            ) from None
+
     def total(self, rows: Rows, starts: Ints, weights: Floats | None = None) -> Totals:
         """The totals of each stretch of rows."""
-        return sum_rows(self.layout, self.terms(rows.columns), rows.columns["count"], rows.size, starts, weights)
+        if rows.size <= _SLICE:
+            return sum_rows(self.layout, self.terms(rows.columns), rows.columns["count"], rows.size, starts, weights)
+        cuts = np.union1d(starts, np.arange(0, rows.size, _SLICE))
+        numeric, parts = Rows(rows.size, rows.columns), []
+        for first in range(0, rows.size, _SLICE):
+            part = slice(first, first + _SLICE)
+            inside = cuts[slice(*np.searchsorted(cuts, [part.start, part.stop]))] - first
+            parts.append(self.total(numeric.take(part), inside, None if weights is None else weights[part]))
+        return Totals.join(self.layout, parts).grouped(np.searchsorted(cuts, starts))
 
     def total_one(self, row: Row) -> Totals:
         return sum_one(self.layout, self.terms(row), row["count"])
+
+    def digest(self, totals: Totals) -> dict[str, Any]:
+        """What a store shows to SQL: the parameters, unless there are too many."""
+        return self.parameters(totals)
+
+    def stored(self, totals: Totals) -> list[str]:
+        """Each key's `digest`, as JSON."""
+        if totals.size is None:
+            return [trees.text(self.digest(self.with_inherited(totals)))]
+        with np.errstate(all="ignore"):
+            return trees.texts(self.digest(self.with_inherited(totals)), totals.size)
+
+    # With no store
+
+    def update(self, values: Any = (), /, **inputs: Any) -> Posterior:
+        """The posterior after one value or many. Their other inputs are keywords, each one value or as many.
+
+        >>> from posterity.models import Bernoulli
+        >>> Bernoulli().update([1, 0]).update(7, trials=10).parameters
+        {'alpha': 9.0, 'beta': 5.0}
+        """
+        return Posterior(self, Totals(self.layout)).update(values, **inputs)
+
+    def summed(self, values: Any, inputs: Mapping[str, Any]) -> Totals:
+        """The totals of what `update` was given: values, or columns by name."""
+        if isinstance(values, Iterable) and not isinstance(values, str | Mapping) and not hasattr(values, "__array__"):
+            values = list(values)
+        given = {**(values if isinstance(values, Mapping) else {"value": values}), **inputs}
+        try:
+            shapes = {np.shape(each) for each in given.values()} - {()}
+        except ValueError:
+            shapes = {()}
+        if len(shapes) > 1 or any(len(shape) != 1 for shape in shapes):
+            raise InputError("Each input must be one value, or a flat sequence as long as the others.")
+        if not shapes:
+            return self.total_one(self.row(given))
+        if not (size := shapes.pop()[0]):
+            return Totals(self.layout)
+        return self.total(self.checked(Rows(size, self.read(given, many=True))), np.zeros(1, np.int64)).take(0)
+
+
+class OneParameter(Model):
+    """A family with one unknown, over which a grid can be laid."""
+
+    def log_likelihood(self, totals: Totals, points: Floats) -> Wide:
+        """A row for each key and a column for each point; NaN where the data rule the point out."""
+        raise NotImplementedError
+
+    def sampling(self, points: Floats, given: Row) -> Distribution:
+        """The distribution of one observation at each point."""
+        raise NotImplementedError

@@ -13,6 +13,7 @@ from typing import Any, Literal
 import numpy as np
 
 from posterity.errors import InputError, listed, quoted
+from posterity.lazy import pa
 
 Rule = tuple[str, Any, str]
 """A column's name, where the rule holds (a bool, or a mask), and what is wrong elsewhere: "is more than {trials}"."""
@@ -20,7 +21,10 @@ Rule = tuple[str, Any, str]
 WORDS = dict.fromkeys(("true", "yes", "y", "heads", "h", "success"), 1.0) | dict.fromkeys(
     ("false", "no", "n", "tails", "t", "failure"), 0.0
 )
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?|[+-]?\d{1,300}/\d{1,300}", re.ASCII)
+WEIGHED = "(weights)"
+"""The value of an observation made by `weigh`."""
+
+_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d{1,4})?|[+-]?\d{1,300}/\d{1,300}", re.ASCII)
 
 
 def tidy(text: str) -> str:
@@ -70,30 +74,65 @@ class Column:
     kind: Literal["number", "binary", "label", "text"] = "number"
     default: float | None = None
     labels: tuple[str, ...] = ()
+    aliases: tuple[tuple[str, int], ...] = ()
+    """Other ways to write a label, each with its position."""
 
     @cached_property
     def _positions(self) -> dict[str, float]:
         """Labels as written, and folded wherever that leaves no two alike."""
-        loose = {folded(label): float(position) for position, label in enumerate(self.labels)}
-        exact = {tidy(label): float(position) for position, label in enumerate(self.labels)}
+        spellings = [*self.aliases, *((label, position) for position, label in enumerate(self.labels))]
+        loose = {folded(label): float(position) for label, position in spellings}
+        exact = {tidy(label): float(position) for label, position in spellings}
         return (loose if len(loose) == len(exact) else {}) | exact
 
     def read(self, value: Any) -> Any:
         """One value, as typed or passed in Python, as this column holds it."""
+        if type(value) is int and self.kind in ("number", "binary") and abs(value) < 2**53:
+            return float(value)
         if self.kind == "text":
             return str(value)
         if self.kind == "label":
             text = plain(value) if isinstance(value, float) else str(value)
             found = self._positions.get(tidy(text), self._positions.get(folded(text)))
             if found is None:
-                raise InputError(f"{quoted(value)} is not one of {listed(self.labels)}")
+                raise InputError(
+                    f"{quoted(value)} is not one of {listed(label for label in self.labels if label != WEIGHED)}"
+                )
             return found
         if self.kind == "number" or not isinstance(value, str):
             return number(value)
         try:
             return WORDS[word] if (word := folded(value)) in WORDS else number(value)
         except InputError:
-            raise InputError(f"{quoted(value)} is not 0/1, yes/no, true/false, heads/tails or success/failure") from None
+            raise InputError(
+                f"{quoted(value)} is not 0/1, yes/no, true/false, heads/tails or success/failure"
+            ) from None
+
+    def read_many(self, values: Any) -> Any:
+        """A sequence or an array of values, likewise."""
+        if self.kind == "text":
+            return pa.array(values, pa.string())
+        array = np.asarray(values)
+        if self.kind != "label" and array.dtype.kind in "biuf" and np.isfinite(array).all():
+            return array.astype(float)
+        cells = array.tolist() if array is values else list(values)
+        known = {cell: self.read(cell) for cell in dict.fromkeys(cells)}
+        return np.fromiter(map(known.__getitem__, cells), float, len(cells))
+
+    def adopt(self, origin: "Column | None", cells: Any) -> Any:
+        """What another model's column of this name holds, as this one would hold it."""
+        if origin is None:
+            if self.default is None and self.kind != "text":
+                raise InputError(f"They have no {quoted(self.name)}")
+            return self.default
+        if "label" in (self.kind, origin.kind):
+            held, index = np.unique(cells, return_inverse=True)
+            found = np.array([self.read(origin.show(each)) for each in held.tolist()])[index]
+        elif None not in (self.default, origin.default) and self.default != origin.default:
+            found = np.where(cells == origin.default, np.float64(self.default), cells)
+        else:
+            return cells
+        return found if np.ndim(cells) else found.item()
 
     def show(self, held: float) -> str:
         """The reverse of `read`, for messages."""

@@ -1,0 +1,80 @@
+"""Distributions on the counts 0, 1, 2..., which predictions use."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from posterity.lazy import special
+from posterity.models.distributions.base import Distribution, positive, solve
+from posterity.models.distributions.beta import Beta, LogOdds
+from posterity.models.distributions.discrete import TIE
+from posterity.models.distributions.gamma import Gamma
+
+
+class Counting(Distribution):
+    """A count. Its `log_density` is that of a whole number."""
+
+    support = (0.0, np.inf)
+
+    def quantile(self, q: Any, upper: bool) -> Any:
+        def reached(x: Any) -> Any:
+            return self.tail(x, True) <= q * (1 + TIE) if upper else self.tail(x, False) >= q * (1 - TIE)
+
+        mean, sd = self.moments()
+        return solve(reached, 0 * mean * q, np.ceil(mean + sd / np.sqrt(np.minimum(q, 1 - q))))  # Chebyshev's bound
+
+
+@dataclass(eq=False)
+class Binomial(Counting):
+    p: Any
+    trials: float
+
+    def tail(self, x: Any, upper: bool) -> Any:
+        k = np.floor(x)
+        inside = Beta(k + 1, self.trials - k).tail(self.p, not upper)
+        return np.where(k < 0, float(upper), np.where(k >= self.trials, float(not upper), inside))
+
+    def log_density(self, x: Any) -> Any:
+        return Beta(x + 1, self.trials - x + 1).log_density(self.p) - np.log1p(self.trials)
+
+    def moments(self) -> tuple[Any, Any]:
+        return self.trials * self.p, np.sqrt(self.trials * self.p * (1 - self.p))
+
+
+@dataclass(eq=False)
+class PoissonCount(Counting):
+    expected: Any
+
+    def tail(self, x: Any, upper: bool) -> Any:
+        return np.where(x < 0, float(upper), Gamma(np.floor(x) + 1, 1.0).tail(self.expected, not upper))
+
+    def log_density(self, x: Any) -> Any:
+        return Gamma(x + 1, 1.0).log_density(self.expected)
+
+    def moments(self) -> tuple[Any, Any]:
+        return self.expected, np.sqrt(self.expected)
+
+
+@dataclass(eq=False)
+class NegativeBinomial(Counting):
+    """A Poisson count whose expectation is Gamma, with shape `alpha` and rate `beta`."""
+
+    alpha: Any
+    beta: Any
+
+    def __post_init__(self) -> None:
+        self.alpha, self.beta = positive(self.alpha, self.beta)
+
+    def tail(self, x: Any, upper: bool) -> Any:
+        inside = LogOdds(self.alpha, np.floor(x) + 1).tail(np.log(self.beta), upper)
+        return np.where(x < 0, float(upper) + 0 * self.alpha, inside)
+
+    def log_density(self, x: Any) -> Any:
+        odds = np.log(self.beta)
+        return LogOdds(self.alpha, x + 1).log_density(odds) - special.log_expit(-odds) - np.log(self.alpha + x)
+
+    def moments(self) -> tuple[Any, Any]:
+        return self.alpha / self.beta, np.sqrt(self.alpha * (1 + self.beta)) / self.beta

@@ -1,0 +1,53 @@
+"""A weighted mixture of distributions of one type."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from posterity.lazy import special
+from posterity.models.distributions.base import Distribution, solve
+
+
+@dataclass(eq=False)
+class Mixed(Distribution):
+    """`weights`, and the parameters of `parts`, have a last axis over the components."""
+
+    weights: Any
+    parts: Distribution
+
+    def __post_init__(self) -> None:
+        self.support = self.parts.support  # type: ignore[misc]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return np.shape(self.weights)[:-1]
+
+    def _average(self, values: Any) -> Any:
+        return np.where(self.weights == 0, 0.0, self.weights * values).sum(axis=-1)
+
+    def tail(self, x: Any, upper: bool) -> Any:
+        return np.minimum(self._average(self.parts.tail(x[..., None], upper)), 1)
+
+    def quantile(self, q: Any, upper: bool) -> Any:
+        each = np.where(self.weights > 0, self.parts.quantile(q[..., None], upper), np.nan)
+        low, high = np.fmin.reduce(each, axis=-1), np.fmax.reduce(each, axis=-1)
+        return solve(lambda x: self.tail(x, True) <= q if upper else self.tail(x, False) >= q, low, high)
+
+    def log_density(self, x: Any) -> Any:
+        each = np.where(self.weights == 0, -np.inf, self.parts.log_density(x[..., None]) + np.log(self.weights))
+        return special.logsumexp(each, axis=-1)
+
+    def moments(self) -> tuple[Any, Any]:
+        means, sds = self.parts.moments()
+        mean = self._average(means)
+        return mean, np.sqrt(self._average(sds**2 + (means - mean[..., None]) ** 2))
+
+    def rescaled(self, name: str) -> Distribution:
+        return Mixed(self.weights, self.parts.rescaled(name))
+
+    def sample(self, rng: np.random.Generator, draws: int) -> Any:
+        chosen = (rng.random((draws, *self.shape, 1)) > np.cumsum(self.weights[..., :-1], axis=-1)).sum(axis=-1)
+        return np.take_along_axis(self.parts.sample(rng, draws), chosen[..., None], axis=-1)[..., 0]

@@ -1,0 +1,46 @@
+"""Seeded draws from a posterior, for the questions that have no exact answer."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from posterity.errors import InputError, ModelError, listed, quoted
+from posterity.models import trees
+from posterity.models.summaries import Record, read_level, record
+
+MOST_DRAWS = 10_000_000
+
+
+class Draws(Record):
+    """An array of draws for each unknown, by name. Entries at the same position were drawn together."""
+
+    def summary(self, of: str | Callable[["Draws"], Any] | None = None, level: float = 0.95) -> Record:
+        """Of an unknown (the main one), or of any function of the draws. `error` has each figure's standard error."""
+        if isinstance(of, str) and of not in self:
+            raise ModelError(f"There are no draws of {quoted(of)}, only of {listed(self)}.")
+        values = np.asarray(of(self) if callable(of) else self[of or next(iter(self))])
+        if values.dtype.kind not in "biuf" or values.ndim != 1 or len(values) < 2:
+            raise InputError("A summary needs one number for each draw, and at least two draws.")
+        values, count, tail = values.astype(float), len(values), (1 - read_level(level)) / 2
+        with np.errstate(all="ignore"):
+            mean, sd = values.mean(), values.std(ddof=1)
+            figures = {"mean": mean, "sd": sd}
+            errors = {"mean": sd, "sd": ((values - mean) ** 2).std() / (2 * sd) if sd else 0.0}
+            errors = {name: error / np.sqrt(count) for name, error in errors.items()}
+            for name, q in {"median": 0.5, "lower": tail, "upper": 1 - tail}.items():
+                reach = np.sqrt(q * (1 - q) / count)  # the standard error of the share of draws below a quantile
+                low, figures[name], high = np.quantile(values, np.clip([q - reach, q, q + reach], 0, 1))
+                errors[name] = (high - low) / 2
+        leaves = [{name: np.array([value]) for name, value in each.items()} for each in (figures, errors)]
+        found: Record = record(trees.entries({**leaves[0], "draws": count, "error": leaves[1]}, 1)[0])
+        return found
+
+
+def generator(draws: Any, seed: Any) -> np.random.Generator:
+    if not isinstance(draws, int | np.integer) or not 0 < draws <= MOST_DRAWS:
+        raise InputError(f"The number of draws, {quoted(draws)}, is not a whole number from 1 to {MOST_DRAWS:,}.")
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise InputError(f"The seed {quoted(seed)} is not a whole number of 0 or more.") from None

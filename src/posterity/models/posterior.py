@@ -1,0 +1,380 @@
+"""A model with its totals, and every answer that follows from them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Unpack, overload
+
+import numpy as np
+
+from posterity.asking import Asking
+from posterity.errors import InputError, ModelError, NotFoundError, listed, quoted
+from posterity.lazy import pa
+from posterity.models import trees
+from posterity.models.columns import number, tidy
+from posterity.models.distributions import Discrete, Distribution, transformed
+from posterity.models.distributions.base import quiet
+from posterity.models.draws import Draws, generator
+from posterity.models.fields import check_cells
+from posterity.models.predictions import predicted
+from posterity.models.summaries import Record, check_asking, read_level, record, summaries
+from posterity.totals import Totals
+
+if TYPE_CHECKING:
+    from posterity.models.base import Model
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Posterior:
+    """One key's posterior. The JSON's fields are its attributes; a figure that isn't defined is None."""
+
+    number: int | None = None
+    time: datetime | None = None
+    """In a history, those of the observation that it follows."""
+    asking: Asking = {}  # noqa: RUF012 (replaced, never changed)
+    extra: Mapping[str, Any] = {}
+    """Further fields, such as `spec` and `prior`, which are attributes too."""
+
+    def __init__(
+        self, model: Model, totals: Totals, stream: str | None = None, key: str | None = None, commit: int | None = None
+    ) -> None:
+        self.model, self.totals, self.stream, self.key, self.commit = model, totals, stream, key, commit
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self.extra:
+            raise AttributeError(f"A Posterior has no attribute {quoted(name)}.")
+        return record(self.extra[name])
+
+    @cached_property
+    def many(self) -> Posteriors:
+        """Itself, as `Posteriors` of one. Every figure comes from there, so that one key's and many keys' agree."""
+        numbers = None if self.number is None else np.array([self.number])
+        times = None if self.time is None else np.array([(self.time - _EPOCH) // timedelta(microseconds=1)])
+        totals = self.totals.lifted()
+        return Posteriors(
+            self.model, totals, [self.key], self.stream, self.commit, numbers, times, self.asking, **self.extra
+        )
+
+    def _one(self, tree: Any) -> Any:
+        return record(trees.entries(tree, 1)[0])
+
+    @property
+    def observations(self) -> int:
+        return int(self.totals["observations"].rounded())
+
+    @cached_property
+    def parameters(self) -> dict[str, Any]:
+        found: Record = self._one(self.many.parameters)
+        return found
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        return self.summarise()
+
+    def summarise(self, **asking: Unpack[Asking]) -> dict[str, Any]:
+        found: Record = self._one(self.many.summarise(**asking))
+        return found
+
+    @property
+    def log_evidence(self) -> float | None:
+        return _figure(self.many.log_evidence)
+
+    @property
+    def undefined(self) -> str | None:
+        """Why the posterior is improper, if it is."""
+        return None if self.many.defined[0] else self.model.why_undefined(self.many.whole)
+
+    # The main parameter
+
+    @property
+    def mean(self) -> float | None:
+        return _figure(self.many.mean)
+
+    @property
+    def sd(self) -> float | None:
+        return _figure(self.many.sd)
+
+    @property
+    def median(self) -> float | None:
+        return _figure(self.many.median)
+
+    @property
+    def mode(self) -> float | str | None:
+        """The most probable value, or hypothesis."""
+        return _figure(self.many.mode) if self.many.marginals else max(self.parameters, key=self.parameters.__getitem__)
+
+    def interval(self, level: float = 0.95, hdi: bool = False) -> tuple[float | None, float | None]:
+        lower, upper = self.many.interval(level, hdi)
+        return _figure(lower), _figure(upper)
+
+    def hdi(self, level: float = 0.95) -> tuple[float | None, float | None]:
+        return self.interval(level, hdi=True)
+
+    def above(self, value: float | str) -> float | None:
+        return _figure(self.many.above(value))
+
+    def below(self, value: float | str) -> float | None:
+        return _figure(self.many.below(value))
+
+    def marginal(self, name: str | None = None) -> Distribution:
+        return self.many.marginal(name)[0]
+
+    def transform(self, function: str | Callable[[Any], Any], name: str | None = None) -> Distribution:
+        """The distribution of its logit, odds, log or reciprocal, or of any monotone function of it."""
+        return transformed(self.marginal(name), function)
+
+    @property
+    def distribution(self) -> Any:
+        """As a frozen scipy distribution; for a table of hypotheses, over their positions. None while it is improper."""
+        if not self.many.marginals:
+            return Discrete(np.array(list(self.parameters.values())), np.arange(len(self.parameters))).scipy()
+        return self.marginal().scipy() if self.marginal().defined else None
+
+    # Further questions
+
+    def predict(self, **inputs: Any) -> Record:
+        """The next observation, given its `trials`, `exposure` or features. Takes `level`, `above` and `below` too."""
+        return self.many.predict(**inputs)[0]
+
+    def sample(self, draws: int = 1000, seed: int | np.random.Generator = 0) -> Draws:
+        rng = generator(draws, seed)
+        if reason := self.undefined:
+            raise ModelError(f"There is nothing to draw from: {reason}.")
+        check_cells(draws * len(self.many.marginals), "draws")
+        return Draws(quiet(self.model.draw)(self.many.whole, rng, draws))
+
+    def update(self, values: Any = (), /, **inputs: Any) -> Posterior:
+        """The posterior after further observations. Nothing is stored."""
+        return self._after(self.model.summed(values, inputs))
+
+    def weigh(self, weights: Mapping[str, Any]) -> Posterior:
+        return self._after(self.model.total_one(self.model.weighing(weights)))
+
+    def _after(self, more: Totals) -> Posterior:
+        totals = self.totals + more
+        if self.model.impossible(totals):
+            raise InputError("That evidence rules out every hypothesis.")
+        return Posterior(self.model, totals, key=self.key)
+
+    def as_prior(self, discount: float = 1.0) -> Model:
+        """The model whose prior is this posterior."""
+        return self.model.inherit(self.totals, discount)
+
+    def to_json(self, **asking: Unpack[Asking]) -> dict[str, Any]:
+        return self.many.to_json(**asking)[0]
+
+    def __eq__(self, other: object) -> bool:
+        """The same model and the same totals, wherever they are kept and however many rows held them."""
+        if not isinstance(other, Posterior) or self.model != other.model:
+            return False
+        gap = self.totals - other.totals
+        return not any(np.any(term.ints != 0) for name, term in gap.terms.items() if name != "rows")
+
+    def __repr__(self) -> str:
+        key = "" if self.key is None else f" {quoted(self.key)}"
+        shown = trees.text(dict(self.parameters))
+        return f"<Posterior{key}: {self.model.kind}, {self.observations:,} observations, {shown[:200]}{'...' * (len(shown) > 200)}>"
+
+
+class Posteriors(Sequence[Posterior]):
+    """Many keys' posteriors, or a history's, by position or by key. Figures are arrays, with NaN where undefined."""
+
+    def __init__(
+        self,
+        model: Model,
+        totals: Totals,
+        keys: Any,
+        stream: str | None = None,
+        commit: Any = None,
+        numbers: Any = None,
+        times: Any = None,
+        asking: Asking | None = None,
+        **extra: Any,
+    ) -> None:
+        """`times` are microseconds in UTC. `extra` fields are the same for all, unless they are arrays."""
+        self.model, self.totals, self.keys, self.stream, self.commit = model, totals, keys, stream, commit
+        self.numbers, self.times, self.asking, self.extra = numbers, times, asking or {}, extra
+        check_asking(self.asking)
+
+    def __len__(self) -> int:
+        return self.totals.size or 0
+
+    def __iter__(self) -> Iterator[Posterior]:
+        return map(self.__getitem__, range(len(self)))
+
+    @overload
+    def __getitem__(self, index: int | str | None) -> Posterior: ...
+    @overload
+    def __getitem__(self, index: slice) -> Posteriors: ...
+    def __getitem__(self, index: int | str | slice | None) -> Posterior | Posteriors:
+        if isinstance(index, slice):
+            return self.take(index)
+        at = self.position(index) if index is None or isinstance(index, str) else range(len(self))[index]
+        commit = int(self.commit[at]) if isinstance(self.commit, np.ndarray) else self.commit
+        one = Posterior(self.model, self.totals.take(at), self.stream, self.keys[at], commit)
+        one.asking = self.asking
+        one.extra = {name: _part(each, at) for name, each in self.extra.items()}
+        if self.numbers is not None:
+            one.number, one.time = int(self.numbers[at]), _EPOCH + timedelta(microseconds=int(self.times[at]))
+        return one
+
+    @cached_property
+    def _positions(self) -> dict[str | None, int]:
+        return dict(zip(self.keys, range(len(self)), strict=True))
+
+    def position(self, key: str | None) -> int:
+        """Where a key is; in a history, its last row."""
+        if (found := self._positions.get(key and tidy(key))) is None:
+            raise NotFoundError(f"There is no key {quoted(key)} here. The keys are {listed(self._positions)}.")
+        return found
+
+    def __contains__(self, item: object) -> bool:
+        return item in self._positions if item is None or isinstance(item, str) else super().__contains__(item)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+    def take(self, index: Any) -> Posteriors:
+        """Those picked by a slice, a mask or an array of positions."""
+        index = np.arange(len(self))[index]
+        commit, numbers, times = (_part(each, index) for each in (self.commit, self.numbers, self.times))
+        extra = {name: _part(each, index) for name, each in self.extra.items()}
+        keys = np.asarray(self.keys, object)[index]
+        return Posteriors(
+            self.model, self.totals.take(index), keys, self.stream, commit, numbers, times, self.asking, **extra
+        )
+
+    @cached_property
+    def whole(self) -> Totals:
+        """The totals, with those that the prior inherited."""
+        return self.model.with_inherited(self.totals)
+
+    @property
+    def observations(self) -> Any:
+        counts = self.totals["observations"].rounded()
+        return counts.astype(np.int64) if counts.max(initial=0) < 2**63 else counts
+
+    @cached_property
+    def parameters(self) -> dict[str, Any]:
+        return quiet(self.model.parameters)(self.whole)
+
+    @cached_property
+    def log_evidence(self) -> Any:
+        return quiet(self.model.log_evidence)(self.totals).hi
+
+    @cached_property
+    def marginals(self) -> dict[str, Distribution]:
+        """Each unknown's distribution, the main one first. A table of hypotheses has none."""
+        return quiet(self.model.marginals)(self.whole)
+
+    def marginal(self, name: str | None = None) -> Distribution:
+        if not self.marginals:
+            raise ModelError("A table of hypotheses has no numeric parameter. Its probabilities are in `parameters`.")
+        if name is not None and name not in self.marginals:
+            raise ModelError(
+                f"A {self.model.kind} model has no parameter {quoted(name)}, only {listed(self.marginals)}."
+            )
+        return self.marginals[name or next(iter(self.marginals))]
+
+    @property
+    def defined(self) -> Any:
+        """Which are proper."""
+        return self.marginal().defined if self.marginals else np.ones(len(self), bool)
+
+    @property
+    def mean(self) -> Any:
+        return self.marginal().mean
+
+    @property
+    def sd(self) -> Any:
+        return self.marginal().sd
+
+    @property
+    def median(self) -> Any:
+        return self.marginal().median
+
+    @property
+    def mode(self) -> Any:
+        return self.marginal().mode
+
+    def interval(self, level: float = 0.95, hdi: bool = False) -> tuple[Any, Any]:
+        return (self.marginal().hdi if hdi else self.marginal().interval)(read_level(level))
+
+    def above(self, value: float | str) -> Any:
+        return self.marginal().sf(number(value))
+
+    def below(self, value: float | str) -> Any:
+        return self.marginal().below(number(value))
+
+    @cached_property
+    def summary(self) -> dict[str, dict[str, Any]]:
+        return summaries(self.marginals, self.asking)
+
+    def summarise(self, **asking: Unpack[Asking]) -> dict[str, dict[str, Any]]:
+        check_asking(asking)
+        return summaries(self.marginals, self.asking | asking) if asking else self.summary
+
+    def predict(self, **inputs: Any) -> list[Record]:
+        features = {column.name for column in self.model.columns}
+        asking: Any = {name: inputs.pop(name) for name in Asking.__annotations__.keys() & inputs.keys() - features}
+        tree = {"key": np.asarray(self.keys, object), **predicted(self.model, self.whole, inputs, asking)}
+        return list(map(record, trees.entries(tree, len(self))))
+
+    def _tree(self, times: Any, asking: Asking) -> dict[str, Any]:
+        return {
+            "stream": self.stream,
+            "key": np.asarray(self.keys, object),
+            "model": self.model.kind,
+            "observations": self.observations,
+            "commit": self.commit,
+            **({} if self.numbers is None else {"number": self.numbers, "time": times}),
+            "parameters": self.parameters,
+            "summary": self.summarise(**asking),
+            "log_evidence": self.log_evidence,
+            **self.extra,
+        }
+
+    def to_json(self, **asking: Unpack[Asking]) -> list[dict[str, Any]]:
+        times = None
+        if self.numbers is not None:
+            text = np.datetime_as_string(self.times.astype("datetime64[us]"), timezone="UTC")
+            times = np.strings.replace(text, ".000000Z", "Z") if len(self) else text
+        return trees.entries(self._tree(times, asking), len(self))
+
+    def to_arrow(self, **asking: Unpack[Asking]) -> Any:
+        """An Arrow table with the JSON's shape: `parameters` and `summary` are struct columns."""
+        columns = {name: trees.arrow(each, len(self)) for name, each in self._tree(self.times, asking).items()}
+        types = {"key": pa.string(), "time": pa.timestamp("us", "UTC")}
+        return pa.table({name: cells.cast(types[name]) if name in types else cells for name, cells in columns.items()})
+
+    def __repr__(self) -> str:
+        return "[" + ",\n ".join([*map(repr, self[:10]), *[f"... {len(self):,} in all"] * (len(self) > 10)]) + "]"
+
+
+def side_by_side(replays: Sequence[Posteriors]) -> list[Posterior]:
+    """The same observations under several models. Each gets its `spec`, and its Bayes factor against the first."""
+    found = []
+    for replay in replays:
+        spec = replay.model.spec()
+        # Probabilities of labels and densities of numbers can't be set against each other.
+        alike = list(replay.keys) == list(replays[0].keys) and replay.model.discrete == replays[0].model.discrete
+        with np.errstate(all="ignore"):
+            logs = replay.log_evidence - replays[0].log_evidence if alike else np.full(len(replay), np.nan)
+            factors = trees.entries({"bayes_factor": np.exp(logs), "log_bayes_factor": logs}, len(replay))
+        for one, factor in zip(replay, factors, strict=True):
+            one.extra = {**one.extra, "spec": spec, **(factor if len(replays) > 1 else {})}
+            found.append(one)
+    return found
+
+
+def _figure(values: Any) -> float | None:
+    return float(values[0]) if np.isfinite(values[0]) else None
+
+
+def _part(field: Any, index: Any) -> Any:
+    if not isinstance(field, np.ndarray):
+        return field
+    return trees.entries(field[[index]], 1)[0] if isinstance(index, int) else field[index]

@@ -1,0 +1,52 @@
+"""The next observation."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from posterity.asking import Asking
+from posterity.errors import InputError, listed, quoted
+from posterity.models.distributions import Counting, Discrete, Distribution, Mixed
+from posterity.models.distributions.base import quiet
+from posterity.models.summaries import summary
+from posterity.totals import Totals
+
+if TYPE_CHECKING:
+    from posterity.models.base import Model
+
+_MOST_LISTED = 1000
+
+
+@quiet
+def predicted(model: Model, totals: Totals, inputs: Mapping[str, Any], asking: Asking) -> dict[str, Any]:
+    """The figures that apply, as a tree."""
+    names = [column.name for column in model.columns[1:] if column.kind == "number" and column.name != "count"]
+    if unknown := [name for name, value in inputs.items() if name not in names and value is not None]:
+        takes = f"only {listed(names)}" if names else "no inputs"
+        raise InputError(f"A {model.kind} model's prediction takes {takes}, not {listed(unknown)}.")
+    value = model.columns[0]
+    given = model.read({name: inputs.get(name) for name in names} | {"value": value.show(0.0)})
+    for name, holds, template in model.rules(given):
+        if name != "value" and not holds:
+            raise InputError(f"The {name} {quoted(inputs.get(name))} {model.complaint(template, given)}.")
+    found = model.predictive(totals, given)
+    if isinstance(found, dict):
+        if any(asking.get(name) is not None for name in ("above", "below")):
+            raise InputError(f"A {model.kind} model predicts a label, which is neither above nor below a number.")
+        return {"probabilities": found}
+    return summary(found, asking) | _probabilities(found, given.get("trials"))
+
+
+def _probabilities(count: Distribution, trials: float | None) -> dict[str, Any]:
+    """The chance of each count, up to the trials or to where a millionth is left, unless those are too many."""
+    if not isinstance(count.parts if isinstance(count, Mixed) else count, Counting | Discrete):
+        return {}
+    most = np.nanmax(count.isf(1e-6), initial=0) if trials is None else trials
+    if most > _MOST_LISTED:
+        return {}
+    if isinstance(count, Discrete):
+        return {"probabilities": {str(k): chances for k, chances in enumerate(count.probabilities.T)}}
+    return {"probabilities": {str(k): count.pdf(k) for k in range(int(most) + 1)}}
