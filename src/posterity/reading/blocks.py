@@ -7,6 +7,7 @@ import select
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from queue import Empty, Full, Queue
 from threading import Event, Thread
@@ -217,14 +218,17 @@ class Text:
             data = pending + data
             if len(data) > LINE_BYTES and all(data.find(end, 0, LINE_BYTES + 1) < 0 for end in (b"\n", b"\r")):
                 raise InputError(f"{self.name}, line {line}: it is longer than the limit of {LINE_BYTES >> 20} MiB.")
-            end = len(data) if last and not self.source.stopped else cut(data)
-            if last or len(data) - end > LINE_BYTES:  # an open quote can't hold back everything after it
-                end = max(end, after_last_line(data))
-            data, pending = data[:end], data[end:]
-            if data:
-                breaks = line_breaks(data)
-                yield Block(data, line, breaks, done, last)
-                line += breaks
+            whole = len(data) if last and not self.source.stopped else after_last_line(data)
+            ends = [min(cut(data + b"\n" if last and not data.endswith(b"\n") else data), whole)]
+            if ends[0] < whole and (last or len(data) - ends[0] > LINE_BYTES):
+                # A quote is never closed. Its line ends a block, and what follows is read as usual.
+                ends = [data.find(b"\n", ends[0], whole) + 1 or whole, whole]
+            for start, end in pairwise([0, *ends]):
+                if lines := data[start:end]:
+                    breaks = line_breaks(lines)
+                    yield Block(lines, line, breaks, done, last and end == whole)
+                    line += breaks
+            pending = data[ends[-1] :]
             if failed:
                 raise self.undecodable(line + line_breaks(pending))
 

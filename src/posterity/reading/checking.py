@@ -160,12 +160,11 @@ class Checker:
         batch, rows, missing = checked.batch, checked.rows, None
         defaults: dict[str, Any] = {column.name: column.default for column in self._model.columns}
         found = defaults | {"time": self.time}
-        weighed = None
         for column in self._model.columns:
             if column.kind == "text" and column.name in self._positions:
                 cells = texts(batch.cells[self._positions[column.name]])
-                if cells.null_count < len(cells) and (weighed := ~blanks(cells)).any():
-                    found[column.name] = pc.if_else(to_arrow(weighed), cells, strings([None])[0])
+                if cells.null_count < len(cells) and (given := ~blanks(cells)).any():
+                    found[column.name] = pc.if_else(to_arrow(given), cells, strings([None])[0])
         for name, reader in self.readers.items():
             cells, default = batch.cells[self._positions[name]], found[name]
             optional = self._table.sparse and default is not None
@@ -180,7 +179,7 @@ class Checker:
                 fit[blank], values[blank] = True, self.filler or 0
                 if self.filler is None and len(blank):
                     missing = np.zeros(batch.size, bool)
-                    missing[blank] = True if weighed is None else ~weighed[blank]
+                    missing[blank] = True
             elif optional:
                 null = unfit[holds(texts(_pick(cells, unfit)).is_null())]
                 fit[null], values[null] = True, default

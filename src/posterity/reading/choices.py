@@ -53,7 +53,7 @@ class Choices:
         self.wanted = Wanted(
             values,
             {folded(name) for name in (*known, "key", "time", *names[0].values(), *names[1].values())},
-            set(WORDS) if value.kind == "binary" else set(map(folded, value.labels)),
+            set(WORDS) if value.kind == "binary" else set(map(folded, (*value.labels, *dict(value.aliases)))),
             success and folded(success),
             options.get("decimal"),
         )

@@ -12,7 +12,12 @@ from posterity.reading.cells import absent
 from posterity.reading.limits import HEAD_ROWS
 
 _FIGURE = re.compile(r"[-+−(]?[$€£¥]?\s?[-+]?([.,]?[0-9]|inf(inity)?$)", re.I)
-_FAMILIES = ({"y", "n", "yes", "no"}, {"h", "t", "heads", "tails", "f"}, {"success", "failure"})
+_FAMILIES = (
+    {"y", "n", "yes", "no"},
+    {"h", "t", "heads", "tails", "f"},
+    {"success", "failure"},
+    {"positive", "negative"},
+)
 
 
 @dataclass
@@ -108,11 +113,15 @@ def _by_values(rows: Sequence[list[str]], column: dict[int, str], wanted: Wanted
             break
         at += 1
     first, rest = cells[at], set(cells[at + 1 :])
-    if first in WORDS and first in wanted.labels and first not in ("true", "false", "yes", "no"):
-        # A column may well be called y, n or success.
-        data = not rest or any(first in family and rest & family for family in _FAMILIES)
-    else:
-        data = wanted.is_data(first) or first in rest
+    data = wanted.is_data(first) or first in rest
+    family = next((each for each in _FAMILIES if first in each - {"yes", "no"}), None)
+    if (
+        family
+        and rest
+        and not rest & family
+        and all(each in WORDS or each not in wanted.labels or each in "01" for each in rest)
+    ):
+        data = False  # a column of ones and zeros may well be called y, n or success
     if not data and wanted.success and rest == {wanted.success}:
         raise InputError(
             f"{name} begins with {quoted(first)}, which may be its header or a failure. "
