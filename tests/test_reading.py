@@ -238,6 +238,7 @@ def test_missing_values(read):
         ('value,note\n0,"never closed\n1,lost\n1,"fine\n', "line 2"),
         ("key,value\na,1\na,1,0\na,1\n", "line 3"),
         ("key,value\na,1\nb\n", "line 3"),
+        ("value,note\n1,\n1,000,\n0,\n", "line 3"),
         ("key,value\na,1\n ,1\n", 'line 3, column "key"'),
         ("key,value\na\0b,1\n", "line 2"),
         ("key,value\n" + "k" * 1001 + ",1\n", "1,000"),

@@ -4,8 +4,9 @@ import re
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc  # now, so that a pipe's first line doesn't wait for it
 
-from posterity.lazy import pa, pc
 from posterity.models.columns import folded, tidy
 from posterity.reading.arrays import both, holds, parts, present, strings, to_numpy
 from posterity.reading.limits import NAME_LENGTH

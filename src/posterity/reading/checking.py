@@ -263,8 +263,8 @@ class Checker:
         if row in batch.broken:
             return batch.broken[row]
         name, complaint = next((name, text) for name, fit, text in checked.faults if not fit[row])
-        if complaint is None and name != "value" and (word := begins_as_totals(batch.row(row))):
-            return f"{self._named(batch, row, name)} is no {name}; {_TOTALS.format(quoted(word))}"
+        if self._table.totalled and name != "value" and not complaint and (word := begins_as_totals(batch.row(row))):
+            return f"{self._named(batch, row, name)} is unfit, and {_TOTALS.format(quoted(word))}"
         if complaint is None:
             return f"{self._named(batch, row, name)} {self._unfit(self._cell(batch, row, name), name)}"
         one = {c: cells[row] if varies(cells) else cells for c, cells in checked.rows.columns.items()}

@@ -124,6 +124,7 @@ class Delimited(Table):
             elif header or (delimiter != _ALONE and (width < 2 or _one_column(dialect, body, wanted))):
                 continue
             else:
+                # Without names to go by, a delimiter must fit half the rows to beat a single column; spaces come last.
                 merit = (0, 0.49 if delimiter == _ALONE else 0.5 if dialect.spaced and alike >= 0.5 else alike)
             if best is None or merit > best[0]:
                 best = merit, dialect, records, rows, header
@@ -181,6 +182,12 @@ class Delimited(Table):
             raw=raw,
         )
 
+    def _shifted(self, cells: list[str], used: list[int]) -> bool:
+        """Whether a row's extra blank cell may be its last one, pushed out by an unquoted 1,234."""
+        if self.delimiter != "," or len(cells) <= self._width or max(used) + 1 >= self._width:
+            return False
+        return any(cells[at][-1:].isdigit() and cells[at + 1][:1].isdigit() for at in used)
+
     def _split(self, block: Block, used: list[int]) -> Batch:
         columns: dict[int, list[str]] = {at: [] for at in used}
         texts: list[str] = []
@@ -194,7 +201,7 @@ class Delimited(Table):
                     continue
                 if unclosed:
                     broken[len(texts)] = f"{quoted(text)} opens a quote that is never closed."
-                elif len(cells) < least or filled(cells[width:]):
+                elif len(cells) < least or filled(cells[width:]) or self._shifted(cells, used):
                     found = f"{len(cells):,} cell{'s' * (len(cells) > 1)}"
                     broken[len(texts)] = f"{quoted(text)} has {found}, where the columns are {width:,}."
                 cells += [""] * (least - len(cells))

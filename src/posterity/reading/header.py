@@ -115,12 +115,8 @@ def _by_values(rows: Sequence[list[str]], column: dict[int, str], wanted: Wanted
     first, rest = cells[at], set(cells[at + 1 :])
     data = wanted.is_data(first) or first in rest
     family = next((each for each in _FAMILIES if first in each - {"yes", "no"}), None)
-    if (
-        family
-        and rest
-        and not rest & family
-        and all(each in WORDS or each not in wanted.labels or each in "01" for each in rest)
-    ):
+    others = {each for each in rest if not absent(each)}
+    if family and others and not others & family and others & wanted.labels <= {*WORDS, "0", "1"}:
         data = False  # a column of ones and zeros may well be called y, n or success
     if not data and wanted.success and rest == {wanted.success}:
         raise InputError(

@@ -30,6 +30,10 @@ class Rejects:
         self._stale = False
 
     def __enter__(self) -> Self:
+        self._look()
+        return self
+
+    def _look(self) -> None:
         if self.path and os.path.isfile(self.path):
             try:
                 with self.path.open("rb") as file:
@@ -41,7 +45,6 @@ class Rejects:
                 raise InputError(
                     f"--rejects would overwrite {quoted(self.path)}, which holds something else. Name a new file."
                 )
-        return self
 
     def __exit__(self, failure: Any, *_: object) -> None:
         if self._stale and not failure:
@@ -61,6 +64,7 @@ class Rejects:
             return
         try:
             if self._file is None:
+                self._look()  # again, since a new store may have been made there
                 self._file = self.path.open("w", encoding="utf-8", errors="backslashreplace", newline="")
                 csv.writer(self._file).writerow(_HEADER)
             # Quoted throughout, so that a spreadsheet which splits at semicolons finds no formula inside a row.
