@@ -1,0 +1,40 @@
+"""Posterity: a database for beliefs. Observations go in; exact posteriors are kept, replayed and queried."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from posterity.errors import (
+    ConflictError,
+    DamageError,
+    InputError,
+    ModelError,
+    NotFoundError,
+    PosterityError,
+    StoreError,
+)
+
+if TYPE_CHECKING:
+    from posterity.engine.draft import Change as Change
+    from posterity.models import *  # noqa: F403
+    from posterity.store import Store as Store
+    from posterity.stream import Stream as Stream
+
+__version__ = "0.1.0"
+__all__ = ["ConflictError", "DamageError", "InputError", "ModelError", "NotFoundError", "PosterityError", "StoreError"]
+
+_HOMES = {"Store": "store", "Stream": "stream", "Change": "engine.draft"}
+
+
+def __getattr__(name: str) -> Any:
+    """Public names load on first use, so that the command line starts quickly."""
+    if name in _HOMES:
+        return getattr(import_module(f"posterity.{_HOMES[name]}"), name)
+    if name[:1].isupper() or name in ("register", "from_spec"):
+        models = import_module("posterity.models")
+        if name in models.__all__:
+            return getattr(models, name)
+    raise AttributeError(f"module 'posterity' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *_HOMES, *import_module("posterity.models").__all__})

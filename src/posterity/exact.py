@@ -104,6 +104,10 @@ class Exact:
                 pass
         return self / 1
 
+    def whole(self) -> Any:
+        """As integers, which the value must be."""
+        return _shifted(self.ints, self.exponent) if self.exponent >= 0 else self.ints >> -self.exponent
+
     def __getitem__(self, index: Any) -> Exact:
         ints = self.ints[index]
         return Exact(ints if isinstance(ints, np.ndarray) else int(ints), self.exponent)

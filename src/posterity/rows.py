@@ -2,19 +2,43 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from posterity.errors import InputError, quoted
+from posterity.exact import Ints
 from posterity.lazy import pa
+from posterity.totals import starts_of
 
 NO_KEY = ""
 """The name under which observations without a key are kept."""
 
 NO_TIME = -(2**63)
 """In `times`, marks a row that takes its commit's time."""
+
+LONGEST_NAME = 500
+"""Characters in a key, an id, a tag or a stream's name."""
+
+
+def checked_text(text: object, what: str, longest: int = 100_000) -> str:
+    """Text that every store can hold."""
+    text = str(text)
+    if len(text) > longest:
+        raise InputError(f"The {what} {quoted(text)} is longer than {longest:,} characters.")
+    if not text.isprintable() and ("\0" in text or any("\ud800" <= each <= "\udfff" for each in text)):
+        raise InputError(f"The {what} {quoted(text)} holds a NUL, or bytes that are not text.")
+    return text
+
+
+def as_name(name: object, what: str) -> str:
+    """A key, an id, a tag or a stream's name as it is stored: accents composed, no outer spaces."""
+    if not (text := unicodedata.normalize("NFC", checked_text(name, what, LONGEST_NAME).strip())):
+        raise InputError(f"The {what} {quoted(name)} is blank.")
+    return text
 
 
 @dataclass(slots=True)
@@ -55,6 +79,27 @@ class Rows:
     def full(self, cells: Any) -> Any:
         """One of the numeric columns as an array, even where it is one value."""
         return cells if varies(cells) else np.full(self.size, cells)
+
+    def by_key(self) -> Rows:
+        """Sorted by key, and otherwise in the same order."""
+        if not varies(self.keys) or (self.keys[1:] >= self.keys[:-1]).all():
+            return self
+        order = self.keys.astype(np.int64) << 32
+        order |= np.arange(self.size)
+        order.sort()  # several times quicker than a stable argsort
+        rows = replace(self, keys=0).take(order & 0xFFFFFFFF)
+        rows.keys = np.right_shift(order, 32, out=order)
+        return rows
+
+    def by_number(self) -> Rows:
+        return self.take(np.argsort(self.numbers, kind="stable"))
+
+    def key_starts(self) -> Ints:
+        """Where each key's rows begin, once they are sorted by key."""
+        return starts_of(self.keys) if varies(self.keys) else np.zeros(1, np.int64)
+
+    def keys_at(self, index: Ints) -> Ints:
+        return self.keys[index] if varies(self.keys) else np.full(len(index), self.keys)
 
     @staticmethod
     def join(parts: Sequence[Rows]) -> Rows:

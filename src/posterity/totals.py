@@ -82,6 +82,15 @@ class Totals:
         }
         return Totals(self.layout, self.size, terms)
 
+    def truncated(self, exponent: int) -> Totals:
+        """Without the bits below `2**exponent`. Only half-lives, which need not be exact, use this."""
+
+        def cut(term: Exact) -> Exact:
+            excess = exponent - term.exponent
+            return Exact(term.ints.astype(object) >> excess, exponent) if excess > 0 else term
+
+        return self._map(self.size, cut)
+
     def take(self, index: Any) -> Totals:
         """Some entries; or, given an int, that one key's totals."""
         if isinstance(index, int | np.integer):
@@ -179,34 +188,38 @@ class Totals:
             return Totals(layout, 0)
         heads = np.array(blobs, f"S{_HEADER.size * len(layout)}")
         if (heads == heads[0]).all():
-            return _decoded(layout, blobs)
+            return Totals.from_matrix(layout, _matrix(blobs))
         order = np.argsort(heads, kind="stable")
         groups = np.split(order, starts_of(heads[order])[1:])
-        parts = [_decoded(layout, [blobs[i] for i in group.tolist()]) for group in groups]
+        parts = [Totals.from_matrix(layout, _matrix([blobs[i] for i in group.tolist()])) for group in groups]
         return Totals.join(layout, parts).take(np.argsort(order))
+
+    @staticmethod
+    def from_matrix(layout: Layout, matrix: Any) -> Totals:
+        """Blobs that share a header, as the rows of an array of bytes."""
+        totals, offset = Totals(layout, len(matrix)), _HEADER.size * len(layout)
+        for name, (exponent, length) in zip(layout, _HEADER.iter_unpack(matrix[0, :offset].tobytes()), strict=True):
+            if not length:
+                continue
+            end = offset + length * (layout[name] or 1)
+            raw, offset = np.ascontiguousarray(matrix[:, offset:end]).reshape(-1, length), end
+            if length <= 8:
+                padded = np.zeros((len(raw), 8), np.uint8)
+                padded[:, 8 - length :] = raw
+                ints = padded.view("<i8") >> 8 * (8 - length)  # the shift extends the sign
+            else:
+                cells = raw.view(f"V{length}").ravel().tolist()
+                ints = np.array([int.from_bytes(cell, "little", signed=True) for cell in cells], object)
+            totals.terms[name] = Exact(ints.reshape(totals._shape(name)), exponent)
+        return totals
 
 
 COUNTS = {"rows": 0, "observations": 0}
 """Every layout begins with these: the number of rows, and the sum of their counts."""
 
 
-def _decoded(layout: Layout, blobs: Sequence[bytes]) -> Totals:
-    matrix = np.frombuffer(b"".join(blobs), np.uint8).reshape(len(blobs), -1)
-    totals, offset = Totals(layout, len(blobs)), _HEADER.size * len(layout)
-    for name, (exponent, length) in zip(layout, _HEADER.iter_unpack(blobs[0][:offset]), strict=True):
-        if not length:
-            continue
-        end = offset + length * (layout[name] or 1)
-        raw, offset = np.ascontiguousarray(matrix[:, offset:end]).reshape(-1, length), end
-        if length <= 8:
-            padded = np.zeros((len(raw), 8), np.uint8)
-            padded[:, 8 - length :] = raw
-            ints = padded.view("<i8") >> 8 * (8 - length)  # the shift extends the sign
-        else:
-            cells = raw.view(f"V{length}").ravel().tolist()
-            ints = np.array([int.from_bytes(cell, "little", signed=True) for cell in cells], object)
-        totals.terms[name] = Exact(ints.reshape(totals._shape(name)), exponent)
-    return totals
+def _matrix(blobs: Sequence[bytes]) -> Any:
+    return np.frombuffer(b"".join(blobs), np.uint8).reshape(len(blobs), -1)
 
 
 def starts_of(*columns: Any) -> Ints:

@@ -1,0 +1,148 @@
+"""How a function becomes a command.
+
+A command is given the open store, calls one method, and returns an `Output`. A parameter annotated with one of
+the option groups (`View`, `Feeding`, ...) becomes that group's flags, and arrives as a dict of those that were given.
+"""
+
+import inspect
+from collections.abc import Callable, Sequence
+from enum import StrEnum
+from typing import Annotated, Any, NamedTuple, TypeVar, get_type_hints, is_typeddict
+
+import typer
+
+import posterity
+from posterity.cli.output import Output, progress_bar, say
+from posterity.errors import PosterityError
+from posterity.options import Help
+
+Function = TypeVar("Function", bound=Callable[..., Output | None])
+
+StreamName = Annotated[str, typer.Argument(metavar="STREAM", help="The stream's name.")]
+Key = Annotated[str | None, typer.Option("--key", metavar="KEY", help="Only this key.")]
+Note = Annotated[str | None, typer.Option(metavar="TEXT", help="A note to keep with the commit.")]
+
+
+class Format(StrEnum):
+    table = "table"
+    json = "json"
+    jsonl = "jsonl"
+    csv = "csv"
+
+
+_COMMON = {
+    "db": Annotated[
+        str | None,
+        typer.Option(metavar="STORE", help="A SQLite file or PostgreSQL URL; else POSTERITY_DB, else posterity.db."),
+    ],
+    "format": Annotated[Format, typer.Option(help="How the result is printed.")],
+}
+
+
+class Command(NamedTuple):
+    function: Callable[..., Output | None]
+    examples: Sequence[str]
+    numbers: bool
+
+
+COMMANDS: dict[str, Command] = {}
+_ORDER = "new observe weigh feed retract tag show history replay explain predict sample compare rank forecast simulate"
+
+
+def command(*examples: str, numbers: bool = False) -> Callable[[Function], Function]:
+    """Register a command under its function's name. `numbers` lets its arguments be negative numbers."""
+
+    def register(function: Function) -> Function:
+        COMMANDS[function.__name__.rstrip("_")] = Command(function, examples, numbers)
+        return function
+
+    return register
+
+
+def _flags(group: type) -> list[inspect.Parameter]:
+    found = []
+    for name, hint in get_type_hints(group, include_extras=True).items():
+        text: Help = hint.__metadata__[0]
+        option = typer.Option(f"--{name.replace('_', '-')}", metavar=text.metavar or None, help=text.text)
+        kind: Any = list[str] if text.parse is list else text.parse
+        found.append(_keyword(name, Annotated[kind | None, option]))
+    return found
+
+
+def _keyword(name: str, annotation: Any, default: Any = None) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+def _callback(entry: Command) -> Callable[..., int]:
+    own = list(inspect.signature(entry.function).parameters.values())[1:]
+    groups = {each.name: each.annotation for each in own if is_typeddict(each.annotation)}
+
+    def call(db: str | None, format: Format, **given: Any) -> int:
+        for words in given.values() if entry.numbers else ():
+            if odd := [word for word in words if word.startswith("--")] if isinstance(words, list) else None:
+                raise typer.BadParameter(f"there is no option {odd[0]!r}")
+        for name, group in groups.items():
+            flags = {flag: given.pop(flag) for flag in group.__annotations__}
+            given[name] = {flag: value for flag, value in flags.items() if value is not None}
+        try:
+            with posterity.Store(db) as store:
+                with progress_bar():
+                    output = entry.function(store, **given)
+                return output.print(format) if output else 0
+        except KeyboardInterrupt as error:
+            say(" ".join(["Stopped.", *getattr(error, "__notes__", ())]))
+            return 130
+
+    plain = [_keyword(each.name, each.annotation, each.default) for each in own if each.name not in groups]
+    common = [_keyword("db", _COMMON["db"]), _keyword("format", _COMMON["format"], Format.table)]
+    parameters = [*plain, *(flag for group in groups.values() for flag in _flags(group)), *common]
+    call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    call.__annotations__ = {each.name: each.annotation for each in parameters}
+    return call
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        print(f"posterity {posterity.__version__}")
+        raise typer.Exit
+
+
+def build(wanted: Callable[[str], bool]) -> typer.Typer:
+    """The application. Only the wanted commands get their options, since building them all takes a while."""
+    app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
+
+    @app.callback(epilog="\b\nTry:\n  posterity new coin --model bernoulli\n  posterity observe coin H T H")
+    def _(
+        version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False,
+    ) -> None:
+        """A database for beliefs: observations go in, and exact posteriors are kept, replayed and queried."""
+
+    first = _ORDER.split()
+    for name in sorted(COMMANDS, key=lambda name: first.index(name) if name in first else len(first)):
+        entry = COMMANDS[name]
+        app.command(
+            name,
+            help=inspect.getdoc(entry.function),
+            epilog="\n".join(["\b", "Examples:", *(f"  posterity {name} {each}".rstrip() for each in entry.examples)]),
+            context_settings={"ignore_unknown_options": entry.numbers},
+        )(_callback(entry) if wanted(name) else lambda: None)
+    return app
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line, and give its exit status."""
+    try:
+        application = typer.main.get_command(build(lambda name: name in arguments[:2]))
+        return int(application.main(list(arguments), "posterity", standalone_mode=False) or 0)
+    except PosterityError as error:
+        say(str(error))
+        return 1
+    except MemoryError:
+        say("There is not enough memory for this. Narrow the view, or thin a history with --every.")
+        return 1
+    except typer.Abort:
+        say("Stopped.")
+        return 1
+    except typer.TyperException as error:
+        error.show()  # type: ignore[attr-defined]
+        return 2

@@ -1,0 +1,116 @@
+"""Printing a result as a table, JSON or CSV. Results go to standard output, and messages to standard error."""
+
+import json
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from posterity import progress
+from posterity.errors import printable
+
+
+@dataclass
+class Output:
+    """A result in each form. Only the one that is asked for is worked out."""
+
+    json: Callable[[], Any]
+    table: Callable[[], Any]
+    """Text, or anything that rich can print."""
+    arrow: Callable[[], Iterable[Any]] | None = None
+    """Arrow tables for CSV and JSON Lines, where those aren't simply the JSON's entries."""
+    large: bool = False
+    """Whether to make the JSON from `arrow` too."""
+    status: int = 0
+
+    def print(self, form: str) -> int:
+        if form == "table":
+            _show(self.table())
+        elif form == "json" and not self.large:
+            print(json.dumps(self.json(), indent=2, default=_iso, allow_nan=False))
+        else:
+            from posterity import formats
+
+            sys.stdout.flush()
+            formats.write(self.arrow() if self.arrow else [formats.table_of(self.json())], form, sys.stdout.buffer)
+        return self.status
+
+
+def _iso(moment: datetime) -> str:
+    return moment.isoformat().replace("+00:00", "Z")
+
+
+def _show(content: Any) -> None:
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="replace")
+    if isinstance(content, str):
+        print(content)
+    else:
+        from rich.console import Console
+
+        Console(markup=False, highlight=False, emoji=False).print(content)
+
+
+def say(message: str) -> None:
+    print("\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def grid(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    """Aligned columns, numbers to the right; quick at any length. A column that is all blank is left out."""
+    from rich.cells import cell_len
+
+    columns = []
+    for header, *cells in zip(headers, *rows, strict=True):
+        texts = [f"{cell:,}" if type(cell) is int else "" if cell is None else printable(str(cell)) for cell in cells]
+        if any(texts) or not texts:
+            texts = [printable(header), *texts]
+            lengths = [len(text) if text.isascii() else cell_len(text) for text in texts]
+            width, right = max(lengths), any(isinstance(cell, int | float) for cell in cells)
+            pads = [" " * (width - length) for length in lengths]
+            columns.append([pad + text if right else text + pad for text, pad in zip(texts, pads, strict=True)])
+    return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
+
+
+def message(fields: Mapping[str, Any], text: str) -> Output:
+    """The result of a command that did one thing."""
+    return Output(lambda: fields, lambda: text)
+
+
+def of_posteriors(found: Any) -> Output:
+    """`Posteriors`, or a list of them one by one."""
+    from posterity.cli.posteriors import table
+
+    if isinstance(found, list):
+        return Output(lambda: [each.to_json() for each in found], lambda: table(found))
+    return Output(found.to_json, lambda: table(found), lambda: [found.to_arrow()], large=len(found) > 2000)
+
+
+@contextmanager
+def progress_bar() -> Iterator[None]:
+    """On a terminal, work that goes on for more than half a second shows a bar."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    started, bars = time.monotonic(), []
+    with ExitStack() as stack:
+
+        def show(work: str, done: float) -> None:
+            if not bars and time.monotonic() > started + 0.5:
+                from rich.console import Console
+                from rich.progress import Progress, TextColumn
+
+                columns = TextColumn("{task.description}", markup=False), *Progress.get_default_columns()[1:]
+                bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+                bars.append((stack.enter_context(bar), bar.add_task("", total=1)))
+            for bar, task in bars:
+                bar.update(task, description=printable(work), completed=done)
+
+        stack.callback(progress.watcher.reset, progress.watcher.set(show))
+        yield

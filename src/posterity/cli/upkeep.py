@@ -1,0 +1,70 @@
+"""Commands that look after a whole store."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from posterity.cli.app import StreamName, command
+from posterity.cli.output import Output, grid, message
+from posterity.cli.writes import of_change
+from posterity.errors import InputError, NotFoundError, quoted
+
+if TYPE_CHECKING:
+    from posterity import Store
+
+
+@command("", "--db lab.db --format json")
+def list_(store: "Store") -> Output:
+    """List the streams."""
+    if not store.exists():
+        raise NotFoundError(
+            f"There is no store at {quoted(store.location)}. Name one with --db, or make one with `new`."
+        )
+    found = store.list()
+    headers = ["stream", "model", "keys", "rows", "commits", "updated (UTC)"]
+    rows = ((e.stream, e.model, e.keys or None, e.rows, e.commits, f"{e.updated:%Y-%m-%d %H:%M}") for e in found)
+    return Output(lambda: [entry._asdict() for entry in found], lambda: grid(headers, rows))
+
+
+@command("", "ab")
+def verify(
+    store: "Store",
+    streams: Annotated[list[str] | None, typer.Argument(metavar="[STREAM]...", help="Only these streams.")] = None,
+) -> Output:
+    """Recompute every posterior from the log, and check the chain."""
+    found = store.verify(*streams or ())
+    rows = ((*entry[:-1], entry.hash[:16]) for entry in found)
+    headers = ["stream", "commits", "observations", "posteriors", "latest hash"]
+    return Output(
+        lambda: [entry._asdict() for entry in found], lambda: f"{grid(headers, rows)}\n\nAll is as it was written."
+    )
+
+
+@command("copy.db")
+def backup(store: "Store", file: Annotated[str, typer.Argument(metavar="FILE", help="A new SQLite file.")]) -> Output:
+    """Copy the store, safely, even while others write."""
+    store.backup(file)
+    return message({"backup": file}, f"Wrote {quoted(file)}.")
+
+
+@command("site.db")
+def merge(
+    store: "Store", other: Annotated[str, typer.Argument(metavar="OTHER_STORE", help="A file or URL.")]
+) -> Output:
+    """Apply another store's commits that this one lacks."""
+    return of_change(store.merge(other))
+
+
+@command("scratch", "scratch --yes")
+def drop(
+    store: "Store", stream: StreamName, yes: Annotated[bool, typer.Option("--yes", "-y", help="Don't ask.")] = False
+) -> Output:
+    """Delete a stream and its whole history."""
+    if not yes:
+        stream = store[stream].name
+        try:
+            typer.confirm(f"Delete stream {quoted(stream)} for good?", abort=True, err=True)
+        except typer.Abort:
+            raise InputError(f"Stream {quoted(stream)} was kept. To drop it without being asked, pass --yes.") from None
+    store.drop(stream)
+    return message({"dropped": stream}, f"Dropped {quoted(stream)}.")

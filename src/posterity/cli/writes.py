@@ -1,0 +1,189 @@
+"""Commands that add to a stream, or correct it."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Event
+from typing import TYPE_CHECKING, Annotated, Any, TypedDict
+
+import typer
+
+from posterity.cli.app import Key, Note, StreamName, command
+from posterity.cli.output import Output, counted, grid, message, of_posteriors, say
+from posterity.errors import InputError, printable, quoted
+from posterity.options import Feeding, Help, View
+
+if TYPE_CHECKING:
+    from posterity import Change, Store
+
+Model = Annotated[
+    str | None, typer.Option(metavar="SPEC", help="A TOML or JSON file, or one line: 'bernoulli alpha=2 beta=2'.")
+]
+Timezone = Annotated[str | None, typer.Option(metavar="ZONE", help="A new stream's zone for times without one (UTC).")]
+
+
+class Labels(TypedDict, total=False):
+    key: Annotated[str | None, Help("KEY", "The arm, device or patient that it belongs to.")]
+    time: Annotated[str | None, Help("TIME", "When it happened (now).")]
+    id: Annotated[str | None, Help("ID", "An id, so that repeating the command counts it once.")]
+
+
+class Inputs(TypedDict, total=False):
+    count: Annotated[str | None, Help("N", "Each value stands for N identical observations.")]
+    trials: Annotated[str | None, Help("N", "Each value is the successes in N trials (bernoulli).")]
+    exposure: Annotated[str | None, Help("X", "The exposure of each count (poisson).")]
+    event: Annotated[str | None, Help("0|1", "0 if the duration is censored (exponential).")]
+    sigma: Annotated[str | None, Help("X", "The values' own sigma (normal-mean).")]
+
+
+@command("coin --model 'bernoulli alpha=2 beta=2'", "main --from pilot --discount 0.5")
+def new(
+    store: "Store",
+    stream: StreamName,
+    model: Model = None,
+    timezone: Timezone = None,
+    from_: Annotated[
+        str | None, typer.Option("--from", metavar="OTHER", help="Start from this stream's posterior.")
+    ] = None,
+    key: Key = None,
+    discount: Annotated[str | None, typer.Option(metavar="W", help="The weight of OTHER's data, from 0 to 1.")] = None,
+    *,
+    view: View,
+) -> Output:
+    """Make a stream, from a model or from another's posterior."""
+    made = store.new(stream, model, timezone=timezone, from_=from_, key=key, discount=discount, **view)
+    fields = {"stream": made.name, "model": made.model.kind, "spec": made.model.spec(), "timezone": made.timezone}
+    return message(fields, printable(f"Stream {quoted(made.name)} is ready: {made.model}"))
+
+
+@command("coin H T H", "trial 8 --trials 20 --key treated", "price 410 area=92", numbers=True)
+def observe(
+    store: "Store",
+    stream: StreamName,
+    values: Annotated[list[str], typer.Argument(metavar="VALUE...", help="The values, and any FEATURE=X.")],
+    note: Note = None,
+    *,
+    labels: Labels,
+    inputs: Inputs,
+) -> Output:
+    """Add observations, and show the new posterior."""
+    target = store[stream]
+    features = {column.name for column in target.model.columns[1:]}
+    named: dict[str, Any] = _pairs([word for word in values if word.rpartition("=")[0] in features])
+    plain = [word for word in values if word.rpartition("=")[0] not in features]
+    if not plain:
+        raise InputError(f"Give the observed value as well as {quoted(values[0])}.")
+    return of_posteriors([target.observe(*plain, note=note, **labels, **(named | dict(inputs)))])
+
+
+@command("bag WWWW=0 BWWW=3 BBWW=2 BBBW=1 BBBB=0")
+def weigh(
+    store: "Store",
+    stream: StreamName,
+    weights: Annotated[list[str], typer.Argument(metavar="NAME=WEIGHT...", help="A weight for every hypothesis.")],
+    note: Note = None,
+    *,
+    labels: Labels,
+) -> Output:
+    """Add evidence of another kind to a table of hypotheses."""
+    return of_posteriors([store[stream].weigh(_pairs(weights), note=note, **labels)])
+
+
+def _pairs(words: list[str]) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for word in words:
+        name, _, value = word.rpartition("=")
+        if not name or name in pairs:
+            raise InputError(f"{quoted(word)} {'repeats a name' if name else 'is not NAME=WEIGHT'}.")
+        pairs[name] = value
+    return pairs
+
+
+@command("coin flips.csv --model bernoulli", "ab monday.csv --value bought --key arm", "ab fixed.csv --overlap replace")
+def feed(
+    store: "Store",
+    stream: StreamName,
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Each is one commit; - is a live pipe.")],
+    model: Model = None,
+    timezone: Timezone = None,
+    *,
+    options: Feeding,
+) -> Output:
+    """Add the observations in files, or from a pipe."""
+    with stopping("-" in files) as stop:
+        change = store.feed(stream, *files, model=model, timezone=timezone, stop=stop, **options)
+    return of_change(change, stop)
+
+
+class Stop(Event):
+    signal = 0
+
+
+@contextmanager
+def stopping(live: bool = True) -> Iterator[Stop]:
+    """Ctrl-C and SIGTERM ask live work to stop, so that it commits what it has received. A second one insists."""
+    stop = Stop()
+
+    def ask(number: int, _: object) -> None:
+        if stop.is_set():
+            raise KeyboardInterrupt
+        stop.signal = number
+        stop.set()
+
+    before = {number: signal.signal(number, ask) for number in (signal.SIGINT, signal.SIGTERM) if live}
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def of_change(change: "Change", stop: Stop | None = None) -> Output:
+    for note in change.notes:
+        say(note)
+    counts = {
+        f"added {counted(change.added, 'observation')}": change.added,
+        f"retracted {change.retracted:,}": change.retracted,
+        f"skipped {counted(change.duplicates, 'duplicate')}": change.duplicates,
+        f"left out {counted(change.missing, 'row')} without a value": change.missing,
+        f"set aside {counted(change.rejected, 'bad row')}": change.rejected,
+    }
+    what = ", ".join(text for text, count in counts.items() if count)
+    if change.columns is not None:
+        columns = grid(["input", "column", "read as"], [list(each.values()) for each in change.columns])
+        text = f"{columns}\n\nA dry run. A feed would have {what or 'changed nothing'}."
+    else:
+        text = f"Commit {change.commit}: {what}." if change.commit else f"Nothing changed{': ' * bool(what)}{what}."
+    output = message(change.to_json(), text)
+    if stop and stop.signal:
+        kept = f", up to commit {change.commit}" if change.commit else ""
+        say(f"Stopped, having kept {counted(change.added, 'observation')}{kept}.")
+        output.status = 128 + stop.signal
+    return output
+
+
+@command("ab --commit 2", "ab --since 2026-03-02 --until 2026-03-02 --key b --note 'bot traffic'")
+def retract(
+    store: "Store",
+    stream: StreamName,
+    commit: Annotated[list[int] | None, typer.Option(metavar="N", help="What this commit added.")] = None,
+    number: Annotated[list[int] | None, typer.Option(metavar="N", help="The observation with this number.")] = None,
+    id: Annotated[list[str] | None, typer.Option("--id", metavar="ID", help="The observation with this id.")] = None,
+    key: Key = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="Those at or after this time.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Those up to this time.")] = None,
+    note: Note = None,
+) -> Output:
+    """Take observations back, in a new commit."""
+    return of_change(
+        store[stream].retract(commit=commit, number=number, id=id, key=key, since=since, until=until, note=note)
+    )
+
+
+@command("trial interim-1")
+def tag(
+    store: "Store", stream: StreamName, name: Annotated[str, typer.Argument(metavar="NAME", help="The tag.")]
+) -> Output:
+    """Name the latest commit, for --as-of."""
+    commit = store[stream].tag(name)
+    return message({"stream": stream, "tag": name, "commit": commit}, f"Commit {commit} is tagged {quoted(name)}.")

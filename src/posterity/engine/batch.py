@@ -1,0 +1,93 @@
+"""Observations given one at a time, gathered into columns."""
+
+from array import array
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from posterity.engine.draft import Piece
+from posterity.engine.ledger import Ledger
+from posterity.errors import PosterityError, quoted
+from posterity.lazy import pa
+from posterity.options import Time
+from posterity.reading import clock
+from posterity.rows import NO_KEY, NO_TIME, Rows, as_name
+
+
+class Batch:
+    """Each call is checked at once. Nothing is stored until the batch ends, and then all of it is."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger, self._model = ledger, ledger.model
+        self._numbers, self._keys, self._times = array("d"), array("q"), array("q")
+        self._codes: dict[str | None, int] = {}
+        self._names: list[str] = []
+        self._texts: dict[str, dict[int, str]] = {name: {} for name in (*ledger.format.text, "id")}
+        self._known: dict[object, array[float]] = {}
+        self._open = True
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def observe(
+        self, value: Any, *, key: str | None = None, time: Time | None = None, id: str | None = None, **inputs: Any
+    ) -> None:
+        """Add one observation, as `Stream.observe` would."""
+        repeatable = not inputs and type(value) in (int, bool, str)
+        if not repeatable or (numbers := self._known.get(value)) is None:
+            row = self._model.row({"value": value, **inputs})
+            if self._ledger.format.text:
+                return self.add(row, key, time, id)
+            numbers = array("d", row.values())
+            if repeatable and len(self._known) < 1000:
+                self._known[value] = numbers
+        return self._append(numbers, key, time, id)
+
+    def weigh(
+        self, weights: Mapping[str, Any], *, key: str | None = None, time: Time | None = None, id: str | None = None
+    ) -> None:
+        """Add evidence of another kind, as `Stream.weigh` would."""
+        self.add(self._model.weighing(weights), key, time, id)
+
+    def add(self, row: Mapping[str, Any], key: str | None, time: Time | None, id: str | None) -> None:
+        """Add a row that the model has checked."""
+        self._append(array("d", [row[name] for name in self._ledger.format.numeric]), key, time, id)
+        for name in self._ledger.format.text:
+            if row[name] is not None:
+                self._texts[name][len(self) - 1] = row[name]
+
+    def _append(self, numbers: "array[float]", key: Any, time: Time | None, id: str | None) -> None:
+        if not self._open:
+            raise PosterityError("This batch has ended. Start another with `with stream.batch() as batch:`.")
+        moment = NO_TIME if time is None else clock.instant(time, self._ledger.timezone)
+        key = key if key is None else str(key)
+        if (code := self._codes.get(key)) is None:
+            self._names.append(NO_KEY if key is None else as_name(key, "key"))
+            code = self._codes[key] = len(self._names) - 1
+        if id is not None:
+            self._texts["id"][len(self)] = as_name(id, "id")
+        self._numbers += numbers
+        self._keys.append(code)
+        self._times.append(moment)
+
+    def close(self) -> Piece:
+        self._open = False
+        size, layout = len(self), self._ledger.format
+        texts = {
+            name: pa.array(map(cells.get, range(size)), pa.string()) if cells else None
+            for name, cells in self._texts.items()
+        }
+        ids = texts.pop("id")
+        numbers = np.frombuffer(self._numbers).reshape(size, len(layout.numeric)).T.copy()
+        columns = dict(zip(layout.numeric, numbers, strict=True)) | texts
+        for column in self._model.columns:  # a column left at its default needn't be summed or stored
+            if column.default is not None and (columns[column.name] == column.default).all():
+                columns[column.name] = column.default
+        keys, times = np.frombuffer(self._keys, np.int64), np.frombuffer(self._times, np.int64)
+
+        def where(at: int, name: str) -> str:
+            text = self._texts["id"][at] if name == "id" else self._model.columns[0].show(numbers[0, at])
+            return f"The {name} {quoted(text)}"
+
+        return Piece(Rows(size, columns, keys, self._names, times, ids), where)

@@ -1,0 +1,83 @@
+"""The directory of every block of a stream, in memory, and which of them a selection touches."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from posterity.exact import Ints
+from posterity.rows import Rows
+from posterity.storage.runs import DIRECTORY, Run
+from posterity.totals import Layout, Totals
+
+ALWAYS = (-(2**63), 2**63 - 1)
+
+
+class Selection(NamedTuple):
+    """Which observations count. Every range includes both its ends."""
+
+    commit: int
+    """Retractions up to this commit apply."""
+    last: int
+    first: int = 1
+    key: int | None = None
+    since: int = ALWAYS[0]
+    until: int = ALWAYS[1]
+    numbers: Ints | None = None
+    """If given, only these, in ascending order."""
+
+    @property
+    def timed(self) -> bool:
+        return (self.since, self.until) != ALWAYS
+
+    def keeps(self, rows: Rows, numbers: bool = True, times: bool = True) -> Rows:
+        """The rows within the ranges of numbers and times. A check that can't fail may be turned off."""
+        mask: Any = True
+        if times and self.timed:
+            mask = (rows.times >= self.since) & (rows.times <= self.until)
+        if numbers:
+            mask = mask & (rows.numbers >= self.first) & (rows.numbers <= self.last)
+        if self.numbers is not None:
+            mask = mask & np.isin(rows.numbers, self.numbers)
+        return rows.take(mask) if np.ndim(mask) else rows if mask else rows.take(slice(0))
+
+
+class Catalogue:
+    """Arrays with an entry for each block of `runs`."""
+
+    def __init__(self, layout: Layout, runs: Sequence[Run]) -> None:
+        self.runs = runs
+        counts = [len(run.directory) for run in runs]
+        joined = np.frombuffer(b"".join([run.directory.tobytes() for run in runs]), DIRECTORY)
+        self.blocks = {name: joined[name].copy() for name in joined.dtype.names or ()}
+        self.totals = Totals.join(layout, [run.totals for run in runs])
+        self.run = np.repeat(np.arange(len(runs)), counts)
+        self.position = np.arange(len(joined)) - np.repeat(np.cumsum(counts) - counts, counts).astype(np.int64)
+        self.commit = np.array([run.commit for run in runs], np.int64)[self.run]
+        self.retracts = np.array([run.retracts for run in runs], bool)[self.run]
+
+    def touched(self, selection: Selection, retracted_after: int | None = None) -> Ints:
+        """The blocks that may hold selected rows; or, given a commit, copies of those retracted after it."""
+        blocks = self.blocks
+        mask = (blocks["number_lo"] <= selection.last) & (blocks["number_hi"] >= selection.first)
+        if retracted_after is None:
+            mask &= ~self.retracts
+        else:
+            mask &= self.retracts & (self.commit > retracted_after) & (self.commit <= selection.commit)
+        if selection.key is not None:
+            mask &= (blocks["key_lo"] <= selection.key) & (blocks["key_hi"] >= selection.key)
+        if selection.timed:
+            mask &= (blocks["time_lo"] <= selection.until) & (blocks["time_hi"] >= selection.since)
+        if (numbers := selection.numbers) is not None:
+            mask &= numbers.searchsorted(blocks["number_lo"]) < numbers.searchsorted(blocks["number_hi"], "right")
+        return np.flatnonzero(mask)
+
+    def inside(self, index: Ints, selection: Selection) -> tuple[Any, Any]:
+        """Which of these blocks lie wholly within the selection's numbers, and which within its times."""
+        blocks = self.blocks
+        return (
+            (blocks["number_lo"][index] >= selection.first) & (blocks["number_hi"][index] <= selection.last),
+            (blocks["time_lo"][index] >= selection.since) & (blocks["time_hi"][index] <= selection.until),
+        )

@@ -1,0 +1,179 @@
+"""Copying commits from one log to another: `merge` between stores, and `replay --into` under another model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from posterity import progress
+from posterity.engine import repeats
+from posterity.engine.catalogue import Selection
+from posterity.engine.draft import Change, Draft, Piece, Stamp
+from posterity.engine.fingerprints import Fed, feeds
+from posterity.engine.log import EVERYTHING, Log
+from posterity.errors import quoted
+from posterity.exact import Ints
+from posterity.lazy import pc
+from posterity.models import Model
+from posterity.rows import NO_TIME, Rows
+from posterity.storage.commits import Commit
+from posterity.storage.runs import IDS, NUMBERS
+
+
+class Copy:
+    """Applies the commits of `theirs` that `ours` lacks. Commits are known by their ids; numbers are each log's own."""
+
+    def __init__(self, theirs: Log, ours: Log) -> None:
+        self.theirs, self.ours = theirs, ours
+        self.ends = theirs.commit_ends()
+        self.fresh = ours.head.number == 0
+        known = {commit.uid.hex(): commit.number for commit in ours.tables.commits(1, ours.head.number)}
+        known |= ours.tables.memos("twin")
+        self.local = {
+            c.number: known[c.uid.hex()] for c in theirs.tables.commits(1, theirs.head.number) if c.uid.hex() in known
+        }
+        """Our number for each of their commits that we have."""
+
+    def run(self, through: int) -> Change:
+        theirs, total = self.theirs, Change()
+        self._pair_twins()
+        dead = self._retracted_already()
+        for commit in theirs.tables.commits(1, through):
+            if commit.number not in self.local:
+                total.absorb(self._apply(commit, dead))
+                self.local[commit.number] = self.ours.head.number
+                progress.advance(f"Copying {theirs.ledger.name}", commit.number / through)
+        total.notes += self._copy_memos()
+        return total
+
+    def _pair_twins(self) -> None:
+        """A file that was fed to both stores counts once, as it would had it been fed to one of them twice."""
+        theirs, ours = self.theirs, self.ours
+        mine = {fed.digest: fed for fed in feeds(ours) if fed.overlap != "add"}
+        for fed in feeds(theirs):
+            twin = mine.get(fed.digest)
+            if not twin or twin.name == fed.name or fed.overlap or twin.identity != fed.identity or fed.identified:
+                continue
+            if fed.timed or (fed.path, fed.modified) == (twin.path, twin.modified):
+                pairs = [list(_commits(log, each)) for log, each in ((theirs, fed), (ours, twin))]
+                if [c.added for c in pairs[0]] == [c.added for c in pairs[1]] and twin.live_rows(ours):
+                    for commit, local in zip(*pairs, strict=True):
+                        if commit.number not in self.local:
+                            self.local[commit.number] = local.number
+                            ours.tables.remember("twin", commit.uid.hex(), local.number)
+
+    def _retracted_already(self) -> Ints:
+        """Their rows that a commit which we have took back. Where two stores had one id, both then end without it."""
+        theirs, whole = self.theirs, self.theirs.whole()
+        lacking = next((number for number in range(1, whole.commit + 1) if number not in self.local), whole.commit)
+        index = theirs.catalogue.touched(whole, retracted_after=lacking)
+        index = index[np.isin(theirs.catalogue.commit[index], list(self.local))]
+        return np.concatenate([np.empty(0, np.int64), *(rows.numbers for rows in theirs.read(index, whole, [NUMBERS]))])
+
+    def _apply(self, commit: Commit, dead: Ints) -> Change:
+        theirs, ours = self.theirs, self.ours
+        # A stream that starts as a copy keeps its times; otherwise --as-of must still tell what this store held when.
+        draft = Draft(ours, Stamp(commit.source, commit.note, commit.author, commit.uid, commit.time * self.fresh))
+        draft.default_time = commit.time
+        if commit.retracted:
+            upto = Selection(commit.number, commit.last_number)
+            for gone in theirs.read(theirs.catalogue.touched(upto, commit.number - 1), upto, EVERYTHING):
+                for rows in self._counterparts(gone):
+                    draft.retract(rows)
+        for rows in added_by(theirs, commit):
+            if (rows := rows.take(~np.isin(rows.numbers, dead)) if len(dead) else rows).size:
+                if rows.ids is not None:  # a time that was only its commit's can't make an id conflict
+                    rows = replace(rows, times=np.where(rows.full(rows.times) == commit.time, NO_TIME, rows.times))
+                draft.add(piece_of(theirs, rows, ours.model))
+        return draft.finish()
+
+    def _counterparts(self, gone: Rows) -> Iterator[Rows]:
+        """Our live copies of rows that they retracted."""
+        theirs, ours = self.theirs, self.ours
+        origins, wanted = self.ends.searchsorted(gone.numbers), []
+        for origin in np.unique(origins).tolist():
+            rows, there, here = gone.take(origins == origin), theirs.commit(origin), ours.commit(self.local[origin])
+            plain = np.full(rows.size, True) if rows.ids is None else np.asarray(rows.ids.is_null())
+            if there.added == here.added:
+                wanted.append(rows.numbers[plain] + (here.last_number - there.last_number))
+            elif plain.any():  # some of that commit's ids were duplicates in one store, so count the rows without
+                ranks = _without_ids(theirs, there).searchsorted(rows.numbers[plain])
+                wanted.append(_without_ids(ours, here)[ranks])
+            if plain.all():
+                continue
+            for found in repeats.holding(ours, rows.ids.drop_null()):
+                mine = (found.numbers > here.last_number - here.added) & (found.numbers <= here.last_number)
+                if not mine.all():  # if an earlier commit gave it to us, theirs was skipped as its duplicate
+                    match = rows.take(np.asarray(pc.index_in(found.ids, value_set=rows.ids)))
+                    keys = [ours.code(theirs.names()[code]) for code in match.full(match.keys).tolist()]
+                    match = replace(match, keys=np.array([-1 if k is None else k for k in keys]), times=NO_TIME)
+                    mine |= ~repeats.differing(match, found) & (found.numbers <= here.last_number - here.added)
+                wanted.append(found.numbers[mine])
+        yield from ours.numbered(np.concatenate([np.empty(0, np.int64), *wanted]))
+
+    def _copy_memos(self) -> Iterator[str]:
+        theirs, ours = self.theirs, self.ours
+        tags = ours.tables.memos("tag")
+        for name, number in theirs.tables.memos("tag").items():
+            if (local := self.local.get(number) if number else 0) is None:
+                continue
+            if name not in tags:
+                ours.tables.remember("tag", name, local)
+            elif tags[name] != local:
+                yield f"Both stores have a tag {quoted(name)} in stream {quoted(ours.ledger.name)}; this one's is kept."
+        mine = {fed.name: fed for fed in feeds(ours)}
+        twins = ours.tables.memos("twin")
+        for fed in feeds(theirs):
+            numbers = [self.local.get(commit.number) for commit in _commits(theirs, fed)]
+            if None not in numbers and fed.name not in twins and fed.rows > mine.get(fed.name, Fed()).rows:
+                copy = replace(fed, spans=[])
+                for commit in map(ours.commit, filter(None, numbers)):
+                    copy.extend(commit.last_number - commit.added + 1, commit.last_number)
+                if copy.spans:
+                    copy.save(ours)
+        for kind in ("reading", "position"):
+            held = ours.tables.memos(kind)
+            for name, value in theirs.tables.memos(kind).items():
+                if name not in held:
+                    ours.tables.remember(kind, name, value)
+
+
+def piece_of(log: Log, rows: Rows, model: Model) -> Piece:
+    """A log's rows in order of arrival, as a stream with this model takes them."""
+    rows, known = rows.by_number(), log.names()
+    codes, keys = np.unique(rows.full(rows.keys), return_inverse=True)
+    adopted = rows if model == log.model else model.adopt(rows, log.model)
+
+    def where(at: int, name: str) -> str:
+        text = rows.ids[at].as_py() if name == "id" else log.model.columns[0].show(rows.full(rows.columns["value"])[at])
+        place = f"{quoted(log.ledger.database.name)}, stream {quoted(log.ledger.name)}"
+        return f"{place}, observation {rows.numbers[at]}: the {name} {quoted(text)}"
+
+    return Piece(
+        replace(adopted, keys=keys, names=[known[code] for code in codes.tolist()], times=rows.times, ids=rows.ids),
+        where,
+    )
+
+
+def added_by(log: Log, commit: Commit, fields: tuple[int, ...] = EVERYTHING) -> Iterator[Rows]:
+    if commit.rows:
+        yield log.ledger.format.unpack([commit])
+    elif commit.added:
+        yield from log.added(
+            Selection(commit.number, commit.last_number, commit.last_number - commit.added + 1), fields
+        )
+
+
+def _without_ids(log: Log, commit: Commit) -> Ints:
+    found = [
+        r.numbers if r.ids is None else r.numbers[np.asarray(r.ids.is_null())]
+        for r in added_by(log, commit, (NUMBERS, IDS))
+    ]
+    return np.sort(np.concatenate(found))
+
+
+def _commits(log: Log, fed: Fed) -> Iterator[Commit]:
+    for first, last in fed.spans:
+        yield from (commit for commit in log.tables.commits(log.commit_of(first), log.commit_of(last)) if commit.added)

@@ -1,0 +1,43 @@
+"""A view's observations as Arrow batches, which feed back to the same posteriors."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from posterity import progress
+from posterity.engine.log import Log
+from posterity.engine.views import Window, decay, reference
+from posterity.lazy import pa
+from posterity.rows import Rows
+
+
+def batches(log: Log, window: Window) -> Iterator["pa.RecordBatch"]:
+    """At least one batch, so that an empty view still has its columns."""
+    ends, selection = log.commit_ends(), window.selection
+    names = pa.array([name or None for name in log.names()], pa.string())
+    moment = reference(log, selection) if window.half_life else 0
+
+    def batch(rows: Rows) -> "pa.RecordBatch":
+        times = rows.full(rows.times)
+        columns = {
+            "number": rows.numbers,
+            "commit": ends.searchsorted(rows.numbers),
+            "time": pa.array(times, pa.timestamp("us", "UTC")),
+            "key": names.take(rows.full(rows.keys)),
+            "id": pa.nulls(rows.size, pa.string()) if rows.ids is None else rows.ids,
+        }
+        for column in log.model.columns:
+            cells = rows.columns[column.name]
+            if column.kind == "label":
+                cells = pa.array(column.labels, pa.string()).take(rows.full(cells).astype(np.int64))
+            elif column.kind == "text":
+                cells = pa.nulls(rows.size, pa.string()) if cells is None else cells
+            columns[column.name] = rows.full(cells)
+        if window.half_life:
+            columns["half_life_weight"] = decay(moment - times, window.half_life)
+        return pa.record_batch(columns)
+
+    yield batch(log.ledger.format.unpack([]))
+    for rows in log.live(selection):
+        yield batch(rows.by_number())
+        progress.advance("Exporting", int(rows.numbers.max()) / selection.last)

@@ -1,0 +1,212 @@
+"""Feeding: an input's chunks become one commit, or a commit for every N rows, or for each arrival on a pipe."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from numbers import Integral
+from threading import Event
+from typing import Any, cast
+
+from posterity import progress
+from posterity.engine.draft import Change, Draft, Piece, Stamp
+from posterity.engine.fingerprints import Fed, File
+from posterity.engine.ledger import Ledger
+from posterity.engine.log import Log
+from posterity.engine.overlaps import Overlaps
+from posterity.errors import ConflictError, InputError, PosterityError, printable, quoted
+from posterity.options import Feeding, Reading, check_names
+from posterity.reading.rejects import Rejects
+from posterity.reading.source import Source
+from posterity.rows import checked_text
+
+
+class _Rehearsed(Exception):
+    """Rolls a transaction back."""
+
+
+def feed(ledger: Ledger, inputs: Sequence[Any], options: Feeding, stop: Event | None = None) -> Change:
+    """Each input in turn. A refusal says what was stored before it."""
+    _check(inputs, options)
+    total = Change()
+    try:
+        with ExitStack() as stack:
+            if (path := options.get("rejects")) is not None and not isinstance(path, Rejects):
+                rejects = stack.enter_context(Rejects(None if options.get("dry_run") else path))
+                options = cast(Feeding, {**options, "rejects": rejects})
+            for data in inputs:
+                for change in Feed(ledger, data, options, len(inputs) == 1, stop).commits():
+                    total.absorb(change)
+    except (PosterityError, KeyboardInterrupt) as error:
+        kept = f"The {total.added:,} observations before that are kept, up to commit {total.commit}."
+        if isinstance(error, PosterityError):
+            raise type(error)(f"{error} {kept if total.commit else 'Nothing was stored.'}") from None
+        if total.commit:
+            error.add_note(kept)
+        raise
+    return total
+
+
+def _check(inputs: Sequence[Any], options: Feeding) -> None:
+    check_names(options, Feeding)
+    every, overlap = options.get("commit_every"), options.get("overlap")
+    if not inputs:
+        raise InputError("Name a file to feed, or - for standard input.")
+    if overlap not in (None, "add", "replace"):
+        raise InputError(f"--overlap {quoted(overlap)} is neither add nor replace.")
+    if every is not None and (not isinstance(every, Integral) or every < 1):
+        raise InputError(f"--commit-every {quoted(every)} is not a positive number of rows.")
+    if every and overlap == "replace":
+        raise InputError("--overlap replace makes one commit, so it can't go with --commit-every.")
+
+
+class Feed:
+    """One input on its way into a stream."""
+
+    def __init__(self, ledger: Ledger, data: Any, options: Feeding, alone: bool, stop: Event | None) -> None:
+        self.ledger, self.options, self.alone = ledger, options, alone
+        if isinstance(data, str) and data == "-":
+            data = sys.stdin.buffer
+        self.file = File(data) if isinstance(data, str | os.PathLike) and os.path.isfile(data) else None
+        self.remembered = None
+        if ledger.made():
+            with ledger.reading() as log:
+                self.remembered = log.tables.memos("reading").get("last")
+        self.source = Source(
+            data,
+            ledger.model,
+            cast(Reading, {name: value for name, value in options.items() if name in Reading.__annotations__}),
+            timezone=ledger.timezone,
+            remembered=self.remembered,
+            size=self.file.size if self.file else None,
+            stop=stop,
+        )
+        self.stamp = Stamp(printable(self.source.name), checked_text(options.get("note") or "", "note"))
+        self.read = Fed()
+        """Counts the rows read so far."""
+        self.fed = Fed()
+        """The file's record, as last stored."""
+
+    def commits(self) -> Iterator[Change]:
+        """Commit the input, giving each change once it is durable."""
+        every = self.options.get("commit_every")
+        if self.options.get("dry_run"):
+            change = self._whole(rehearse=True)
+            yield replace(change, commit=None, columns=self.source.described())
+        elif self.source.live:
+            for chunk in self.source.chunks():
+                yield from map(self._part, _cut([Piece(chunk.rows, chunk.where)], every or sys.maxsize))
+                yield Change(missing=chunk.missing, rejected=chunk.rejected)
+        elif every:
+            rehearsal = self._whole(rehearse=True)  # so that a bad row refuses the whole file
+            if rehearsal.commit:
+                yield from map(self._part, _cut(self._pieces(skip=self.fed.rows), every))
+                self._conclude()
+            yield replace(rehearsal, commit=None, added=0, duplicates=0) if rehearsal.commit else rehearsal
+        else:
+            yield self._whole()
+
+    def _pieces(self, skip: int) -> Iterator[Piece]:
+        read = self.read = Fed()
+        for chunk in self.source.chunks():
+            start = min(max(skip - read.rows, 0), chunk.rows.size)
+            read.rows += chunk.rows.size
+            read.missing += chunk.missing
+            read.rejected += chunk.rejected
+            yield Piece(chunk.rows, chunk.where).part(start, chunk.rows.size)
+            progress.advance(self.stamp.source, chunk.done)
+
+    def _whole(self, rehearse: bool = False) -> Change:
+        with suppress(_Rehearsed), self.ledger.database.write() as session, ThreadPoolExecutor(1) as hashing:
+            log = self.ledger.claim(session)
+            overlaps = Overlaps(log, self.source, self.file, self.options, self.alone)
+            self.fed = fed = overlaps.resumed or Fed(overlap=overlaps.overlap, conventions=overlaps.conventions)
+            skipped = fed.rows if self.source.identified else 0
+            if self.file and fed.finished and fed.size == self.file.size:
+                commit = log.commit_of(fed.spans[-1][1])
+                note = f"{self.stamp.source} was fed before, in commit {commit}, so nothing was added."
+                return Change(duplicates=skipped, notes=[note])
+            digest = hashing.submit(self.file.digest) if self.file else None
+            draft = Draft(log, self.stamp, replace_ids=overlaps.overlap == "replace")
+            if self.file or overlaps.overlap:
+                draft.inspect = overlaps.inspect
+            for piece in self._pieces(skip=fed.rows):
+                draft.add(piece)
+            draft.flush()
+            if overlaps.overlap == "replace":
+                overlaps.replace(draft)
+            change = draft.finish()
+            change.duplicates += skipped
+            change.missing = max(self.read.missing - fed.missing, 0)
+            change.rejected = max(self.read.rejected - fed.rejected, 0)
+            change.notes += [self.source.reused] if self.source.reused else []
+            if self.file and digest:
+                digest.result()
+                self.file.confirm()
+            if rehearse:
+                raise _Rehearsed
+            self._record(log, change, self.read.rows - fed.rows, finished=True)
+        return change
+
+    def _part(self, pieces: list[Piece]) -> Change:
+        with self.ledger.database.write() as session:
+            known = self.ledger.write_cache.head
+            log = self.ledger.claim(session)
+            if self.file and log.head is not known:
+                self._check_unrivalled(log)
+            draft = Draft(log, self.stamp, replace_ids=self.options.get("overlap") == "replace")
+            for piece in pieces:
+                draft.add(piece)
+            change = draft.finish()
+            self._record(log, change, sum(rows.size for rows, _ in pieces), finished=False)
+        return change
+
+    def _check_unrivalled(self, log: Log) -> None:
+        """Someone else has written since our last commit; they must not have fed this file."""
+        latest = Overlaps(log, self.source, self.file, cast(Feeding, {"overlap": self.fed.overlap}), self.alone).resumed
+        if latest and (latest.name, latest.rows) != (self.fed.name, self.fed.rows):
+            raise ConflictError(f"Another writer is feeding {self.stamp.source}; leave it to that one.")
+
+    def _conclude(self) -> None:
+        with self.ledger.database.write() as session:
+            self._record(self.ledger.claim(session), Change(), 0, finished=True)
+
+    def _record(self, log: Log, change: Change, rows: int, finished: bool) -> None:
+        """Note how far the file has been fed, in the transaction that feeds it."""
+        fed, file, source = self.fed, self.file, self.source
+        if not file:
+            return
+        fed.extend(log.head.last_number - change.added + 1, log.head.last_number)
+        fed.path, fed.size, fed.modified, fed.digest = file.path, file.size, file.modified, file.digest()
+        fed.identity, fed.timed, fed.identified = source.identity, source.timed, source.identified
+        fed.rows, fed.finished = fed.rows + rows, finished
+        if finished:
+            fed.missing, fed.rejected = self.read.missing, self.read.rejected
+        if fed.spans:
+            if not fed.name:
+                fed.name, fed.first_size, fed.first_digest = log.head.uid.hex(), fed.size, fed.digest
+            fed.save(log)
+            if (memory := source.memory()) != self.remembered:
+                log.tables.remember("reading", "last", memory)
+                self.remembered = memory
+
+
+def _cut(pieces: Iterable[Piece], every: int) -> Iterator[list[Piece]]:
+    """The same rows, `every` at a time."""
+    held: list[Piece] = []
+    room = every
+    for piece in pieces:
+        start = 0
+        while start < piece.rows.size:
+            end = min(start + room, piece.rows.size)
+            held.append(piece.part(start, end))
+            room, start = room - (end - start), end
+            if not room:
+                yield held
+                held, room = [], every
+    if held:
+        yield held

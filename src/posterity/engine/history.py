@@ -1,0 +1,137 @@
+"""The totals after each observation of a view, or after each stretch of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from posterity import progress
+from posterity.engine.catalogue import ALWAYS
+from posterity.engine.log import Log
+from posterity.engine.views import Window, decay, reference
+from posterity.errors import InputError, quoted
+from posterity.exact import Ints
+from posterity.keyed import Keyed
+from posterity.reading import clock
+from posterity.rows import Rows
+from posterity.storage.runs import COLUMNS, NUMBERS, TIMES
+from posterity.totals import Totals, starts_of
+
+PERIODS = ("hour", "day", "week")
+_EPOCH = 64  # half-lives over which weights share one scale
+_NEGLIGIBLE = -2300  # below this power of two, a weighted total can't show in any float, nor in one's square
+
+
+class History(NamedTuple):
+    keyed: Keyed
+    numbers: Ints
+    times: Ints
+    commits: Ints
+
+
+def history(log: Log, window: Window, every: int | str | None) -> History:
+    """Each key's rows fall into steps; a step's totals are added to those of the key's earlier steps.
+
+    Steps follow the order of arrival, except that an hour, day or week takes its rows by their own times.
+    """
+    every, layout = _checked(every), log.model.layout
+    ends = log.commit_ends()
+    if not (found := list(_steps(log, window, every, ends))):
+        return History(Keyed.join(layout, []), *np.empty((3, 0), np.int64))
+    keyed = Keyed.join(layout, [part for part, _ in found])
+    marks = np.concatenate([marks for _, marks in found], axis=1)
+    order = np.lexsort((marks[0], keyed.codes))
+    keyed, (steps, numbers, times, moments) = keyed.take(order), marks[:, order]
+    if window.half_life:
+        totals = _decayed(keyed, moments, window.half_life)
+    else:
+        totals = keyed.totals.running(starts_of(keyed.codes))
+
+    starts = starts_of(keyed.codes, steps)  # a step may have been cut by the end of a run
+    last = np.append(starts[1:], len(steps)) - 1
+    numbers = numbers[last]
+    times = np.maximum.reduceat(times, starts) if every in PERIODS else times[last]
+    shown = np.argsort(steps[last] if every in PERIODS else numbers, kind="stable")
+    numbers = numbers[shown]
+    return History(Keyed(keyed.codes, totals).take(last[shown]), numbers, times[shown], ends.searchsorted(numbers))
+
+
+def _checked(every: Any) -> int | str:
+    if isinstance(every, str) and every.isascii() and every.isdigit() and len(every) < 19:
+        every = int(every)
+    if every is None or (isinstance(every, Integral) and 0 < every < 2**63):
+        return int(every or 1)
+    if every not in (*PERIODS, "commit"):
+        raise InputError(f"--every {quoted(every)} is not a positive number, hour, day, week or commit.")
+    return str(every)
+
+
+def _steps(log: Log, window: Window, every: int | str, ends: Ints) -> Iterator[tuple[Keyed, Ints]]:
+    """For each run: its steps' totals, and each one's step, last number, time, and the moment its weights refer to."""
+    selection, half_life = window.selection, window.half_life
+    seen = np.zeros(log.head.key_count, np.int64)
+    final = reference(log, selection) if half_life else 0
+    follows = bool(half_life) and every not in PERIODS and selection.until == ALWAYS[1]
+    scan = log.live(selection._replace(key=None) if follows else selection, [COLUMNS, NUMBERS, TIMES])
+    for rows, latest in _with_latest(scan, selection.key) if follows else ((rows, None) for rows in scan):
+        keys, times = rows.full(rows.keys), rows.full(rows.times)
+        if isinstance(every, int):
+            starts = rows.key_starts()
+            lengths = np.diff(starts, append=rows.size)
+            steps = (np.arange(rows.size) + np.repeat(seen[keys[starts]] - starts, lengths)) // every
+            seen[keys[starts]] += lengths
+        elif every == "commit":
+            steps = ends.searchsorted(rows.numbers)
+        else:
+            steps = clock.periods(times, every, log.ledger.timezone)  # type: ignore[arg-type]
+            if ((steps[1:] < steps[:-1]) & (keys[1:] == keys[:-1])).any():
+                order = np.lexsort((steps, keys))
+                rows, steps, times = rows.take(order), steps[order], times[order]
+        starts = starts_of(keys, steps)
+        last = np.append(starts[1:], rows.size) - 1
+        if every in PERIODS:
+            shown, moments = np.maximum.reduceat(times, starts), np.minimum(steps[last], final)
+        else:
+            shown, moments = times[last], np.full(len(last), final) if latest is None else latest[last]
+        weights = decay(np.repeat(moments, last + 1 - starts) - times, half_life) if half_life else None
+        marks = np.stack([steps[last], rows.numbers[last], shown, moments])
+        yield Keyed(keys[starts], log.model.total(rows, starts, weights)), marks
+        progress.advance("Reading", int(marks[1].max()) / selection.last)
+
+
+def _with_latest(scan: Iterable[Rows], key: int | None) -> Iterator[tuple[Rows, Ints]]:
+    """Rows of one key or all, each with the latest time over all keys when it arrived."""
+    before = ALWAYS[0]
+    for rows in scan:
+        order = np.argsort(rows.numbers, kind="stable")
+        latest = np.empty(rows.size, np.int64)
+        latest[order] = np.maximum(np.maximum.accumulate(rows.full(rows.times)[order]), before)
+        before = int(latest.max())
+        if (chosen := np.full(rows.size, True) if key is None else rows.full(rows.keys) == key).any():
+            yield rows.take(chosen), latest[chosen]
+
+
+def _decayed(steps: Keyed, moments: Ints, half_life: int) -> Totals:
+    """Running sums in which each step is weighted as of each later step's moment.
+
+    Within an epoch all weights are brought to one moment, summed exactly, and scaled back; so none overflows.
+    """
+    layout = steps.totals.layout
+    epochs = (moments - moments.min()) // half_life // _EPOCH
+    order = np.argsort(epochs, kind="stable")
+    carried, then, results = Keyed.join(layout, []), int(moments.min()), []
+    for index in np.split(order, starts_of(epochs[order])[1:]):
+        moment = int(moments[index].max())
+        weights = decay(moment - moments[index], half_life)
+        earlier = Keyed(carried.codes, carried.totals.scaled(float(decay(moment - then, half_life))))
+        both = Keyed.join(layout, [earlier, Keyed(steps.codes[index], steps.totals.take(index).scaled(weights))])
+        by_key = np.argsort(both.codes, kind="stable")
+        both = both.take(by_key)
+        starts = starts_of(both.codes)
+        sums = Keyed(both.codes, both.totals.running(starts).truncated(_NEGLIGIBLE))
+        results.append(sums.totals.take(by_key >= len(earlier.codes)).scaled(1 / weights))
+        carried, then = sums.take(np.append(starts[1:], len(by_key)) - 1), moment
+    return Totals.join(layout, results).take(np.argsort(order))

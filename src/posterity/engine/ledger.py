@@ -1,0 +1,110 @@
+"""A stream's identity in a store, and the way into a transaction on it."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from posterity.engine.log import Cache, Log
+from posterity.errors import ConflictError, NotFoundError, listed, quoted
+from posterity.models import Model, from_spec
+from posterity.storage import streams
+from posterity.storage.commits import Commit, RowFormat, origin
+from posterity.storage.database import Database, Session
+from posterity.storage.tables import Tables
+
+
+def now() -> int:
+    return time.time_ns() // 1000
+
+
+class Ledger:
+    """With no `row`, the stream is yet to be made: its first write makes it, in the same transaction."""
+
+    def __init__(self, database: Database, name: str, model: Model, timezone: str | None = None) -> None:
+        self.database, self.name, self.model, self._timezone = database, name, model, timezone
+        self.row: streams.StreamRow | None = None
+        self.format = RowFormat(
+            [column.name for column in model.columns if column.kind != "text"],
+            [column.name for column in model.columns if column.kind == "text"],
+        )
+        # Writers cache what they have not yet committed, which readers must not see.
+        self.read_cache, self.write_cache = Cache(), Cache()
+
+    @staticmethod
+    def of(database: Database, row: streams.StreamRow) -> Ledger:
+        ledger = Ledger(database, row.name, from_spec(json.loads(row.model)))
+        ledger.row = row
+        return ledger
+
+    @property
+    def timezone(self) -> str:
+        return self.row.timezone if self.row else self._timezone or "UTC"
+
+    def made(self) -> bool:
+        """Whether the stream is in the store by now."""
+        if not self.row and self.database.exists():
+            with self.database.read() as session:
+                self.row = self._found(session)
+        return self.row is not None
+
+    def agree(self, model: Model | None, timezone: str | None) -> None:
+        """Refuse to take this stream for one with another model or time zone."""
+        if model is not None and model != self.model:
+            raise ConflictError(
+                f"Stream {quoted(self.name)} has the model {quoted(self.model)}, not {quoted(model)}. "
+                "Use another name, or `replay --model` to see its data under another model."
+            )
+        if timezone is not None and timezone != self.timezone:
+            raise ConflictError(
+                f"Stream {quoted(self.name)} has the time zone {self.timezone}, not {quoted(timezone)}."
+            )
+
+    @contextmanager
+    def reading(self) -> Iterator[Log]:
+        with self.database.read() as session:
+            yield self.log(session)
+
+    def log(self, session: Session) -> Log:
+        """The stream as a reader's transaction sees it."""
+        row = self.row or find(session, self.name)
+        tables, cache = Tables(session, row.id), self.read_cache
+        head = cache.head
+        if head is None or head.hash != tables.head_hash():
+            head = cache.head = self._head(tables, row)
+        return Log(self, tables, head, cache)
+
+    def claim(self, session: Session) -> Log:
+        """The stream as a writer's transaction sees it, locked, and made if it is new."""
+        self.database.lock(session, self.name)
+        row = self.row or self._found(session) or self._create(session)
+        tables, head = Tables(session, row.id), self.write_cache.head
+        if head is None or head.hash != tables.head_hash():  # another writer's commit, or our own rolled back
+            head = self._head(tables, row)
+            self.write_cache = Cache(head)
+        return Log(self, tables, head, self.write_cache)
+
+    def _found(self, session: Session) -> streams.StreamRow | None:
+        if row := streams.named(session, self.name):
+            Ledger.of(self.database, row).agree(self.model, self._timezone)
+        return row
+
+    def _create(self, session: Session) -> streams.StreamRow:
+        return streams.create(session, self.name, json.dumps(self.model.spec()), self.timezone, now())
+
+    def _head(self, tables: Tables, row: streams.StreamRow) -> Commit:
+        if head := tables.head():
+            return head
+        if streams.named(tables.session, self.name) != row:
+            raise NotFoundError(f"Stream {quoted(self.name)} has been dropped.")
+        return origin(row.id, row.model, row.timezone)
+
+
+def find(session: Session, name: str) -> streams.StreamRow:
+    if row := streams.named(session, name):
+        return row
+    names = [row.name for row in streams.everything(session)]
+    known = f"The streams are {listed(names)}." if names else "Make one with `new`, or `feed --model`."
+    raise NotFoundError(f"There is no stream {quoted(name)}. {known}")

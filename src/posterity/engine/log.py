@@ -1,0 +1,234 @@
+"""Reading a stream's log within one transaction: its commits, keys, stored totals and rows."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from posterity.engine.catalogue import Catalogue, Selection
+from posterity.exact import Ints
+from posterity.keyed import Keyed
+from posterity.lazy import pa
+from posterity.models import Model
+from posterity.rows import Rows
+from posterity.storage import codec, seals
+from posterity.storage.commits import Commit
+from posterity.storage.runs import COLUMNS, IDS, KEYS, NUMBERS, TIMES, Run
+from posterity.storage.tables import Tables
+from posterity.totals import Totals, starts_of
+
+if TYPE_CHECKING:
+    from posterity.engine.ledger import Ledger
+
+EVERYTHING = (NUMBERS, TIMES, IDS, COLUMNS)
+"""The fields that a scan may be asked for. It always gives keys; `COLUMNS` stands for all of the model's."""
+
+
+@dataclass
+class Cache:
+    """What has been read of a log. The log only grows, so none of it goes stale."""
+
+    head: Commit | None = None
+    codes: dict[str, int] = field(default_factory=dict)
+    names: list[str] = field(default_factory=list)
+    catalogue: Catalogue | None = None
+    tail: tuple[int, int, Rows] | None = None
+    """The rows of the commits after the first number, up to the second."""
+    arrow_names: Any = None
+    """A writer's `names`, for looking up many at once."""
+    totals: dict[int, Totals] = field(default_factory=dict)
+    """A writer's latest totals of some keys."""
+
+
+class Log:
+    def __init__(self, ledger: Ledger, tables: Tables, head: Commit, cache: Cache) -> None:
+        self.ledger, self.tables, self.head, self.cache = ledger, tables, head, cache
+        self.model = ledger.model
+
+    # Commits
+
+    def commit(self, number: int) -> Commit:
+        if number == self.head.number:
+            return self.head
+        if number == 0:
+            return self.head._replace(**dict.fromkeys(Commit._fields[1:11], 0))  # type: ignore[arg-type]
+        return next(self.tables.commits(number, number))
+
+    def first_commit(self, reached: Callable[[Commit], bool]) -> int:
+        """The first commit from which a condition holds, or one past the head."""
+        return 1 + bisect_left(range(1, self.head.number + 1), True, key=lambda number: reached(self.commit(number)))
+
+    def commit_of(self, number: int) -> int:
+        """The commit that added an observation."""
+        return self.first_commit(lambda commit: commit.last_number >= number)
+
+    def commit_ends(self) -> Ints:
+        """Each commit's last number, from commit 0 on, so that `searchsorted` gives an observation's commit."""
+        return np.array([0, *(commit.last_number for commit in self.tables.commits(1, self.head.number))])
+
+    def whole(self) -> Selection:
+        return Selection(self.head.number, self.head.last_number)
+
+    # Keys
+
+    def code(self, name: str) -> int | None:
+        code = self.cache.codes.get(name)
+        if code is None and (code := self.tables.key_code(name)) is not None:
+            self.cache.codes[name] = code
+        return code
+
+    def names(self) -> list[str]:
+        """Keys by code, which is the order first seen."""
+        names, count = self.cache.names, self.head.key_count
+        if len(names) < count:
+            names = self.cache.names = names + self.tables.key_names(len(names), count)
+        return names if len(names) == count else names[:count]
+
+    # Stored totals
+
+    def stored_one(self, code: int, commit: int) -> Totals:
+        blob = self.tables.snapshot(code, commit)
+        return Totals.from_bytes(self.model.layout, blob) if blob else Totals(self.model.layout)
+
+    def stored(self, commit: Commit, codes: Ints | None = None) -> Keyed:
+        """The totals after a commit of all the keys that existed then, or of those among ascending `codes`."""
+        layout, count = self.model.layout, commit.key_count
+        if codes is None:
+            totals = Totals.from_blobs(layout, self.tables.snapshots(0, count, commit.number) if count else [])
+            if totals["rows"].ints.sum() != commit.last_number - commit.all_retracted:
+                raise seals.damaged(f"a posterior up to commit {commit.number}")
+            return Keyed(np.arange(count), totals)
+        codes = codes[codes < count]
+        if len(codes) > 8 + count // 8:
+            return self.stored(commit).take(codes)
+        blobs = [self.tables.snapshot(code, commit.number) or b"" for code in codes.tolist()]
+        if not all(blobs):
+            raise seals.damaged(f"a posterior up to commit {commit.number}")
+        return Keyed(codes, Totals.from_blobs(layout, blobs))
+
+    # Rows
+
+    @property
+    def catalogue(self) -> Catalogue:
+        known, count = self.cache.catalogue, self.head.run_count
+        if known is None or len(known.runs) != count:
+            runs = list(known.runs[:count]) if known else []
+            runs += [Run.from_bytes(self.model.layout, data) for data in self.tables.runs(len(runs) + 1, count)]
+            known = self.cache.catalogue = Catalogue(self.model.layout, runs)
+        return known
+
+    def tail(self) -> Rows:
+        """The rows that are not yet in any run, in order."""
+        packed, through = self.head.packed_commit, self.head.number
+        known = self.cache.tail
+        if known is None or known[0] != packed or known[1] > through:
+            known = (packed, packed, self.ledger.format.unpack([]))
+        if known[1] < through:
+            newer = self.ledger.format.unpack(list(self.tables.commits(known[1] + 1, through)))
+            known = self.cache.tail = (packed, through, Rows.join([known[2], newer]))
+        return known[2]
+
+    def added(self, selection: Selection, fields: Collection[int], blocks: Ints | None = None) -> Iterator[Rows]:
+        """Selected rows, retracted or not, from these blocks and the tail: a run at a time, each sorted by key."""
+        yield from self.read(self.catalogue.touched(selection) if blocks is None else blocks, selection, fields)
+        if selection.last > self.head.packed_number:
+            rows = selection.keeps(self.tail())
+            rows = rows.by_key() if selection.key is None else rows.take(rows.keys == selection.key)
+            if rows.size:
+                yield rows
+
+    def live(self, selection: Selection, fields: Collection[int] = EVERYTHING, blocks: Any = None) -> Iterator[Rows]:
+        """`added`, less those retracted."""
+        catalogue = self.catalogue
+        if not len(catalogue.touched(selection, retracted_after=0)):
+            yield from self.added(selection, fields, blocks)
+            return
+        for rows in self.added(selection, {*fields, NUMBERS}, blocks):
+            nearby = selection._replace(first=int(rows.numbers.min()), last=int(rows.numbers.max()))
+            index = catalogue.touched(nearby, retracted_after=0)
+            single = catalogue.blocks["size"][index] == 1
+            gone = [catalogue.blocks["number_lo"][index[single]]]
+            gone += [copies.numbers for copies in self.read(index[~single], nearby, [NUMBERS])]
+            if (rows := rows.take(~np.isin(rows.numbers, np.concatenate(gone)))).size:
+                yield rows
+
+    def numbered(self, numbers: Ints) -> Iterator[Rows]:
+        """The live rows among these."""
+        if len(numbers):
+            numbers = np.sort(numbers)
+            yield from self.live(Selection(2**62, int(numbers[-1]), int(numbers[0]), numbers=numbers))
+
+    def read(self, blocks: Ints, selection: Selection, fields: Collection[int]) -> Iterator[Rows]:
+        """The selected rows of some blocks, a run at a time."""
+        if len(blocks):
+            for index in np.split(blocks, starts_of(self.catalogue.run[blocks])[1:]):
+                if (rows := self._read_run(index, selection, fields)).size:
+                    yield rows
+
+    def _read_run(self, index: Ints, selection: Selection, fields: Collection[int]) -> Rows:
+        catalogue = self.catalogue
+        number = int(catalogue.run[index[0]])
+        run = catalogue.runs[number]
+        what = f"a block of commit {run.commit}"
+        sizes = dict(zip(catalogue.position[index].tolist(), catalogue.blocks["size"][index].tolist(), strict=True))
+        parts = {position: slice(0, size) for position, size in sizes.items()}
+
+        def decoded(field: int, positions: Collection[int]) -> dict[int, Any]:
+            blobs: dict[int, bytes] = {}
+            for first, last in _stretches(positions):
+                blobs |= self.tables.blocks(number + 1, field, first, last, what)
+            if blobs.keys() != set(positions):
+                raise seals.damaged(what)
+            return {position: codec.decode(blobs[position], sizes[position], parts[position]) for position in positions}
+
+        def column(field: int) -> Any:
+            if field in run.constants:
+                return run.constants[field]
+            cells = list(decoded(field, parts).values())
+            join = np.concatenate if isinstance(cells[0], np.ndarray) else pa.concat_arrays
+            return cells[0] if len(cells) == 1 else join(cells)
+
+        if selection.numbers is not None and len(parts) > 1:  # a look-up: find the few blocks that have them
+            found = [at for at, cells in decoded(NUMBERS, parts).items() if np.isin(cells, selection.numbers).any()]
+            parts = {position: parts[position] for position in found or list(parts)[:1]}
+        low, high = run.directory["key_lo"], run.directory["key_hi"]
+        shared = decoded(KEYS, [position for position in parts if low[position] != high[position]])
+        keys: Any = selection.key
+        if keys is None:
+            keys = np.concatenate([shared[at] if at in shared else np.full(sizes[at], low[at]) for at in parts])
+        else:
+            parts |= {at: slice(*cells.searchsorted([keys, keys + 1]).tolist()) for at, cells in shared.items()}
+        rows = Rows(sum(part.stop - part.start for part in parts.values()), keys=keys)
+        if not rows.size:
+            return rows
+        by_number, by_time = (not inside.all() for inside in catalogue.inside(index, selection))
+        if NUMBERS in fields or by_number or selection.numbers is not None:
+            rows.numbers = column(NUMBERS)
+        if TIMES in fields or by_time:
+            rows.times = column(TIMES)
+        if IDS in fields:
+            rows.ids = column(IDS)
+        if COLUMNS in fields:
+            rows.columns = {each.name: column(at) for at, each in enumerate(self.model.columns, COLUMNS)}
+        return selection.keeps(rows, by_number, by_time)
+
+
+def summed(model: Model, rows: Rows, weights: Any = None) -> Keyed:
+    """The totals of each key, of rows that are sorted by key."""
+    starts = rows.key_starts()
+    return Keyed(rows.keys_at(starts), model.total(rows, starts, weights))
+
+
+def _stretches(positions: Collection[int]) -> list[list[int]]:
+    """The first and last of each stretch of consecutive positions."""
+    found: list[list[int]] = []
+    for position in positions:
+        if found and found[-1][1] == position - 1:
+            found[-1][1] = position
+        else:
+            found.append([position, position])
+    return found

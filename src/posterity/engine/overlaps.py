@@ -1,0 +1,194 @@
+"""Nothing is counted twice, or dropped, on a guess: how an input stands to the files fed before it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from posterity.engine.catalogue import ALWAYS, Selection
+from posterity.engine.draft import Draft, Where
+from posterity.engine.fingerprints import Fed, File, feeds
+from posterity.engine.log import Log
+from posterity.engine.views import check_commit
+from posterity.errors import ConflictError, InputError, printable
+from posterity.options import Feeding
+from posterity.reading.source import Source
+from posterity.rows import Rows
+from posterity.storage.runs import NUMBERS, TIMES
+
+_CHOICES = "Pass --overlap add if these are further observations, or --overlap replace if they correct those."
+
+
+class Overlaps:
+    """`resumed` is the earlier feed that this one repeats or continues. `alone` says that no other file was named."""
+
+    def __init__(self, log: Log, source: Source, file: File | None, options: Feeding, alone: bool) -> None:
+        self.log, self.source, self.file, self.before = log, source, file, log.whole()
+        self.overlap = options.get("overlap")
+        self.conventions = [options.get("date_format"), options.get("decimal"), options.get("encoding")]
+        self.feeds = feeds(log) if file or self.overlap == "replace" else []
+        if file:
+            file.digests(size for fed in self.feeds for size in self._sizes_to_compare(file, fed))
+        self.resumed = next((fed for fed in self.feeds if file and self._resumes(file, fed, alone)), None)
+        self.others = [fed for fed in self.feeds if fed is not self.resumed]
+        self.named = self._named(options.get("commit"))
+        self.alike = [fed for fed in self.others if file and not self.resumed and self._is_alike(file, fed)]
+        if self.alike and not self.overlap:
+            how = "begins with the bytes of" if self._begins_with(self.alike[0]) else "has changed since it was"
+            earlier = f"the file fed in {self._commits(self.alike[:1])}"
+            raise ConflictError(f"{printable(source.name)} {how} {earlier}. {_CHOICES}")
+        self._colliding: list[Fed] = []
+        self._keys, self._since, self._until = np.empty(0, np.int64), ALWAYS[1], ALWAYS[0]
+
+    def _bytes_tell(self, fed: Fed) -> bool:
+        """Whether only their bytes can show that two files hold the same observations."""
+        source = self.source
+        same_sheet = source.identity.get("sheet") == fed.identity.get("sheet")
+        return same_sheet and not (source.timed and fed.timed) and not (source.identified and fed.identified)
+
+    def _sizes_to_compare(self, file: File, fed: Fed) -> Iterator[int]:
+        if fed.path == file.path or fed.size == file.size:
+            yield fed.size
+        if self._bytes_tell(fed):
+            yield fed.first_size
+
+    def _repeats(self, fed: Fed) -> bool:
+        file = self.file
+        return bool(
+            file and (fed.size, fed.identity) == (file.size, self.source.identity) and file.digest() == fed.digest
+        )
+
+    def _begins_with(self, fed: Fed) -> bool:
+        return bool(self.file and self.file.begins_with(fed.first_size, fed.first_digest))
+
+    def _resumes(self, file: File, fed: Fed, alone: bool) -> bool:
+        same_path = fed.path == file.path
+        if self._repeats(fed):
+            untouched = same_path and (fed.modified == file.modified or not fed.finished)
+            if self.overlap == "add":  # asked for, a file counts again; but not by being run twice, or in a crowd
+                known = untouched and (fed.overlap == "add" or not alone or not fed.finished)
+            else:
+                known = untouched or fed.timed or (same_path and fed.identified)
+        else:
+            grown = same_path and fed.identity == self.source.identity and file.size > fed.size
+            known = grown and file.begins_with(fed.size, fed.digest) and file.breaks_line_at(fed.size)
+        if known and self.overlap == "replace" and self._repeats(fed):
+            return not fed.retracted_rows(self.log) and self.conventions in (fed.conventions, [None] * 3)
+        return known and fed.live_rows(self.log) > 0
+
+    def _is_alike(self, file: File, fed: Fed) -> bool:
+        source = self.source
+        changed = fed.path == file.path and not source.timed and not source.identified
+        alike = self._bytes_tell(fed) and (changed or self._begins_with(fed))
+        misread = self.overlap == "replace" and not source.identified and self._repeats(fed)
+        return (alike or misread) and fed.live_rows(self.log) > 0
+
+    def _named(self, commits: Any) -> list[Fed]:
+        if commits is None or commits in ([], ()):
+            return []
+        if self.overlap != "replace":
+            raise InputError("--commit names what --overlap replace corrects; give both, or neither.")
+        found: list[Fed] = []
+        for number in commits if isinstance(commits, list | tuple) else [commits]:
+            number = int(number) if isinstance(number, str) and number.isdecimal() else number
+            commit = self.log.commit(check_commit(self.log, number))
+            if not commit.added:
+                raise InputError(f"Commit {commit.number} added no observations, so there are none to replace.")
+            if (fed := self._feed_of(commit.last_number)) not in found:
+                found.append(fed)
+        if self.source.identified and any(fed.identified for fed in found):
+            raise InputError("With ids, --overlap replace corrects those ids alone; leave out --commit.")
+        return found
+
+    def _feed_of(self, number: int) -> Fed:
+        """The feed that added an observation. A commit that came from no file stands as a feed of its own."""
+        if fed := next((fed for fed in self.feeds if fed.holds(number)), None):
+            return fed
+        commit = self.log.commit(self.log.commit_of(number))
+        return Fed([[commit.last_number - commit.added + 1, commit.last_number]], identified=self.source.identified)
+
+    def _commits(self, found: Sequence[Fed]) -> str:
+        return " and ".join(f"commit {n}" for n in sorted(self.log.commit_of(fed.spans[0][0]) for fed in found))
+
+    def _rows(self, within: Selection, fields: Sequence[int]) -> Iterator[Rows]:
+        """Earlier live rows of the input's keys."""
+        for rows in self.log.live(within, fields):
+            if (rows := rows.take(np.isin(rows.full(rows.keys), self._keys))).size:
+                yield rows
+
+    def inspect(self, rows: Rows, where: Where) -> None:
+        """Look for earlier files' rows with the same key and time as these."""
+        source = self.source
+        if not source.timed or source.identified or self.overlap == "add" or not (self.others or self.overlap):
+            return
+        since, until = int(np.min(rows.times)), int(np.max(rows.times))
+        if self.overlap:
+            self._keys = np.union1d(self._keys, rows.keys)
+            dated = rows.full(rows.times)
+            self._since = min(self._since, int(dated.min(where=dated != ALWAYS[0], initial=ALWAYS[1])))
+            self._until = max(self._until, until)
+        ours = order = None
+        for earlier in self.log.live(self.before._replace(since=since, until=until), [NUMBERS, TIMES]):
+            if ours is None:
+                order = np.argsort(ours := _pairs(rows))
+                ours = ours[order]
+            assert order is not None
+            at = order[np.minimum(ours.searchsorted(_pairs(earlier)), rows.size - 1)]
+            same = (rows.keys_at(at) == earlier.keys) & (rows.full(rows.times)[at] == earlier.times)
+            for fed, mine in _by_feed(self.others, earlier.numbers[same]):
+                if not self.overlap:
+                    raise ConflictError(
+                        f"{where(int(at[same][mine].min()), 'time')}: a row of the file fed in "
+                        f"{self._commits([fed])} has the same key and time. {_CHOICES}"
+                    )
+                if fed not in self._colliding:
+                    self._colliding.append(fed)
+
+    def replace(self, draft: Draft) -> None:
+        """Once the input's rows are in the draft, retract those that they correct."""
+        span = self.before._replace(since=self._since, until=self._until)
+        dated = self.source.timed and not self.source.identified
+        found = self.named or self.alike or self._colliding or (self._within(span) if dated else [])
+        if len(found) > 1 and not self.named:
+            raise ConflictError(
+                f"{printable(self.source.name)} overlaps several feeds: {self._commits(found)}. "
+                "Name each one that it corrects with --commit N."
+            )
+        for fed in found:
+            partly = dated and fed.timed and fed not in self.alike
+            for each in fed.selections(span if partly else self.before):
+                for rows in self.log.live(each):
+                    draft.retract(rows.take(np.isin(rows.full(rows.keys), self._keys)) if partly else rows)
+        if not draft.change.retracted and not self.source.identified:
+            draft.change.notes.append(f"{printable(self.source.name)} overlaps nothing, so nothing was replaced.")
+
+    def _within(self, span: Selection) -> list[Fed]:
+        """Feeds with rows for the input's keys in its span of time; for a frame, earlier frames too."""
+        found: list[Fed] = []
+        for rows in self._rows(span, [NUMBERS]):
+            numbers = rows.numbers
+            found += [fed for fed, _ in _by_feed(self.others, numbers) if fed not in found]
+            while not self.file and len(found) < 2 and len(numbers := _outside(found, numbers)):
+                found.append(self._feed_of(int(numbers[0])))
+        return found
+
+
+def _pairs(rows: Rows) -> Any:
+    """Key and time in one integer. Overflow is harmless: a match is confirmed on the two themselves."""
+    return rows.full(rows.times) + rows.full(rows.keys).astype(np.int64) * 0x1E3779B97F4A7C15
+
+
+def _by_feed(candidates: Sequence[Fed], numbers: Any) -> Iterator[tuple[Fed, Any]]:
+    """Each feed that added some of these observations, and a mask of which."""
+    low, high = (int(numbers.min()), int(numbers.max())) if len(numbers) else (1, 0)
+    for fed in candidates:
+        masks = [(numbers >= first) & (numbers <= last) for first, last in fed.spans if first <= high and last >= low]
+        if masks and (mask := np.logical_or.reduce(masks)).any():
+            yield fed, mask
+
+
+def _outside(found: Sequence[Fed], numbers: Any) -> Any:
+    masks = [mask for _, mask in _by_feed(found, numbers)]
+    return numbers[~np.logical_or.reduce(masks)] if masks else numbers

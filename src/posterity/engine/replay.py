@@ -1,0 +1,52 @@
+"""The raw log again, perhaps under another model."""
+
+import numpy as np
+
+from posterity.engine import views
+from posterity.engine.copying import Copy, piece_of
+from posterity.engine.draft import Draft, Stamp
+from posterity.engine.ledger import Ledger
+from posterity.engine.log import Log
+from posterity.errors import ConflictError, InputError, ModelError, quoted
+from posterity.keyed import Keyed, Tally
+from posterity.models import Model
+from posterity.storage import streams
+from posterity.storage.database import Session
+
+
+def totals(log: Log, window: views.Window, model: Model) -> Keyed:
+    """Each key's totals under a model, from the rows alone."""
+    if window.half_life:
+        model.check_weighting("half-life")
+    found = Tally(model.layout, views.scanned(log, window, model)).result()
+    if len(found.codes) and np.any(model.impossible(found.totals)):
+        raise ModelError(f"The observations rule out every hypothesis of {quoted(model)}.")
+    return found
+
+
+def keep(log: Log, window: views.Window, model: Model, name: str) -> None:
+    """Make a stream of the view under a model: commit for commit where the view is the whole log up to one."""
+    if window.half_life:
+        raise InputError("--into keeps observations, not their weights. Leave out --half-life, and ask it of the copy.")
+    selection, database = window.selection, log.ledger.database
+    whole = selection == log.whole()._replace(commit=selection.commit, last=log.commit(selection.commit).last_number)
+    if whole:
+        try:
+            with database.write() as session:
+                Copy(log, _fresh(log, session, name, model)).run(selection.commit)
+            return
+        except (InputError, ModelError):
+            if not log.head.all_retracted:  # else the model may have refused a retracted row, which needn't be kept
+                raise
+    with database.write() as session:
+        draft = Draft(_fresh(log, session, name, model), Stamp(f"replay of {log.ledger.name}"))
+        for rows in log.live(selection):
+            draft.add(piece_of(log, rows, model))
+        draft.finish()
+
+
+def _fresh(log: Log, session: Session, name: str, model: Model) -> Log:
+    session.database.lock(session, name)
+    if streams.named(session, name):
+        raise ConflictError(f"Stream {quoted(name)} already exists; --into makes a new one.")
+    return Ledger(session.database, name, model, log.ledger.timezone).claim(session)

@@ -1,0 +1,175 @@
+"""Checking a stream: the hash chain, every block, and every stored posterior against the log."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from posterity import progress
+from posterity.engine.draft import joint_digest, key_bytes
+from posterity.engine.ledger import Ledger
+from posterity.engine.log import Cache, Log
+from posterity.errors import DamageError, quoted
+from posterity.exact import Ints
+from posterity.keyed import Keyed
+from posterity.rows import Rows
+from posterity.storage import ids, seals
+from posterity.storage.commits import Commit, origin
+from posterity.storage.runs import COLUMNS, IDS, NUMBERS, Run, digest_of
+from posterity.storage.streams import StreamRow
+from posterity.storage.tables import Tables
+from posterity.totals import Totals, starts_of
+
+_KEYS_AT_ONCE = 100_000
+
+
+class Verified(NamedTuple):
+    stream: str
+    commits: int
+    observations: int
+    """Rows in the log, retracted ones included."""
+    posteriors: int
+    hash: str
+    """Of the latest commit. Kept elsewhere, it shows later that no commit up to it was altered or removed."""
+
+
+def verify(ledger: Ledger, tables: Tables, row: StreamRow) -> Verified:
+    """Everything is read afresh, and the log is trusted only as far as its chain holds."""
+    log = Log(ledger, tables, origin(row.id, row.model, row.timezone), Cache())
+    ends, damage = [0], None
+    try:
+        for commit in _chain(log):
+            log.head = commit
+            ends.append(commit.last_number)
+    except DamageError as error:
+        damage = log.head.number + 1, str(error)
+    wrong, count = _first_wrong_posterior(log, np.array(ends), everything=not damage)
+    if wrong is not None:
+        damage = wrong, "A stored posterior is not what the log gives."
+    if damage:
+        sound = f"--as-of {damage[0] - 1} is sound" if damage[0] > 1 else "no earlier one exists"
+        raise DamageError(f"Stream {quoted(row.name)} is first damaged at commit {damage[0]}; {sound}. {damage[1]}")
+    for kind in ("tag", "feed", "reading", "twin", "position"):
+        log.tables.memos(kind)
+    return Verified(row.name, log.head.number, log.head.last_number, count, log.head.hash.hex())
+
+
+def _chain(log: Log) -> Iterator[Commit]:
+    """Each commit, once its own hash, its link, and the keys and runs that it wrote have been checked."""
+    tables, before = log.tables, log.head
+    last = tables.last_commit()
+    try:
+        names = tables.key_names(0, head.key_count) if (head := tables.head()) else []
+    except DamageError:
+        names = None  # asking commit by commit is slower, but tells which
+    for commit in tables.commits(1, last):
+        if commit.parent != before.hash:
+            raise seals.damaged("its link to the commit before")
+        if commit.digest:
+            span = before.key_count, commit.key_count
+            keys = hashlib.sha256(key_bytes(tables.key_names(*span) if names is None else names[slice(*span)]))
+            runs = hashlib.sha256()
+            for number, data in enumerate(tables.runs(before.run_count + 1, commit.run_count), before.run_count + 1):
+                runs.update(data + digest_of(_blocks(log, tables, number, Run.from_bytes(log.model.layout, data))))
+                progress.advance(
+                    f"Checking {log.ledger.name}", number / max(commit.run_count, 1) * commit.number / last
+                )
+            if joint_digest(keys, runs) != commit.digest:
+                raise seals.damaged("a key or a block")
+        yield (before := commit)
+
+
+def _blocks(log: Log, tables: Tables, number: int, run: Run) -> Iterator[Any]:
+    for field in range(COLUMNS + len(log.model.columns)):
+        for data in tables.blocks(number, field, 0, len(run.directory), "a block").values():
+            yield memoryview(data)[:-4]
+
+
+def _recomputed(log: Log, ends: Ints, check_ids: bool) -> tuple[Keyed, Ints]:
+    """Each key's totals after each commit that touched it, and those commits, from the rows alone."""
+    whole, catalogue = log.whole(), log.catalogue
+    changes: list[tuple[Keyed, Ints]] = []
+    indexed = 0
+
+    def note(rows: Rows, commits: Ints, sign: int) -> None:
+        starts = starts_of(rows.full(rows.keys), commits)
+        part = Keyed(rows.keys_at(starts), log.model.total(rows, starts))
+        changes.append((part if sign > 0 else -part, commits[starts]))
+
+    for rows in log.added(whole, [NUMBERS, IDS, COLUMNS]):
+        low, high = ends.searchsorted([rows.numbers.min(), rows.numbers.max()])
+        note(rows, np.broadcast_to(low, rows.size) if low == high else ends.searchsorted(rows.numbers), 1)
+        if rows.ids is not None:
+            valid = np.asarray(rows.ids.is_valid())
+            indexed += _mixed(ids.hashes_of(rows.ids)[valid], rows.numbers[valid])
+    index = catalogue.touched(whole, retracted_after=0)
+    for blocks in np.split(index, starts_of(catalogue.commit[index])[1:]):
+        for rows in log.read(blocks, whole, [COLUMNS]):
+            note(rows, np.broadcast_to(catalogue.commit[blocks[0]], rows.size), -1)
+    if check_ids and (indexed - sum(_mixed(*entries) for entries in ids.everything(log.tables))) % 2**64:
+        raise seals.damaged(f"the index of ids of stream {quoted(log.ledger.name)}")
+
+    keyed = Keyed.join(log.model.layout, [part for part, _ in changes])
+    commits = np.concatenate([np.empty(0, np.int64), *(each for _, each in changes)])
+    order = np.argsort(keyed.codes * len(ends) + commits, kind="stable")
+    keyed, commits = keyed.take(order), commits[order]
+    starts = starts_of(keyed.codes, commits)
+    codes = keyed.codes[starts]
+    return Keyed(codes, keyed.totals.grouped(starts).running(starts_of(codes))), commits[starts]
+
+
+def _mixed(hashes: ids.Hashes, numbers: Ints) -> int:
+    return int((hashes * (2 * numbers + 1).view(np.uint64)).sum())
+
+
+def _first_wrong_posterior(log: Log, ends: Ints, everything: bool) -> tuple[int | None, int]:
+    """The first commit with a stored posterior that is wrong, missing or unaccounted for; and how many there are."""
+    expected, commits = _recomputed(log, ends, everything)
+    through = 2**62 if everything else log.head.number
+    wrong: list[int] = []
+    for first in range(0, log.head.key_count + 1, _KEYS_AT_ONCE):
+        part = slice(*expected.codes.searchsorted([first, first + _KEYS_AT_ONCE]).tolist())
+        stored = log.tables.snapshot_rows(first, first + _KEYS_AT_ONCE - 1, through)
+        wrong += _wrong(log, expected.take(part), commits[part], stored)
+    return min(wrong, default=None), len(commits)
+
+
+def _wrong(log: Log, expected: Keyed, commits: Ints, stored: list[tuple[Any, ...]]) -> Iterator[int]:
+    places = list(zip(expected.codes.tolist(), commits.tolist(), strict=True))
+    found = {row[:2]: row for row in stored if log.tables.is_sound(*row[:2], row[3])}
+    if len(found) != len(stored) or list(found) != places:
+        odd = (set(places) - found.keys()) or ({row[:2] for row in stored} - set(places))
+        yield from (commit if isinstance(commit, int) else 1 for _, commit in odd)
+        kept = np.array([place in found for place in places], bool)
+        expected, commits, stored = expected.take(kept), commits[kept], [found[at] for at in places if at in found]
+    if not stored:
+        return
+    _, _, counts, blobs, texts = zip(*stored, strict=True)
+    bad = expected.totals.differs(Totals.from_blobs(log.model.layout, blobs))
+    bad |= np.array(counts, object) != expected.totals["observations"].whole()
+    bad |= [a != b and not _agree(a, b) for a, b in zip(texts, log.model.stored(expected.totals), strict=True)]
+    yield from commits[bad].tolist()
+
+
+def _agree(stored: Any, fresh: str) -> bool:
+    """Whether two JSON texts differ at most as a logarithm's last bits may between machines."""
+
+    def leaves(node: Any) -> Iterator[Any]:
+        if isinstance(node, dict | list):
+            yield len(node)
+            for child in chain(node, node.values()) if isinstance(node, dict) else node:
+                yield from leaves(child)
+        else:
+            yield node
+
+    try:
+        pairs = zip(leaves(json.loads(stored)), leaves(json.loads(fresh)), strict=True)
+        return all(a == b or math.isclose(a, b, rel_tol=1e-9, abs_tol=1e-300) for a, b in pairs)
+    except (ValueError, TypeError):
+        return False

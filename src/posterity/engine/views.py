@@ -1,0 +1,162 @@
+"""From a view's options to the totals that it stands for. Every reading command comes through here."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import chain
+from numbers import Integral
+from operator import neg
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from posterity import progress
+from posterity.engine.catalogue import ALWAYS, Selection
+from posterity.engine.log import Log, summed
+from posterity.errors import InputError, NotFoundError, listed, quoted
+from posterity.exact import Floats
+from posterity.keyed import Keyed, Tally
+from posterity.models import Model
+from posterity.options import View, check_names
+from posterity.reading import clock
+from posterity.rows import NO_KEY, as_name
+from posterity.storage.runs import COLUMNS, TIMES
+
+
+class Window(NamedTuple):
+    """A view, resolved against the log."""
+
+    selection: Selection
+    commit: int
+    """The commit that it reaches: the one that holds `at`, else `as_of`, else the latest."""
+    half_life: int | None
+
+
+def resolve(log: Log, view: View, key: object = None) -> Window:
+    check_names(view, View)
+    held = log.head if (as_of := view.get("as_of")) is None else log.commit(_commit_named(log, as_of))
+    last, commit = held.last_number, held.number
+    if (at := view.get("at")) is not None:
+        if not isinstance(at, Integral) or not 0 <= at <= last:
+            then = "" if as_of is None else f" as of commit {held.number}"
+            raise InputError(f"--at {quoted(at)} is not from 0 to {last}, the last number of {_stream(log)}{then}.")
+        last, commit = int(at), log.commit_of(at) if at else 0
+    zone = log.ledger.timezone
+    since = ALWAYS[0] if (given := view.get("since")) is None else clock.span(given, zone)[0]
+    until = ALWAYS[1] if (given := view.get("until")) is None else clock.span(given, zone)[1]
+    if since > until:
+        raise InputError(f"--since {quoted(view['since'])} is after --until {quoted(view['until'])}.")
+    half_life = None if (span := view.get("half_life")) is None else clock.duration(span)
+    if half_life:
+        log.model.check_weighting("half-life")
+    code = None if key is None else code_of(log, key)
+    return Window(Selection(held.number, last, 1, code, since, until), commit, half_life)
+
+
+def _stream(log: Log) -> str:
+    return f"stream {quoted(log.ledger.name)}"
+
+
+def code_of(log: Log, key: object) -> int:
+    if (code := log.code(NO_KEY if key == NO_KEY else as_name(key, "key"))) is None:
+        names = [name for name in log.tables.key_names(0, min(log.head.key_count, 14)) if name]
+        known = f"Its keys are {listed(names)}." if names else "It has none."
+        raise NotFoundError(f"There is no key {quoted(key)} in {_stream(log)}. {known}")
+    return code
+
+
+def check_commit(log: Log, number: Any, least: int = 1) -> int:
+    if not isinstance(number, Integral) or not least <= number <= log.head.number:
+        raise NotFoundError(f"There is no commit {quoted(number)} in {_stream(log)}; its last is {log.head.number}.")
+    return int(number)
+
+
+def _commit_named(log: Log, name: Any) -> int:
+    """A commit's number, a tag or a time."""
+    if isinstance(name, str) and name.isascii() and name.strip().isdigit() and len(name) < 30:
+        name = int(name)
+    if isinstance(name, Integral):
+        return check_commit(log, name, least=0)
+    tags = log.tables.memos("tag")
+    if isinstance(name, str) and (tag := as_name(name, "tag")) in tags:
+        return int(tags[tag])
+    try:
+        moment = clock.span(name, log.ledger.timezone)[1]
+    except InputError as error:
+        known = f"The tags are {listed(tags)}" if tags else "There are no tags"
+        raise NotFoundError(f"--as-of {quoted(name)} is no commit, tag or time. {known}. {error}") from None
+    return log.first_commit(lambda commit: commit.time > moment) - 1
+
+
+def totals(log: Log, window: Window) -> Keyed:
+    """The totals of each key that has something in the view."""
+    if window.half_life:
+        parts = scanned(log, window, log.model)
+    elif window.selection.timed:
+        parts = chain(_by_blocks(log, window.selection, None), map(neg, _by_blocks(log, window.selection, 0)))
+    else:
+        parts = _from_snapshots(log, window)
+    found = Tally(log.model.layout, parts).result()
+    present = found.totals["rows"].ints > 0
+    return found if present.all() else found.take(present)
+
+
+def _from_snapshots(log: Log, window: Window) -> Iterator[Keyed]:
+    """Stored totals, plus what was added up to the view's last number, less what has been retracted since."""
+    selection, base = window.selection, log.commit(window.commit)
+    if base.last_number > selection.last:
+        base = log.commit(base.number - 1)
+    yield log.stored(base, None if selection.key is None else np.array([selection.key]))
+    if base.last_number < selection.last:
+        yield from _by_blocks(log, selection._replace(first=base.last_number + 1), None)
+    if base.number < selection.commit and base.all_retracted < log.head.all_retracted:
+        yield from map(neg, _by_blocks(log, selection, base.number))
+
+
+def _by_blocks(log: Log, selection: Selection, retracted_after: int | None) -> Iterator[Keyed]:
+    """A block of one key that lies wholly inside gives its stored totals; only the others are read."""
+    catalogue = log.catalogue
+    index = catalogue.touched(selection, retracted_after)
+    keys = catalogue.blocks["key_lo"][index]
+    whole = np.logical_and(*catalogue.inside(index, selection)) & (keys == catalogue.blocks["key_hi"][index])
+    if whole.any():
+        yield Keyed(keys[whole], catalogue.totals.take(index[whole]))
+    if retracted_after is None:
+        yield from (summed(log.model, rows) for rows in log.added(selection, [COLUMNS], index[~whole]))
+    else:
+        yield from (summed(log.model, rows) for rows in log.read(index[~whole], selection, [COLUMNS]))
+
+
+def scanned(log: Log, window: Window, model: Model) -> Iterator[Keyed]:
+    """Sums of the rows themselves, under any model that can take them."""
+    selection, half_life = window.selection, window.half_life
+    moment, done = reference(log, selection) if half_life else 0, 0
+    for rows in log.live(selection, [COLUMNS, TIMES] if half_life else [COLUMNS]):
+        weights = decay(moment - rows.full(rows.times), half_life) if half_life else None
+        yield summed(model, rows if model is log.model else model.adopt(rows, log.model), weights)
+        progress.advance("Reading", (done := done + rows.size) / selection.last)
+
+
+def decay(ages: Any, half_life: int) -> Floats:
+    weights: Floats = np.exp2(ages / -half_life)
+    return weights
+
+
+def reference(log: Log, selection: Selection) -> int:
+    """The time from which a half-life is measured: `until`, else the view's latest time over all keys."""
+    if selection.until != ALWAYS[1]:
+        return selection.until
+    selection = selection._replace(key=None)
+    index = log.catalogue.touched(selection)
+    highest = log.catalogue.blocks["time_hi"][index]
+    order = np.argsort(-highest)
+
+    def latest(within: Selection, blocks: Any) -> int:
+        return max((int(np.max(rows.times)) for rows in log.live(within, [TIMES], blocks)), default=ALWAYS[0])
+
+    found = latest(selection, index[:0])
+    for at in order.tolist():
+        if highest[at] <= found:
+            break
+        found = max(found, latest(selection._replace(last=min(selection.last, log.head.packed_number)), index[[at]]))
+    return found

@@ -1,0 +1,105 @@
+"""A commit's row: its place in the hash chain, and the observations of a small commit."""
+
+import hashlib
+import json
+import struct
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from posterity.lazy import pa
+from posterity.rows import Rows
+from posterity.storage.seals import damaged
+
+_FIXED = struct.Struct("<14q")
+_PLAIN_ROWS = 16  # more than this are compressed
+
+
+class Commit(NamedTuple):
+    """A row of `commits`. From `last_number` to `packed_number`, fields describe the stream after this commit."""
+
+    stream: int
+    number: int
+    time: int
+    added: int
+    retracted: int
+    last_number: int
+    all_retracted: int
+    key_count: int
+    run_count: int
+    packed_commit: int
+    """Observations up to this commit, and `packed_number`, are in runs. Later ones are only in `rows`."""
+    packed_number: int
+    author: str
+    source: str
+    note: str
+    uid: bytes
+    parent: bytes
+    digest: bytes
+    """Of the keys and runs that it wrote, if any."""
+    rows: bytes
+    hash: bytes
+
+
+def hashed(fields: Sequence[Any]) -> bytes:
+    """The hash of a commit's fields, all but the last."""
+    author, source, note, uid, parent, digest, rows = fields[11:18]
+    fixed = _FIXED.pack(*fields[:11], len(author), len(source), len(digest))
+    return hashlib.sha256(b"".join((fixed, uid, parent, digest, f"{author}{source}{note}\0".encode(), rows))).digest()
+
+
+def checked(fields: Sequence[Any]) -> Commit:
+    try:
+        if hashed(fields) == fields[-1]:
+            return Commit._make(fields)
+    except (TypeError, struct.error):
+        pass
+    raise damaged(f"commit {fields[1]}")
+
+
+def origin(stream: int, model: str, timezone: str) -> Commit:
+    """Commit 0, which isn't stored. It ties the chain to the stream's model."""
+    start = hashlib.sha256(f"{model}\0{timezone}".encode()).digest()
+    return Commit(stream, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, "", "", "", b"", b"", b"", b"", start)
+
+
+class RowFormat:
+    """A small commit's `rows`: a record of key, time and numbers for each, then any ids and text as JSON."""
+
+    def __init__(self, numeric: Sequence[str], text: Sequence[str]) -> None:
+        self.numeric, self.text = numeric, text
+        self.record = struct.Struct(f"<2q{len(numeric)}d")
+
+    def pack(self, rows: Rows) -> bytes:
+        records = np.empty((rows.size, 2 + len(self.numeric)), "<i8")
+        records[:, 0], records[:, 1] = rows.keys, rows.times
+        for position, name in enumerate(self.numeric, 2):
+            records.view("<f8")[:, position] = rows.columns[name]
+        data = records.tobytes()
+        texts = [rows.ids, *(rows.columns[name] for name in self.text)]
+        if any(cells is not None for cells in texts):
+            data += json.dumps([None if cells is None else cells.to_pylist() for cells in texts]).encode()
+        if rows.size <= _PLAIN_ROWS:
+            return data
+        return len(data).to_bytes(8, "little") + bytes(pa.compress(data, "zstd", asbytes=True))
+
+    def unpack(self, commits: Sequence[Commit]) -> Rows:
+        """The rows of consecutive small commits."""
+        pieces, size = [], sum(commit.added for commit in commits)
+        texts: dict[int, list[str | None]] = {}
+        first = commits[-1].last_number - size if commits else 0
+        for commit in commits:
+            data, length = commit.rows, commit.added * self.record.size
+            if commit.added > _PLAIN_ROWS:
+                data = pa.decompress(data[8:], int.from_bytes(data[:8], "little"), "zstd", asbytes=True)
+            pieces.append(data[:length])
+            for field, cells in enumerate(json.loads(data[length:]) if len(data) > length else ()):
+                if cells:
+                    if field not in texts:
+                        texts[field] = [None] * size
+                    texts[field][commit.last_number - commit.added - first : commit.last_number - first] = cells
+        records = np.frombuffer(b"".join(pieces), "<i8").reshape(size, 2 + len(self.numeric)).T.copy()
+        ids, *others = [pa.array(texts[i], pa.string()) if i in texts else None for i in range(1 + len(self.text))]
+        columns = dict(zip([*self.numeric, *self.text], [*records[2:].view("<f8"), *others], strict=True))
+        return Rows(size, columns, records[0], times=records[1], ids=ids, numbers=np.arange(size) + first + 1)

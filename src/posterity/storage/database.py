@@ -1,0 +1,215 @@
+"""Connections and transactions. `sqlite.py` and `postgres.py` fill in the little that differs."""
+
+from __future__ import annotations
+
+import os
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from types import TracebackType
+from typing import Any
+
+import sqlalchemy as sa
+
+from posterity.errors import NotFoundError, StoreError, quoted
+from posterity.storage.schema import REVISIONS, metadata
+
+
+class Statement:
+    """A Core statement, compiled once for each dialect and then run through the driver, which is far quicker."""
+
+    def __init__(self, build: Callable[[], Any]) -> None:
+        self.build = build
+        self._compiled: dict[str, tuple[str, list[str], dict[str, Any]]] = {}
+
+    def compiled(self, dialect: sa.Dialect) -> tuple[str, list[str], dict[str, Any]]:
+        """Its text, its parameters' names in order, and the values of those that are fixed."""
+        if dialect.name not in self._compiled:
+            made = self.build().compile(dialect=dialect)
+            fixed = {name: bind.value for bind, name in made.bind_names.items() if not bind.required}
+            self._compiled[dialect.name] = (made.string, made.positiontup, fixed)
+        return self._compiled[dialect.name]
+
+
+class Database:
+    """Where a store lives."""
+
+    name: str
+    """For messages and the log; it never holds a password."""
+    dialect: sa.Dialect
+    errors: tuple[type[Exception], ...]
+    """What the driver raises."""
+    begin_read: str
+    begin_write: str
+
+    def __init__(self) -> None:
+        self.pool = sa.QueuePool(self.connect, max_overflow=-1, use_lifo=True, reset_on_return=None)
+        self.ready = False
+        self.writing = threading.local()
+        _OPEN.add(self)
+
+    def connect(self) -> Any:
+        """A driver's connection, which starts no transaction by itself."""
+        raise NotImplementedError
+
+    def revision(self) -> str | None:
+        """The stored format, or None where there is no store yet."""
+        raise NotImplementedError
+
+    def translated(self, error: BaseException) -> StoreError:
+        raise NotImplementedError
+
+    def queue(self) -> Callable[[], None]:
+        """Wait for a turn to write. Gives what to call when the write is over."""
+        return lambda: None
+
+    def lock(self, session: Session, stream: str | None) -> None:
+        """Within a write, keep other writers off one stream, or off the schema."""
+
+    def insert_many(self, session: Session, table: sa.Table, rows: Iterable[Sequence[Any]]) -> None:
+        session.cursor.executemany(_INSERTS[table].compiled(self.dialect)[0], rows)
+
+    def backup(self, target: Path) -> None:
+        """Write a whole copy to a new SQLite file."""
+        raise NotImplementedError
+
+    def check(self) -> None:
+        """Have the database check its own pages, where it can."""
+
+    def read(self) -> Session:
+        """A transaction that sees whole commits, and waits for no writer."""
+        if not self.exists():
+            raise self.absent()
+        return Session(self, writes=False)
+
+    def absent(self, so: str = "") -> NotFoundError:
+        return NotFoundError(
+            f"There is no store at {quoted(self.name)}{so}. Name one with --db, or make one with `new`."
+        )
+
+    def write(self) -> Session:
+        """A transaction that is durable once it ends. The store is created if need be."""
+        if not self.exists():
+            self._migrate()
+        return Session(self, writes=True)
+
+    def exists(self) -> bool:
+        """Whether there is a store, which is upgraded if an earlier release wrote it."""
+        if not self.ready:
+            found = self.revision()
+            if found is not None and found not in REVISIONS:
+                raise StoreError(
+                    f"{quoted(self.name)} has format {quoted(found)}, from a newer release. Upgrade Posterity."
+                )
+            if found in REVISIONS[:-1]:
+                self._migrate()
+            self.ready = found is not None
+        return self.ready
+
+    def _migrate(self) -> None:
+        from alembic import command
+        from alembic.config import Config
+
+        package = Path(__file__).parents[1]
+        shipped = package / "migrations"  # in a wheel; a checkout keeps them at its top
+        config = Config()
+        folder = shipped if shipped.is_dir() else package.parents[1] / "migrations"
+        config.set_main_option("script_location", str(folder).replace("%", "%%"))
+        with _MIGRATING, Session(self, writes=True) as session:
+            self.lock(session, None)
+            driver = session.connection.dbapi_connection
+            pool = sa.StaticPool(lambda: _Borrowed(driver), reset_on_return=None)
+            config.attributes["connection"] = sa.Connection(sa.Engine(pool, self.dialect, sa.make_url("posterity://")))
+            try:
+                command.upgrade(config, "head")
+            except sa.exc.DBAPIError as error:
+                raise self.translated(error.orig or error) from None
+        self.ready = True
+
+    def close(self) -> None:
+        """Close idle connections. Using the store again opens new ones."""
+        self.pool.dispose()
+
+
+class _Borrowed:
+    """A connection lent to Alembic, whose transaction only its session may end."""
+
+    def __init__(self, connection: Any) -> None:
+        self.cursor = connection.cursor
+        self.commit = self.rollback = self.close = lambda: None
+
+
+class Session:
+    """One transaction. Drivers' errors become Posterity's here."""
+
+    def __init__(self, database: Database, writes: bool) -> None:
+        self.database, self._writes = database, writes
+
+    def __enter__(self) -> Session:
+        database = self.database
+        self._release: Callable[[], None] | None = None
+        self.connection: Any = None
+        if self._writes and getattr(database.writing, "now", False):
+            raise StoreError("This thread is already writing to the store; a write inside it would wait for ever.")
+        try:
+            if self._writes:
+                self._release = database.queue()
+                database.writing.now = True
+            self.connection = database.pool.connect()
+            self.cursor = self.connection.dbapi_connection.cursor()
+            self.cursor.execute(database.begin_write if self._writes else database.begin_read)
+        except BaseException as error:
+            self.__exit__(type(error), error, None)
+            raise
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
+        database = self.database
+        try:
+            if error is None:
+                try:
+                    self.cursor.execute("COMMIT")
+                except BaseException as failure:
+                    error = failure
+            if error is not None and self.connection is not None:
+                with suppress(*database.errors):
+                    self.connection.dbapi_connection.rollback()
+                if isinstance(error, database.errors):
+                    self.connection.invalidate()
+        finally:
+            if self.connection is not None:
+                self.connection.close()
+            if self._release:
+                database.writing.now = False
+                self._release()
+        if isinstance(error, database.errors):
+            raise database.translated(error) from None
+        if error is not None and kind is None:
+            raise error
+
+    def run(self, statement: Statement, **values: Any) -> Any:
+        """The cursor, having run a statement. Fetch its rows before running another."""
+        text, names, fixed = statement.compiled(self.database.dialect)
+        return self.cursor.execute(text, [values[name] if name in values else fixed[name] for name in names])
+
+    def insert(self, table: sa.Table, row: Sequence[Any]) -> None:
+        self.cursor.execute(_INSERTS[table].compiled(self.database.dialect)[0], row)
+
+    def insert_many(self, table: sa.Table, rows: Iterable[Sequence[Any]]) -> None:
+        self.database.insert_many(self, table, rows)
+
+
+_INSERTS = {table: Statement(table.insert) for table in metadata.tables.values()}
+_MIGRATING = threading.Lock()  # Alembic keeps its context in globals
+_OPEN: weakref.WeakSet[Database] = weakref.WeakSet()
+
+
+def _close_all() -> None:
+    for database in list(_OPEN):
+        database.close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_close_all)  # a connection that crosses a fork can corrupt the store

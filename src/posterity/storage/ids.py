@@ -1,0 +1,114 @@
+"""The index of ids: each one's 64-bit hash beside its observation's number, in buckets by the hash's first bits.
+
+It only finds candidates. The log has the ids themselves, and says whether a row is still live.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+from numpy.typing import NDArray
+
+from posterity.exact import Ints
+from posterity.storage import seals
+from posterity.storage.database import Statement
+from posterity.storage.schema import id_pieces
+from posterity.storage.tables import Tables, within
+from posterity.totals import starts_of
+
+Hashes = NDArray[np.uint64]
+
+_BITS = 10
+_AT_ONCE = 32  # buckets read together
+_MOST_PIECES = 64  # a bucket's small pieces are joined once it has this many
+_SMALL = 2048  # bytes
+
+_bounded = (id_pieces.c.bucket.between(sa.bindparam("first"), sa.bindparam("last")),)
+_READ = Statement(lambda: sa.select(id_pieces.c.bucket, id_pieces.c.data).where(within(id_pieces), *_bounded))
+_DELETE = Statement(
+    lambda: sa.delete(id_pieces).where(within(id_pieces), *_bounded, sa.func.length(id_pieces.c.data) < _SMALL)
+)
+
+
+def hashes_of(ids: Any) -> Hashes:
+    """A hash of each Arrow string, eight bytes at a time. It is part of the format."""
+    _, offsets, data = ids.buffers()
+    ends = np.frombuffer(offsets, np.int32, len(ids) + 1, 4 * ids.offset)
+    padded = (data[int(ends[0]) : int(ends[-1])].to_pybytes() if data else b"") + bytes(8)
+    words = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
+    at, left = (ends[:-1] - ends[0]).astype(np.intp), np.diff(ends)
+    masks = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
+    hashes = left.astype(np.uint64) << np.uint64(56)
+    rows: Any = slice(None)
+    while len(at):
+        mixed = hashes[rows] ^ words[at] & masks[np.minimum(left, 8)]
+        for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+            mixed *= np.uint64(multiplier)
+            mixed ^= mixed >> np.uint64(31)
+        hashes[rows] = mixed
+        if not (more := left > 8).all():
+            rows, at, left = np.arange(len(hashes))[rows][more], at[more], left[more]
+        at, left = at + 8, left - 8
+    return hashes
+
+
+def _buckets(hashes: Hashes) -> Any:
+    return (hashes >> np.uint64(64 - _BITS)).astype(np.int64)
+
+
+def add(tables: Tables, hashes: Hashes, numbers: Ints) -> None:
+    """Index hashes that are in ascending order."""
+    entries = np.column_stack([hashes.view(np.int64), numbers]).astype("<i8", copy=False)
+    buckets = _buckets(hashes)
+    starts = starts_of(buckets)
+    pieces = np.split(entries, starts[1:])
+    rows = (
+        _row(tables, bucket, piece.tobytes()) for bucket, piece in zip(buckets[starts].tolist(), pieces, strict=True)
+    )
+    tables.session.insert_many(id_pieces, rows)
+
+
+def _row(tables: Tables, bucket: int, data: bytes) -> tuple[int, int, int, bytes]:
+    first_number = int.from_bytes(data[8:16], "little")
+    return tables.stream, bucket, first_number, seals.sealed(data, seals.seed(tables.stream, bucket))
+
+
+def _pieces(tables: Tables, first: int, last: int) -> list[bytes]:
+    rows = tables.run(_READ, first=first, last=last).fetchall()
+    base = seals.seed(tables.stream, 0)
+    seals.check([data for _, data in rows], [base + bucket & 0xFFFFFFFF for bucket, _ in rows], "the index of ids")
+    return [data for _, data in rows]
+
+
+def _entries(pieces: list[bytes]) -> tuple[Hashes, Ints]:
+    entries = np.frombuffer(b"".join([memoryview(data)[:-4] for data in pieces]), "<i8").reshape(-1, 2)
+    return entries[:, 0].view(np.uint64), entries[:, 1]
+
+
+def everything(tables: Tables) -> Iterator[tuple[Hashes, Ints]]:
+    for first in range(0, 1 << _BITS, _AT_ONCE):
+        yield _entries(_pieces(tables, first, first + _AT_ONCE - 1))
+
+
+def find(tables: Tables, wanted: Hashes) -> tuple[Ints, Ints]:
+    """Every match of hashes in ascending order: its position among them, and its number. Only for writers."""
+    buckets = _buckets(wanted)
+    starts = starts_of(buckets // _AT_ONCE if len(wanted) > 1 << _BITS else buckets).tolist()
+    positions, numbers = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+    for start, end in zip(starts, [*starts[1:], len(wanted)], strict=True):
+        first, last = int(buckets[start]), int(buckets[end - 1])
+        if not (pieces := _pieces(tables, first, last)):
+            continue
+        if first == last and len(small := [data[:-4] for data in pieces if len(data) < _SMALL]) > _MOST_PIECES:
+            tables.run(_DELETE, first=first, last=last)
+            tables.session.insert(id_pieces, _row(tables, first, b"".join(small)))
+        hashes, stored = _entries(pieces)
+        sieve = np.zeros(1 << (16 * (end - start)).bit_length(), bool)  # much quicker than searching for every one
+        sieve[wanted[start:end].view(np.int64) & len(sieve) - 1] = True
+        likely = np.flatnonzero(sieve[hashes.view(np.int64) & len(sieve) - 1])
+        at = np.minimum(start + np.searchsorted(wanted[start:end], hashes[likely]), end - 1)
+        found = wanted[at] == hashes[likely]
+        positions.append(at[found])
+        numbers.append(stored[likely[found]])
+    return np.concatenate(positions), np.concatenate(numbers)

@@ -1,0 +1,117 @@
+"""Runs: up to about a million observations, sorted by key and cut into blocks of columns.
+
+A run's directory gives each block's range of keys, numbers and times, and its totals, so that a view reads few blocks.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from posterity.exact import Ints
+from posterity.keyed import Keyed
+from posterity.rows import Rows, varies
+from posterity.storage import codec
+from posterity.totals import Layout, Totals, starts_of
+
+RUN_ROWS = 1 << 20
+_SHARED_ROWS = 1 << 14  # in a block that many keys share
+_OWN_ROWS = 1 << 15  # in a block of one key
+_OWN_FROM = 1 << 11  # a key with this many rows in a run has blocks of its own
+
+KEYS, NUMBERS, TIMES, IDS, COLUMNS = range(5)
+"""Fields are numbered so; the model's columns follow from `COLUMNS` on."""
+
+_RANGES = [f"{name}_{end}" for name in ("key", "number", "time") for end in ("lo", "hi")]
+DIRECTORY = np.dtype([(name, "<i8") for name in ("size", *_RANGES)])
+
+
+@dataclass
+class Run:
+    """What is known of a run without reading its blocks."""
+
+    commit: int
+    retracts: bool
+    """Whether it holds copies of rows that its commit retracted."""
+    constants: dict[int, Any]
+    """The fields that are the same in every row, and so have no blocks."""
+    directory: Any
+    totals: Totals
+
+    def to_bytes(self) -> bytes:
+        head = json.dumps([self.commit, self.retracts, list(self.constants.items()), len(self.directory)]).encode()
+        return b"".join([head, b"\n", self.directory.tobytes(), *self.totals.to_blobs()])
+
+    @staticmethod
+    def from_bytes(layout: Layout, data: bytes) -> Run:
+        head, _, body = data.partition(b"\n")
+        commit, retracts, constants, count = json.loads(head)
+        blobs = np.frombuffer(body, np.uint8, offset=count * DIRECTORY.itemsize).reshape(count, -1)
+        directory = np.frombuffer(body, DIRECTORY, count)
+        return Run(commit, retracts, dict(constants), directory, Totals.from_matrix(layout, blobs))
+
+
+@dataclass
+class Packed:
+    """A run that is ready to store."""
+
+    run: Run
+    blocks: list[tuple[int, int, bytes]]
+    """Field, position and data."""
+    digest: bytes
+    """Of the blocks."""
+    by_key: Keyed
+
+
+def pack(rows: Rows, total: Callable[[Rows, Ints], Totals], retracts: bool = False) -> Packed:
+    """Sort, sum and encode numbered rows. `total` sums stretches of them. This touches no store."""
+    rows = rows.by_key()
+    key_starts = rows.key_starts()
+    starts = _cuts(key_starts, rows.size)
+    ends = np.append(starts[1:], rows.size)
+    pieces = np.union1d(key_starts, starts)
+    totals = total(rows, pieces)
+
+    directory = np.empty(len(starts), DIRECTORY)
+    directory["size"] = ends - starts
+    for name, cells in (("key", rows.keys), ("number", rows.numbers), ("time", rows.times)):
+        directory[f"{name}_lo"] = np.minimum.reduceat(cells, starts) if varies(cells) else cells
+        directory[f"{name}_hi"] = np.maximum.reduceat(cells, starts) if varies(cells) else cells
+    shared = directory["key_lo"] != directory["key_hi"]
+
+    fields = dict(enumerate([rows.keys, rows.numbers, rows.times, rows.ids, *rows.columns.values()]))
+    blocks = [
+        (field, position, codec.encode(cells[start:end]))
+        for field, cells in fields.items()
+        if varies(cells)
+        for position, (start, end) in enumerate(zip(starts.tolist(), ends.tolist(), strict=True))
+        if field != KEYS or shared[position]
+    ]
+    constants = {field: cells for field, cells in fields.items() if not varies(cells)}
+    run = Run(0, retracts, constants, directory, totals.grouped(np.searchsorted(pieces, starts)))
+    by_key = Keyed(rows.keys_at(key_starts), totals.grouped(np.searchsorted(pieces, key_starts)))
+    return Packed(run, blocks, digest_of(data for *_, data in blocks), by_key)
+
+
+def digest_of(blocks: Iterable[Any]) -> bytes:
+    digest = hashlib.sha256()
+    for data in blocks:
+        digest.update(data)
+    return digest.digest()
+
+
+def _cuts(key_starts: Ints, size: int) -> Ints:
+    """Where blocks begin. A rare key is never split, and a frequent one never shares."""
+    lengths = np.diff(key_starts, append=size)
+    cuts = [key_starts[starts_of(key_starts // _SHARED_ROWS)]]
+    own = lengths >= _OWN_FROM
+    for start, length in zip(key_starts[own].tolist(), lengths[own].tolist(), strict=True):
+        count = -(-length // _OWN_ROWS)
+        cuts.append(start + np.arange(count + 1) * length // count)
+    starts = np.unique(np.concatenate(cuts))
+    return starts[starts < size]

@@ -1,0 +1,114 @@
+"""A store in one SQLite file."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+import locket
+from sqlalchemy.dialects import sqlite
+
+from posterity.errors import DamageError, StoreError, quoted
+from posterity.storage.database import Database, Session
+
+_PATIENCE = 60  # seconds to wait for another program's lock; our own writers queue for as long as it takes
+
+
+class SQLite(Database):
+    dialect = sqlite.dialect()
+    errors = (sqlite3.Error,)
+    begin_read = "BEGIN"
+    begin_write = "BEGIN IMMEDIATE"
+
+    def __init__(self, location: str | os.PathLike[str]) -> None:
+        super().__init__()
+        self.name = os.fspath(location)
+        if self.name in ("", ":memory:"):
+            raise StoreError(f"A store is a file, so it can't be {quoted(self.name)}. `Model.update` needs no store.")
+        self.path = Path(location).expanduser().resolve()
+        self._lock = locket.lock_file(f"{self.path}-lock")
+        self._logging_ahead = False
+
+    def connect(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(self.path, _PATIENCE, isolation_level=None, check_same_thread=False)
+        for pragma in ("synchronous=FULL", "fullfsync=ON", "journal_size_limit=16777216", "cache_size=-16000"):
+            connection.execute(f"PRAGMA {pragma}")
+        return connection
+
+    def revision(self) -> str | None:
+        if not os.path.exists(self.path):
+            return None
+        with Session(self, writes=False) as session:
+            tables = {name for (name,) in session.cursor.execute("SELECT name FROM sqlite_master")}
+            if not tables and self.path.stat().st_size != 1:  # SQLite takes any one byte for an empty database
+                return None
+            found = "alembic_version" in tables and session.cursor.execute("SELECT * FROM alembic_version").fetchone()
+        if not found or "current_posteriors" not in tables:
+            raise self._foreign()
+        return str(found[0])
+
+    def _foreign(self) -> StoreError:
+        return StoreError(f"{quoted(self.name)} is not a Posterity store. Name another file with --db.")
+
+    def queue(self) -> Callable[[], None]:
+        """Writers block on one file lock, held until COMMIT returns.
+
+        SQLite's own lock is polled, so a busy writer starves the rest; and it is released before the automatic
+        checkpoint, which before SQLite 3.51.3 can corrupt the file if it overlaps another connection's commit.
+        """
+        try:
+            self._lock.acquire()
+        except OSError as error:
+            raise StoreError(f"Can't write to the store {quoted(self.name)}: {error.strerror}.") from None
+        try:
+            if not self._logging_ahead:
+                self._log_ahead()
+        except BaseException:
+            self._lock.release()
+            raise
+        return self._lock.release  # type: ignore[no-any-return]
+
+    def _log_ahead(self) -> None:
+        deadline = time.monotonic() + _PATIENCE
+        with closing(self.pool.connect()) as connection:
+            while not self._logging_ahead:
+                try:
+                    connection.cursor().execute("PRAGMA journal_mode=WAL").fetchall()
+                    self._logging_ahead = True
+                except sqlite3.OperationalError as error:  # this switch ignores the busy timeout
+                    if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.01)
+
+    def backup(self, target: Path) -> None:
+        try:
+            with closing(self.connect()) as connection:
+                connection.execute("VACUUM INTO ?", (str(target),))
+        except sqlite3.Error as error:
+            raise StoreError(f"Can't back up {quoted(self.name)}: {error}.") from None
+
+    def check(self) -> None:
+        with self.read() as session:
+            (verdict,) = session.cursor.execute("PRAGMA integrity_check(1)").fetchone()
+        if verdict != "ok":
+            raise self.translated(sqlite3.DatabaseError(verdict))
+
+    def translated(self, error: BaseException) -> StoreError:
+        name = quoted(self.name)
+        match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+            case sqlite3.SQLITE_NOTADB:
+                return self._foreign()
+            case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
+                return StoreError(f"Can't use the store {name}: {error}. Is the disk full? Earlier commits are intact.")
+            case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_PERM:
+                return StoreError(
+                    f"Can't use the store {name}: {error}. It must be a writable file in a writable folder; "
+                    "only a copy made by `backup` can be read in a read-only one."
+                )
+            case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
+                return StoreError(f"Another program has kept the store {name} locked for {_PATIENCE} seconds.")
+            case sqlite3.SQLITE_TOOBIG:
+                return StoreError(f"This is too large for the store {name}: {error}.")
+        return DamageError(f"The store {name} is damaged: {quoted(error)}. Restore it from a backup.")

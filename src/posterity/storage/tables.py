@@ -1,0 +1,215 @@
+"""One stream's rows in the tables, within one transaction. Everything read is checked against its seal."""
+
+import json
+from collections.abc import Iterator, Sequence
+from itertools import repeat
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+import sqlalchemy as sa
+
+from posterity.exact import Ints
+from posterity.storage import seals
+from posterity.storage.commits import Commit, checked
+from posterity.storage.database import Session, Statement
+from posterity.storage.schema import blocks, commits, keys, memos, runs, snapshots
+
+bind = sa.bindparam
+
+
+def within(table: sa.Table, *equal: str) -> Any:
+    """The rows of one stream, and of one value of each other column named."""
+    return sa.and_(*(table.c[name] == bind(name) for name in ("stream", *equal)))
+
+
+def _between(column: Any) -> Any:
+    return column.between(bind("first"), bind("last"))
+
+
+def _neighbour(after: bool) -> Any:
+    place = sa.tuple_(*snapshots.primary_key)
+    wanted = sa.tuple_(bind("stream"), bind("key"), bind("commit"))
+    order = [column if after else column.desc() for column in snapshots.primary_key]
+    found = sa.select(*snapshots.primary_key, snapshots.c.totals).where(place > wanted if after else place <= wanted)
+    return found.order_by(*order).limit(1)
+
+
+def _latest_of_each() -> Any:
+    """One seek for each key, in the table's own order, however many commits there have been."""
+    codes = sa.select(sa.cast(bind("first"), sa.BigInteger).label("code")).cte("codes", recursive=True)
+    codes = codes.union_all(sa.select(codes.c.code + 1).where(codes.c.code < bind("last")))
+    held = snapshots.c.key == codes.c.code, snapshots.c.commit_number <= bind("commit")
+    latest = sa.select(snapshots.c.totals).where(within(snapshots), *held).order_by(snapshots.c.commit_number.desc())
+    return sa.select(latest.limit(1).scalar_subquery()).select_from(codes)
+
+
+_HEAD = Statement(lambda: sa.select(commits).where(within(commits)).order_by(commits.c.number.desc()).limit(1))
+_HEAD_HASH = Statement(lambda: _HEAD.build().with_only_columns(commits.c.hash))
+_NEXT_STREAM = Statement(
+    lambda: sa.select(commits).where(commits.c.stream > bind("stream")).order_by(*commits.primary_key).limit(1)
+)
+_COMMITS = Statement(
+    lambda: sa.select(commits).where(within(commits), _between(commits.c.number)).order_by(commits.c.number)
+)
+_KEY = Statement(lambda: sa.select(keys.c.code, keys.c.crc).where(within(keys, "name")))
+_KEYS = Statement(lambda: sa.select(keys.c.code, keys.c.name, keys.c.crc).where(within(keys), _between(keys.c.code)))
+_BEFORE, _AFTER = Statement(lambda: _neighbour(False)), Statement(lambda: _neighbour(True))
+_LATEST = Statement(_latest_of_each)
+_SNAPSHOTS = Statement(
+    lambda: (
+        sa.select(*list(snapshots.c)[1:])
+        .where(within(snapshots), _between(snapshots.c.key))
+        .where(snapshots.c.commit_number <= bind("commit"))
+        .order_by(snapshots.c.key, snapshots.c.commit_number)
+    )
+)
+_RUNS = Statement(lambda: sa.select(runs.c.data).where(within(runs), _between(runs.c.number)).order_by(runs.c.number))
+_BLOCKS = Statement(
+    lambda: (
+        sa.select(blocks.c.position, blocks.c.data)
+        .where(within(blocks, "run", "field"), _between(blocks.c.position))
+        .order_by(blocks.c.position)
+    )
+)
+_MEMOS = Statement(lambda: sa.select(memos.c.name, memos.c.value, memos.c.crc).where(within(memos, "kind")))
+_FORGET = Statement(lambda: sa.delete(memos).where(within(memos, "kind", "name")))
+
+
+class Tables:
+    def __init__(self, session: Session, stream: int) -> None:
+        self.session, self.stream = session, stream
+
+    def run(self, statement: Statement, **values: Any) -> Any:
+        return self.session.run(statement, stream=self.stream, **values)
+
+    # Commits
+
+    def head_hash(self) -> bytes | None:
+        rows = self.run(_HEAD_HASH).fetchall()
+        return rows[0][0] if rows else None
+
+    def last_commit(self) -> int:
+        """The highest number among the commits, unchecked."""
+        number = next((row[1] for row in self.run(_HEAD).fetchall()), 0)
+        return number if isinstance(number, int) else 2**62
+
+    def head(self) -> Commit | None:
+        for row in self.run(_NEXT_STREAM).fetchall():  # where damage could have moved the true head
+            checked(row)
+        rows = self.run(_HEAD).fetchall()
+        return checked(rows[0]) if rows else None
+
+    def commits(self, first: int, last: int) -> Iterator[Commit]:
+        for start in range(first, last + 1, 4096):
+            end = min(start + 4095, last)
+            rows = iter(self.run(_COMMITS, first=start, last=end).fetchall())
+            for number in range(start, end + 1):
+                if (row := next(rows, None)) is None or row[1] != number:
+                    raise seals.damaged(f"commit {number}")
+                yield checked(row)
+
+    def add_commit(self, commit: Commit) -> None:
+        self.session.insert(commits, commit)
+
+    # Keys
+
+    def key_code(self, name: str) -> int | None:
+        for code, crc in self.run(_KEY, name=name).fetchall():
+            if not isinstance(code, int) or crc != crc32(name.encode(), code):
+                raise seals.damaged("a key")
+            return code
+        return None
+
+    def key_names(self, first: int, end: int) -> list[str]:
+        """The names of the codes in a range."""
+        rows = self.run(_KEYS, first=first, last=end - 1).fetchall()
+        names = [""] * (end - first)
+        for code, name, crc in rows:
+            if not (type(name) is str and type(code) is int and crc == crc32(name.encode(), code)):
+                raise seals.damaged("a key")
+            names[code - first] = name
+        if len(rows) != len(names):
+            raise seals.damaged("the list of keys")
+        return names
+
+    def add_keys(self, names: Sequence[str], first: int) -> None:
+        codes = range(first, first + len(names))
+        crcs = map(crc32, map(str.encode, names), codes)
+        self.session.insert_many(keys, zip(repeat(self.stream), names, codes, crcs))
+
+    # Snapshots: a key's totals and posterior after a commit. The totals are sealed with the commit's number.
+
+    def snapshot(self, key: int, commit: int) -> bytes | None:
+        """A key's latest totals as of a commit. Damage that misled the search lies on one side of where it ended."""
+        found = None
+        for statement in (_AFTER, _BEFORE):
+            for stream, code, number, blob in self.run(statement, key=key, commit=commit).fetchall():
+                if not Tables(self.session, stream).is_sound(code, number, blob):
+                    raise seals.damaged("a stored posterior")
+                if statement is _BEFORE and (stream, code) == (self.stream, key):
+                    found = blob
+        return found
+
+    def is_sound(self, key: Any, commit: Any, blob: Any) -> bool:
+        if not (type(self.stream) is type(key) is type(commit) is int and type(blob) is bytes):
+            return False
+        return blob == seals.sealed(
+            blob[:-12] + commit.to_bytes(8, "little", signed=True), seals.seed(self.stream, key)
+        )
+
+    def snapshots(self, first: int, end: int, commit: int) -> list[bytes]:
+        """`snapshot` for a range of keys, all of which existed then."""
+        blobs = [blob for (blob,) in self.run(_LATEST, first=first, last=end - 1, commit=commit).fetchall()]
+        seals.check(blobs, seals.seed(self.stream, np.arange(first, end)).tolist(), "a stored posterior")
+        return blobs
+
+    def snapshot_rows(self, first: int, last: int, commit: int) -> list[tuple[Any, ...]]:
+        """Unchecked rows for a range of keys, up to a commit: key, commit, observations, totals and parameters."""
+        return list(self.run(_SNAPSHOTS, first=first, last=last, commit=commit).fetchall())
+
+    def add_snapshot(self, key: int, commit: int, observations: int, totals: bytes, parameters: str) -> None:
+        blob = seals.sealed(totals + commit.to_bytes(8, "little"), seals.seed(self.stream, key))
+        self.session.insert(snapshots, (self.stream, key, commit, observations, blob, parameters))
+
+    def add_snapshots(
+        self, codes: Ints, commit: int, observations: list[int], totals: list[bytes], parameters: list[str]
+    ) -> None:
+        suffix = commit.to_bytes(8, "little")
+        blobs = map(seals.sealed, [blob + suffix for blob in totals], seals.seed(self.stream, codes).tolist())
+        rows = zip(repeat(self.stream), codes.tolist(), repeat(commit), observations, blobs, parameters)
+        self.session.insert_many(snapshots, rows)
+
+    # Runs and their blocks
+
+    def runs(self, first: int, last: int) -> list[bytes]:
+        blobs = [blob for (blob,) in self.run(_RUNS, first=first, last=last).fetchall()]
+        places = [seals.seed(self.stream, number) for number in range(first, last + 1)]
+        seals.check(blobs + [b""] * (len(places) - len(blobs)), places, "a run's directory")
+        return [blob[:-4] for blob in blobs]
+
+    def blocks(self, run: int, field: int, first: int, last: int, what: str) -> dict[int, bytes]:
+        """A field's blocks by position, seals included."""
+        found = dict(self.run(_BLOCKS, run=run, field=field, first=first, last=last).fetchall())
+        base = seals.seed(self.stream, run, field, 0)
+        seals.check(found.values(), (base + position & 0xFFFFFFFF for position in found), what)
+        return found
+
+    def add_run(self, number: int, directory: bytes, data: Sequence[tuple[int, int, bytes]]) -> None:
+        stream = self.stream
+        self.session.insert(runs, (stream, number, seals.sealed(directory, seals.seed(stream, number))))
+        rows = ((stream, number, *at, seals.sealed(blob, seals.seed(stream, number, *at))) for *at, blob in data)
+        self.session.insert_many(blocks, rows)
+
+    # Memos: small JSON values by kind and name, such as tags and how far a source has been read
+
+    def memos(self, kind: str) -> dict[str, Any]:
+        rows = self.run(_MEMOS, kind=kind).fetchall()
+        if any(crc != seals.text_crc(kind, name, value) for name, value, crc in rows):
+            raise seals.damaged(f"the record of a {kind}")
+        return {name: json.loads(value) for name, value, _ in rows}
+
+    def remember(self, kind: str, name: str, value: Any) -> None:
+        text = json.dumps(value)
+        self.run(_FORGET, kind=kind, name=name)
+        self.session.insert(memos, (self.stream, kind, name, text, seals.text_crc(kind, name, text)))

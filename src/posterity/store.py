@@ -1,0 +1,222 @@
+"""A store: its streams, and what concerns all of them."""
+
+from __future__ import annotations
+
+import builtins
+import os
+import tempfile
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from threading import Event
+from typing import Any, NamedTuple, Self, Unpack
+
+from posterity import formats
+from posterity.engine.copying import Copy
+from posterity.engine.draft import Change
+from posterity.engine.ledger import Ledger, find
+from posterity.engine.verify import Verified, verify
+from posterity.errors import InputError, PosterityError, quoted
+from posterity.models.columns import number
+from posterity.options import Feeding, View
+from posterity.reading import clock
+from posterity.reading.specs import load_model
+from posterity.rows import NO_KEY, as_name
+from posterity.storage import open_database, streams
+from posterity.storage.tables import Tables
+from posterity.stream import Stream
+from posterity.stream.records import as_datetime
+from posterity.stream.views import Spec
+
+Location = str | os.PathLike[str]
+
+
+class Listing(NamedTuple):
+    stream: str
+    model: str
+    spec: dict[str, Any]
+    keys: int
+    rows: int
+    """Live rows, each of which may have a count."""
+    commits: int
+    timezone: str
+    updated: datetime
+
+
+class Store:
+    """A SQLite file or a PostgreSQL URL; by default `POSTERITY_DB`, else ./posterity.db.
+
+    The first write creates it. Threads may share one, and processes may each open the same one.
+    """
+
+    def __init__(self, location: Location | None = None) -> None:
+        default = os.environ.get("POSTERITY_DB") or "posterity.db"
+        self._database = open_database(default if location is None else location)
+        self._ledgers: dict[streams.StreamRow, Ledger] = {}
+
+    @property
+    def location(self) -> str:
+        """The file or URL, without any password."""
+        return self._database.name
+
+    def exists(self) -> bool:
+        return self._database.exists()
+
+    def close(self) -> None:
+        self._database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Store({self.location!r})"
+
+    # Streams
+
+    def _ledger(self, row: streams.StreamRow) -> Ledger:
+        """One for each stream, so that what it has cached is shared."""
+        return self._ledgers.get(row) or self._ledgers.setdefault(row, Ledger.of(self._database, row))
+
+    def _rows(self) -> builtins.list[streams.StreamRow]:
+        if not self.exists():
+            return []
+        with self._database.read() as session:
+            return streams.everything(session)
+
+    def __getitem__(self, name: str) -> Stream:
+        if not self.exists():
+            raise self._database.absent(f", so no stream {quoted(name)}")
+        with self._database.read() as session:
+            return Stream(self._ledger(find(session, as_name(name, "stream name"))))
+
+    def __iter__(self) -> Iterator[str]:
+        return (row.name for row in self._rows())
+
+    def __contains__(self, name: object) -> bool:
+        return as_name(name, "stream name") in iter(self)
+
+    def _wanted(self, name: str, model: Spec | None, timezone: str | None) -> Ledger:
+        """The stream if it exists and agrees; else one that its first write will make."""
+        if timezone is not None:
+            clock.zone(timezone)
+        if model is None:
+            ledger = self[name]._ledger
+            ledger.agree(None, timezone)
+            return ledger
+        ledger = Ledger(self._database, as_name(name, "stream name"), load_model(model), timezone)
+        return self._ledger(ledger.row) if ledger.made() and ledger.row else ledger
+
+    def stream(self, name: str, model: Spec | None = None, *, timezone: str | None = None) -> Stream:
+        """The stream, made if it is new. It is an error if it has another model or time zone."""
+        ledger = self._wanted(name, model, timezone)
+        if not ledger.row:
+            with self._database.write() as session:
+                ledger.claim(session)
+        return self[name]
+
+    def new(
+        self,
+        name: str,
+        model: Spec | None = None,
+        *,
+        timezone: str | None = None,
+        from_: str | None = None,
+        key: str | None = None,
+        discount: float | str | None = None,
+        **view: Unpack[View],
+    ) -> Stream:
+        """`stream`; or, given `from_`, a stream whose prior is that one's posterior, weighted by `discount`."""
+        if (model is None) == (from_ is None):
+            raise InputError(f"A new stream {quoted(name)} needs either --model or --from.")
+        if from_ is not None:
+            other = self[from_]
+            model = other.model.inherit(
+                other.posterior(key, **view).totals, 1.0 if discount is None else number(discount)
+            )
+            timezone = timezone or other.timezone
+        elif any(each is not None for each in (key, discount, *view.values())):
+            raise InputError("--key, --discount and a view choose what --from hands on; they don't go with --model.")
+        return self.stream(name, model, timezone=timezone)
+
+    def feed(
+        self,
+        name: str,
+        *inputs: Any,
+        model: Spec | None = None,
+        timezone: str | None = None,
+        stop: Event | None = None,
+        **options: Unpack[Feeding],
+    ) -> Change:
+        """`Stream.feed`, making the stream with `model` if it is new. A feed that is refused makes none."""
+        ledger = self._wanted(name, model, timezone)
+        if options.get("dry_run") and not self.exists():
+            with tempfile.TemporaryDirectory() as folder, Store(Path(folder, "dry.db")) as scratch:
+                return scratch.stream(name, model, timezone=timezone).feed(*inputs, stop=stop, **options)
+        change = Stream(ledger).feed(*inputs, stop=stop, **options)
+        if not ledger.made() and not options.get("dry_run"):
+            self.stream(name, model, timezone=timezone)
+        return change
+
+    def list(self) -> builtins.list[Listing]:
+        """The streams, oldest first."""
+        found = []
+        for row in self._rows():
+            with (ledger := self._ledger(row)).reading() as log:
+                head, model = log.head, ledger.model
+                keys = head.key_count - (log.code(NO_KEY) is not None)
+            counts = keys, head.last_number - head.all_retracted, head.number
+            found.append(
+                Listing(
+                    row.name, model.kind, model.spec(), *counts, row.timezone, as_datetime(head.time or row.created)
+                )
+            )
+        return found
+
+    def drop(self, name: str) -> None:
+        """Delete a stream and its whole history."""
+        if not self.exists():
+            raise self._database.absent(f", so no stream {quoted(name)}")
+        with self._database.write() as session:
+            self._database.lock(session, name := as_name(name, "stream name"))
+            streams.drop(session, (row := find(session, name)).id)
+        self._ledgers.pop(row, None)
+
+    # The whole store
+
+    def merge(self, other: Store | Location) -> Change:
+        """Apply the commits of another store that this one lacks: all of them, or none."""
+        if not isinstance(other, Store):
+            with Store(other) as opened:
+                return self.merge(opened)
+        total = Change()
+        try:
+            with other._database.read() as theirs, self._database.write() as ours:
+                for row in sorted(streams.everything(theirs), key=lambda row: row.name):  # one order of locks for all
+                    log = other._ledger(row).log(theirs)
+                    self._database.lock(ours, row.name)
+                    zone = None if streams.named(ours, row.name) else row.timezone
+                    total.absorb(
+                        Copy(log, Ledger(self._database, row.name, log.model, zone).claim(ours)).run(log.head.number)
+                    )
+        except PosterityError as error:
+            raise type(error)(f"{error} Nothing was merged.") from None
+        return total
+
+    def verify(self, *names: str) -> builtins.list[Verified]:
+        """Check these streams, or all. Raises `DamageError`, naming the first damaged commit."""
+        with self._database.read() as session:
+            rows = [find(session, as_name(name, "stream name")) for name in names] or streams.everything(session)
+            found = [verify(self._ledger(row), Tables(session, row.id), row) for row in rows]
+        self._database.check()
+        return found
+
+    def backup(self, file: Location) -> Path:
+        """Write a whole copy to a new file, safely, even while others write."""
+        if not self.exists():
+            raise self._database.absent()
+        with formats.new_file(file, replace=False) as partial:
+            self._database.backup(partial)
+        return Path(file)

@@ -1,0 +1,134 @@
+"""Adding observations, and taking them back."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from threading import Event
+from typing import Any, Unpack
+
+import numpy as np
+
+from posterity.engine import retraction
+from posterity.engine.batch import Batch
+from posterity.engine.draft import Change, Draft, Stamp, commit_one
+from posterity.errors import ConflictError, InputError, quoted
+from posterity.models import Posterior
+from posterity.options import Feeding, Time
+from posterity.reading import clock
+from posterity.rows import NO_KEY, NO_TIME, as_name, checked_text
+from posterity.stream.core import Core
+
+
+def _stamp(source: str, note: str | None) -> Stamp:
+    return Stamp(source, checked_text(note, "note") if note else "")
+
+
+class Writes(Core):
+    def observe(
+        self,
+        *values: Any,
+        key: str | None = None,
+        time: Time | None = None,
+        id: str | None = None,
+        note: str | None = None,
+        **inputs: Any,
+    ) -> Posterior:
+        """Commit one or more values durably, and give their key's posterior.
+
+        `inputs` are the model's own, such as `trials=`, `count=` or a regression's features.
+        """
+        if len(values) == 1 and isinstance(values[0], list | tuple | np.ndarray) and np.ndim(values[0]):
+            values = tuple(values[0])
+        if id is not None and len(values) > 1:
+            raise InputError(f"The id {quoted(id)} names one observation, but there are {len(values)} values.")
+        row = self._ledger.model.row
+        return self._commit(
+            [row({"value": value, **inputs}) for value in values], _stamp("observe", note), key, time, id
+        )
+
+    def weigh(
+        self,
+        weights: Mapping[str, Any] | None = None,
+        /,
+        *,
+        key: str | None = None,
+        time: Time | None = None,
+        id: str | None = None,
+        note: str | None = None,
+        **named: Any,
+    ) -> Posterior:
+        """Commit evidence of another kind as one observation: a weight for every hypothesis, by name."""
+        return self._commit([self.model.weighing({**(weights or {}), **named})], _stamp("weigh", note), key, time, id)
+
+    def _commit(
+        self, rows: list[dict[str, Any]], stamp: Stamp, key: str | None, time: Time | None, id: str | None
+    ) -> Posterior:
+        ledger, model = self._ledger, self._ledger.model
+        name = NO_KEY if key is None else as_name(key, "key")
+        moment = NO_TIME if time is None else clock.instant(time, ledger.timezone)
+        plain = len(rows) == 1 and id is None and not any(rows[0][text] for text in ledger.format.text)
+        change = model.total_one(rows[0]) if plain else None
+        with ledger.database.write() as session:
+            log = ledger.claim(session)
+            if not (change and (totals := commit_one(log, stamp, name, moment, rows[0], change))):
+                batch, draft = Batch(ledger), Draft(log, stamp)
+                for row in rows:
+                    batch.add(row, key, time, id)
+                draft.add(batch.close())
+                draft.finish()
+                code = log.code(name)
+                totals = log.stored_one(-1 if code is None else code, log.head.number)
+        return Posterior(model, totals, ledger.name, name or None, log.head.number)
+
+    @contextmanager
+    def batch(self, note: str | None = None) -> Iterator[Batch]:
+        """Many calls of `observe` and `weigh` as one commit, made when the block ends. An exception stores none."""
+        batch, stamp = Batch(self._ledger), _stamp("batch", note)
+        try:
+            yield batch
+        finally:
+            piece = batch.close()
+        with self._ledger.database.write() as session:
+            draft = Draft(self._ledger.claim(session), stamp)
+            draft.add(piece)
+            draft.finish()
+
+    def feed(self, *inputs: Any, stop: Event | None = None, **options: Unpack[Feeding]) -> Change:
+        """Commit each input: a path, a frame, an array, a mapping of columns, or a list of values or records.
+
+        An open file, or "-" for standard input, is read live: lines are committed as they arrive, until it
+        ends or `stop` is set.
+        """
+        from posterity.engine.feed import feed  # with the readers, which nothing else needs
+
+        return feed(self._ledger, inputs, options, stop)
+
+    def retract(
+        self,
+        *,
+        commit: int | Sequence[int] | None = None,
+        number: int | Sequence[int] | None = None,
+        id: str | Sequence[str] | None = None,
+        key: str | None = None,
+        since: Time | None = None,
+        until: Time | None = None,
+        note: str | None = None,
+    ) -> Change:
+        """Take back the observations that meet every condition given, in a new commit. `as_of` still shows them."""
+        with self._ledger.database.write() as session:
+            log = self._ledger.claim(session)
+            draft = Draft(log, _stamp("retract", note))
+            for rows in retraction.chosen(log, commit, number, id, key, {"since": since, "until": until}):
+                draft.retract(rows)
+            return draft.finish()
+
+    def tag(self, name: str) -> int:
+        """Name the latest commit, for `as_of`, and give its number. A tag never moves."""
+        name = as_name(name, "tag")
+        if name.isdigit():
+            raise InputError(f"The tag {quoted(name)} would be taken for a commit's number. Put a letter in it.")
+        with self._ledger.database.write() as session:
+            log = self._ledger.claim(session)
+            if (held := log.tables.memos("tag").get(name, log.head.number)) != log.head.number:
+                raise ConflictError(f"The tag {quoted(name)} already names commit {held}. Choose another name.")
+            log.tables.remember("tag", name, log.head.number)
+        return log.head.number
