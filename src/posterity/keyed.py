@@ -21,6 +21,12 @@ class Keyed(NamedTuple):
     def take(self, index: Any) -> Keyed:
         return Keyed(self.codes[index], self.totals.take(index))
 
+    def at(self, codes: Ints) -> Totals:
+        """The totals of these keys, which are zero for one that is absent. Its own codes must be ascending."""
+        found = np.searchsorted(self.codes, codes)
+        found[np.append(self.codes, -1)[found] != codes] = len(self.codes)
+        return Totals.join(self.totals.layout, [self.totals, Totals(self.totals.layout, 1)]).take(found)
+
     @staticmethod
     def join(layout: Layout, parts: Sequence[Keyed]) -> Keyed:
         if not (parts := [part for part in parts if len(part.codes)]):

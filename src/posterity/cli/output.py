@@ -85,11 +85,15 @@ def message(fields: Mapping[str, Any], text: str) -> Output:
 
 def of_posteriors(found: Any) -> Output:
     """`Posteriors`, or a list of them one by one."""
-    from posterity.cli.posteriors import table
+
+    def table() -> Any:
+        from posterity.cli import posteriors
+
+        return posteriors.table(found)
 
     if isinstance(found, list):
-        return Output(lambda: [each.to_json() for each in found], lambda: table(found))
-    return Output(found.to_json, lambda: table(found), lambda: [found.to_arrow()], large=len(found) > 2000)
+        return Output(lambda: [each.to_json() for each in found], table)
+    return Output(found.to_json, table, lambda: [found.to_arrow()], large=len(found) > 2000)
 
 
 @contextmanager

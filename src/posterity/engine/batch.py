@@ -8,11 +8,13 @@ import numpy as np
 
 from posterity.engine.draft import Piece
 from posterity.engine.ledger import Ledger
-from posterity.errors import PosterityError, quoted
+from posterity.errors import InputError, PosterityError, listed, quoted
 from posterity.lazy import pa
 from posterity.options import Time
 from posterity.reading import clock
 from posterity.rows import NO_KEY, NO_TIME, Rows, as_name
+
+_TEXT = frozenset((str, int, type(None)))
 
 
 class Batch:
@@ -31,7 +33,7 @@ class Batch:
         return len(self._keys)
 
     def observe(
-        self, value: Any, *, key: str | None = None, time: Time | None = None, id: str | None = None, **inputs: Any
+        self, /, value: Any, *, key: str | None = None, time: Time | None = None, id: str | None = None, **inputs: Any
     ) -> None:
         """Add one observation, as `Stream.observe` would."""
         repeatable = not inputs and type(value) in (int, bool, str)
@@ -49,6 +51,20 @@ class Batch:
     ) -> None:
         """Add evidence of another kind, as `Stream.weigh` would."""
         self.add(self._model.weighing(weights), key, time, id)
+
+    def record(self, fields: Any) -> None:
+        """Add an observation given as JSON has it: its `value` or `weights`, and any of the other keywords."""
+        if not isinstance(fields, dict) or ("value" not in fields and "weights" not in fields):
+            raise InputError(f"{quoted(fields)} is not an object with a value.")
+        if not _TEXT.issuperset((type(fields.get("key")), type(fields.get("id")))):
+            raise InputError(f"The key and id of {quoted(fields)} must be text or whole numbers.")
+        if isinstance(fields.get("weights"), dict):
+            labels = {name: value for name, value in fields.items() if name != "weights"}
+            if odd := labels.keys() - {"key", "time", "id"}:
+                raise InputError(f"Weights don't go with {listed(odd)}.")
+            self.weigh(fields["weights"], **labels)
+        else:
+            self.observe(**{"value": None, **fields})
 
     def add(self, row: Mapping[str, Any], key: str | None, time: Time | None, id: str | None) -> None:
         """Add a row that the model has checked."""
@@ -70,6 +86,14 @@ class Batch:
         self._numbers += numbers
         self._keys.append(code)
         self._times.append(moment)
+
+    def extend(self, other: "Batch") -> None:
+        for name, cells in other._texts.items():
+            self._texts[name].update((len(self) + at, text) for at, text in cells.items())
+        self._keys.extend([len(self._names) + code for code in other._keys])
+        self._names += other._names
+        self._numbers += other._numbers
+        self._times += other._times
 
     def close(self) -> Piece:
         self._open = False

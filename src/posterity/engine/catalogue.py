@@ -74,6 +74,11 @@ class Catalogue:
             mask &= numbers.searchsorted(blocks["number_lo"]) < numbers.searchsorted(blocks["number_hi"], "right")
         return np.flatnonzero(mask)
 
+    def summed(self, index: Ints, selection: Selection) -> Any:
+        """Which of these blocks' stored totals can stand for their rows: those of one key, wholly selected."""
+        by_number, by_time = self.inside(index, selection)
+        return by_number & by_time & (self.blocks["key_lo"][index] == self.blocks["key_hi"][index])
+
     def inside(self, index: Ints, selection: Selection) -> tuple[Any, Any]:
         """Which of these blocks lie wholly within the selection's numbers, and which within its times."""
         blocks = self.blocks

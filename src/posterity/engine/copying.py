@@ -27,7 +27,6 @@ class Copy:
 
     def __init__(self, theirs: Log, ours: Log) -> None:
         self.theirs, self.ours = theirs, ours
-        self.ends = theirs.commit_ends()
         self.fresh = ours.head.number == 0
         known = {commit.uid.hex(): commit.number for commit in ours.tables.commits(1, ours.head.number)}
         known |= ours.tables.memos("twin")
@@ -92,7 +91,7 @@ class Copy:
     def _counterparts(self, gone: Rows) -> Iterator[Rows]:
         """Our live copies of rows that they retracted."""
         theirs, ours = self.theirs, self.ours
-        origins, wanted = self.ends.searchsorted(gone.numbers), []
+        origins, wanted = theirs.commits_of(gone.numbers), []
         for origin in np.unique(origins).tolist():
             rows, there, here = gone.take(origins == origin), theirs.commit(origin), ours.commit(self.local[origin])
             plain = np.full(rows.size, True) if rows.ids is None else np.asarray(rows.ids.is_null())

@@ -13,7 +13,7 @@ from posterity.rows import Rows
 
 def batches(log: Log, window: Window) -> Iterator["pa.RecordBatch"]:
     """At least one batch, so that an empty view still has its columns."""
-    ends, selection = log.commit_ends(), window.selection
+    selection = window.selection
     names = pa.array([name or None for name in log.names()], pa.string())
     moment = reference(log, selection) if window.half_life else 0
 
@@ -21,7 +21,7 @@ def batches(log: Log, window: Window) -> Iterator["pa.RecordBatch"]:
         times = rows.full(rows.times)
         columns = {
             "number": rows.numbers,
-            "commit": ends.searchsorted(rows.numbers),
+            "commit": log.commits_of(rows.numbers),
             "time": pa.array(times, pa.timestamp("us", "UTC")),
             "key": names.take(rows.full(rows.keys)),
             "id": pa.nulls(rows.size, pa.string()) if rows.ids is None else rows.ids,

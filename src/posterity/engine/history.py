@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from posterity import progress
-from posterity.engine.catalogue import ALWAYS
+from posterity.engine import views
+from posterity.engine.catalogue import ALWAYS, Selection
 from posterity.engine.log import Log
 from posterity.engine.views import Window, decay, reference
 from posterity.errors import InputError, quoted
@@ -32,18 +33,23 @@ class History(NamedTuple):
     commits: Ints
 
 
-def history(log: Log, window: Window, every: int | str | None) -> History:
+class Stride(NamedTuple):
+    """Steps that end about every so many numbers, wherever a block's stored totals can stand for its rows."""
+
+    numbers: int
+
+
+def history(log: Log, window: Window, every: int | str | Stride | None) -> History:
     """Each key's rows fall into steps; a step's totals are added to those of the key's earlier steps.
 
     Steps follow the order of arrival, except that an hour, day or week takes its rows by their own times.
     """
-    every, layout = _checked(every), log.model.layout
-    ends = log.commit_ends()
-    if not (found := list(_steps(log, window, every, ends))):
+    every, layout = every if isinstance(every, Stride) else _checked(every), log.model.layout
+    if not (found := list(_steps(log, window, every))):
         return History(Keyed.join(layout, []), *np.empty((3, 0), np.int64))
     keyed = Keyed.join(layout, [part for part, _ in found])
     marks = np.concatenate([marks for _, marks in found], axis=1)
-    order = np.lexsort((marks[0], keyed.codes))
+    order = np.lexsort((marks[0 if every in PERIODS else 1], keyed.codes))
     keyed, (steps, numbers, times, moments) = keyed.take(order), marks[:, order]
     if window.half_life:
         totals = _decayed(keyed, moments, window.half_life)
@@ -56,7 +62,28 @@ def history(log: Log, window: Window, every: int | str | None) -> History:
     times = np.maximum.reduceat(times, starts) if every in PERIODS else times[last]
     shown = np.argsort(steps[last] if every in PERIODS else numbers, kind="stable")
     numbers = numbers[shown]
-    return History(Keyed(keyed.codes, totals).take(last[shown]), numbers, times[shown], ends.searchsorted(numbers))
+    return History(Keyed(keyed.codes, totals).take(last[shown]), numbers, times[shown], log.commits_of(numbers))
+
+
+def page(log: Log, window: Window, every: int | str | None, after: int, limit: int | None) -> History:
+    """At most `limit` rows of a history, from the one after that whose number is `after`."""
+    selection = window.selection
+    if (not after and limit is None) or _checked(every) != 1 or window.half_life:
+        whole = history(log, window, every)
+        start = np.flatnonzero(whole.numbers == after)[:1] + 1 if every in PERIODS else []
+        first = int(start[0] if len(start) else (whole.numbers <= after).sum())
+        part = slice(first, None if limit is None else first + limit)
+        return History(whole.keyed.take(part), *(column[part] for column in whole[1:]))
+    rest, wanted = selection._replace(first=after + 1), limit or selection.last
+    for rows in log.live(rest, [NUMBERS]):
+        if rows.size >= wanted:
+            rest = rest._replace(last=int(np.partition(rows.numbers, wanted - 1)[wanted - 1]))
+            break
+        wanted -= rows.size
+    steps = history(log, window._replace(selection=rest), 1)
+    last = min(after, selection.last)
+    earlier = views.totals(log, Window(selection._replace(last=last), log.commit_of(last) if last else 0, None))
+    return steps._replace(keyed=Keyed(steps.keyed.codes, steps.keyed.totals + earlier.at(steps.keyed.codes)))
 
 
 def _checked(every: Any) -> int | str:
@@ -69,13 +96,20 @@ def _checked(every: Any) -> int | str:
     return str(every)
 
 
-def _steps(log: Log, window: Window, every: int | str, ends: Ints) -> Iterator[tuple[Keyed, Ints]]:
+def _steps(log: Log, window: Window, every: int | str | Stride) -> Iterator[tuple[Keyed, Ints]]:
     """For each run: its steps' totals, and each one's step, last number, time, and the moment its weights refer to."""
     selection, half_life = window.selection, window.half_life
     seen = np.zeros(log.head.key_count, np.int64)
     final = reference(log, selection) if half_life else 0
     follows = bool(half_life) and every not in PERIODS and selection.until == ALWAYS[1]
-    scan = log.live(selection._replace(key=None) if follows else selection, [COLUMNS, NUMBERS, TIMES])
+    blocks = None
+    if isinstance(every, Stride) and not half_life:
+        blocks, summed = _split_blocks(log, selection)
+        ranges = {name: column[summed] for name, column in log.catalogue.blocks.items()}
+        if len(summed):
+            marks = (ranges["number_hi"] - 1) // every.numbers, ranges["number_hi"], *[ranges["time_hi"]] * 2
+            yield Keyed(ranges["key_lo"], log.catalogue.totals.take(summed)), np.stack(marks)
+    scan = log.live(selection._replace(key=None) if follows else selection, [COLUMNS, NUMBERS, TIMES], blocks)
     for rows, latest in _with_latest(scan, selection.key) if follows else ((rows, None) for rows in scan):
         keys, times = rows.full(rows.keys), rows.full(rows.times)
         if isinstance(every, int):
@@ -83,8 +117,10 @@ def _steps(log: Log, window: Window, every: int | str, ends: Ints) -> Iterator[t
             lengths = np.diff(starts, append=rows.size)
             steps = (np.arange(rows.size) + np.repeat(seen[keys[starts]] - starts, lengths)) // every
             seen[keys[starts]] += lengths
+        elif isinstance(every, Stride):
+            steps = (rows.numbers - 1) // every.numbers
         elif every == "commit":
-            steps = ends.searchsorted(rows.numbers)
+            steps = log.commits_of(rows.numbers)
         else:
             steps = clock.periods(times, every, log.ledger.timezone)  # type: ignore[arg-type]
             if ((steps[1:] < steps[:-1]) & (keys[1:] == keys[:-1])).any():
@@ -100,6 +136,16 @@ def _steps(log: Log, window: Window, every: int | str, ends: Ints) -> Iterator[t
         marks = np.stack([steps[last], rows.numbers[last], shown, moments])
         yield Keyed(keys[starts], log.model.total(rows, starts, weights)), marks
         progress.advance("Reading", int(marks[1].max()) / selection.last)
+
+
+def _split_blocks(log: Log, selection: Selection) -> tuple[Ints, Ints]:
+    """The blocks to read, and those short enough, whole and free of retractions, to be a step by themselves."""
+    catalogue = log.catalogue
+    index, gone = catalogue.touched(selection), catalogue.touched(selection, retracted_after=0)
+    low, high = catalogue.blocks["number_lo"], catalogue.blocks["number_hi"]
+    clean = np.sort(low[gone]).searchsorted(high[index], "right") == np.sort(high[gone]).searchsorted(low[index])
+    summed = catalogue.summed(index, selection) & clean & (high[index] - low[index] < selection.last / 40)
+    return index[~summed], index[summed]
 
 
 def _with_latest(scan: Iterable[Rows], key: int | None) -> Iterator[tuple[Rows, Ints]]:

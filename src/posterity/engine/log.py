@@ -66,9 +66,15 @@ class Log:
         """The commit that added an observation."""
         return self.first_commit(lambda commit: commit.last_number >= number)
 
-    def commit_ends(self) -> Ints:
-        """Each commit's last number, from commit 0 on, so that `searchsorted` gives an observation's commit."""
-        return np.array([0, *(commit.last_number for commit in self.tables.commits(1, self.head.number))])
+    def commits_of(self, numbers: Ints) -> Ints:
+        """`commit_of` for many, reading only the commits that they span."""
+        if not len(numbers):
+            return numbers
+        first, last = self.commit_of(int(numbers.min())), self.commit_of(int(numbers.max()))
+        if last - first > 32 * len(numbers):
+            return np.array([self.commit_of(number) for number in numbers.tolist()])
+        ends = [commit.last_number for commit in self.tables.commits(first, last)]
+        return first + np.searchsorted(ends, numbers)
 
     def whole(self) -> Selection:
         return Selection(self.head.number, self.head.last_number)

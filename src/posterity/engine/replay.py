@@ -14,7 +14,7 @@ from posterity.storage import streams
 from posterity.storage.database import Session
 
 
-def totals(log: Log, window: views.Window, model: Model) -> Keyed:
+def replayed(log: Log, window: views.Window, model: Model) -> Keyed:
     """Each key's totals under a model, from the rows alone."""
     if window.half_life:
         model.check_weighting("half-life")

@@ -117,10 +117,8 @@ def _by_blocks(log: Log, selection: Selection, retracted_after: int | None) -> I
     """A block of one key that lies wholly inside gives its stored totals; only the others are read."""
     catalogue = log.catalogue
     index = catalogue.touched(selection, retracted_after)
-    keys = catalogue.blocks["key_lo"][index]
-    whole = np.logical_and(*catalogue.inside(index, selection)) & (keys == catalogue.blocks["key_hi"][index])
-    if whole.any():
-        yield Keyed(keys[whole], catalogue.totals.take(index[whole]))
+    if (whole := catalogue.summed(index, selection)).any():
+        yield Keyed(catalogue.blocks["key_lo"][index[whole]], catalogue.totals.take(index[whole]))
     if retracted_after is None:
         yield from (summed(log.model, rows) for rows in log.added(selection, [COLUMNS], index[~whole]))
     else:

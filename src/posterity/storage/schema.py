@@ -10,7 +10,7 @@ REVISIONS = ("0001",)
 metadata = MetaData()
 
 
-def _table(name: str, primary: int, **columns: Any) -> Table:
+def _table(name: str, primary: int, /, **columns: Any) -> Table:
     """A table whose first `primary` columns are its key."""
     made = [Column(n, kind, primary_key=i < primary, nullable=False) for i, (n, kind) in enumerate(columns.items())]
     return Table(name, metadata, *made)

@@ -1,13 +1,16 @@
 """Posteriors: now, in any view, through time, and under other models."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
 
 from posterity.asking import Asking
-from posterity.engine import history, replay, views
+from posterity.engine import views
+from posterity.engine.history import History, Stride, history, page
 from posterity.engine.log import Log
+from posterity.engine.replay import keep, replayed
 from posterity.errors import InputError, listed, quoted
 from posterity.keyed import Keyed
 from posterity.lazy import pa
@@ -46,12 +49,34 @@ class Views(Core):
         return Posterior(self.model, totals, self.name, _shown(name), window.commit)
 
     def trajectory(
-        self, key: str | None = None, *, every: int | str | None = None, **options: Unpack[Showing]
+        self,
+        key: str | None = None,
+        *,
+        every: int | str | None = None,
+        after: int = 0,
+        limit: int | None = None,
+        **options: Unpack[Showing],
     ) -> Posteriors:
-        """The rows of `history`, as posteriors."""
+        """The rows of `history`, as posteriors; or a page of them: `limit`, after the one numbered `after`."""
+        if after < 0 or (limit is not None and limit < 1):
+            raise InputError(f"A page needs `after` from 0 and `limit` from 1, not {after} and {limit}.")
+        return self._steps(key, options, lambda log, window: page(log, window, every, after, limit))
+
+    def outline(self, key: str | None = None, *, points: int = 200, **options: Unpack[Showing]) -> Posteriors:
+        """At most `points` rows of each key's history, spread over all of it. This is quick however long the log."""
+
+        def steps(log: Log, window: views.Window) -> History:
+            last, found = window.selection.last, views.totals(log, window._replace(half_life=None))
+            most = int(found.totals["rows"].ints.max(initial=0))
+            stride = Stride(-(-last // points))
+            return history(log, window, stride if most > max(last / 4, 1e5) else max(-(-most // points), 1))
+
+        return self._steps(key, options, steps)
+
+    def _steps(self, key: str | None, options: Any, find: Callable[[Log, views.Window], History]) -> Posteriors:
         view, asking = _split(options)
         with self._ledger.reading() as log:
-            steps = history.history(log, views.resolve(log, view, key), every)
+            steps = find(log, views.resolve(log, view, key))
             keys = _keys(log, steps.keyed, key)
         totals = steps.keyed.totals
         return Posteriors(self.model, totals, keys, self.name, steps.commits, steps.numbers, steps.times, asking)
@@ -84,11 +109,9 @@ class Views(Core):
             raise InputError("--into keeps one replay, so give it one --model.")
         with self._ledger.reading() as log:
             window = views.resolve(log, view, key)
-            results = [
-                self._gathered(log, window, key, each, replay.totals(log, window, each), asking) for each in chosen
-            ]
+            results = [self._gathered(log, window, key, each, replayed(log, window, each), asking) for each in chosen]
             if into is not None:
-                replay.keep(log, window, chosen[0], as_name(into, "stream name"))
+                keep(log, window, chosen[0], as_name(into, "stream name"))
         return side_by_side(results)
 
     def _sole_key(self, log: Log) -> str | None:

@@ -1,6 +1,6 @@
 """Adding observations, and taking them back."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from threading import Event
 from typing import Any, Unpack
@@ -9,12 +9,12 @@ import numpy as np
 
 from posterity.engine import retraction
 from posterity.engine.batch import Batch
-from posterity.engine.draft import Change, Draft, Stamp, commit_one
-from posterity.errors import ConflictError, InputError, quoted
+from posterity.engine.draft import Change, Draft, Piece, Stamp, commit_one
+from posterity.errors import ConflictError, InputError, PosterityError, quoted
 from posterity.models import Posterior
 from posterity.options import Feeding, Time
 from posterity.reading import clock
-from posterity.rows import NO_KEY, NO_TIME, as_name, checked_text
+from posterity.rows import NO_KEY, NO_TIME, Rows, as_name, checked_text
 from posterity.stream.core import Core
 
 
@@ -87,10 +87,43 @@ class Writes(Core):
             yield batch
         finally:
             piece = batch.close()
+        self._commit_piece(piece, stamp)
+
+    def _commit_piece(self, piece: Piece, stamp: Stamp) -> tuple[int | None, Any]:
+        """Gives the commit, and a mask of the rows that were no duplicates."""
+        seen: list[Rows] = []
         with self._ledger.database.write() as session:
             draft = Draft(self._ledger.claim(session), stamp)
+            draft.inspect = lambda rows, _: seen.append(rows)
             draft.add(piece)
-            draft.finish()
+            commit = draft.finish().commit
+        return commit, np.concatenate([np.empty(0, bool), *(rows.numbers > 0 for rows in seen)])
+
+    def prepare(self, records: Iterable[Any]) -> Batch:
+        """Check observations given as dicts of `observe`'s keywords, for `append`. This touches no store."""
+        batch = Batch(self._ledger)
+        try:
+            for record in records:
+                batch.record(record)
+        except PosterityError as error:
+            raise type(error)(f"Observation {len(batch) + 1}: {error}") from None
+        return batch
+
+    def append(self, *batches: Batch, source: str = "append", note: str | None = None) -> list[Change | PosterityError]:
+        """Commit several callers' batches together. Each gets its own counts, and one that is refused fails alone."""
+        whole = Batch(self._ledger)
+        for batch in batches:
+            whole.extend(batch)
+        try:
+            commit, fresh = self._commit_piece(whole.close(), _stamp(source, note))
+        except PosterityError as error:
+            if len(batches) == 1 or not isinstance(error, InputError | ConflictError):
+                return [error] * len(batches)
+            halves = batches[: len(batches) // 2], batches[len(batches) // 2 :]
+            return [result for half in halves for result in self.append(*half, source=source, note=note)]
+        ends = np.cumsum([0, *map(len, batches)])
+        added = np.diff(np.append(0, fresh.cumsum())[ends]).tolist()
+        return [Change(commit if n else None, n, duplicates=len(b) - n) for b, n in zip(batches, added, strict=True)]
 
     def feed(self, *inputs: Any, stop: Event | None = None, **options: Unpack[Feeding]) -> Change:
         """Commit each input: a path, a frame, an array, a mapping of columns, or a list of values or records.
