@@ -92,8 +92,8 @@ class Model(BaseModel):
         """Draws of each unknown, from the totals of one key. A family whose unknowns are dependent overrides this."""
         return {name: each[0].sample(rng, draws) for name, each in self.marginals(totals).items()}
 
-    def strength(self, totals: Totals) -> Any:
-        """What the main parameter's mean weighs against new data, if it moves as a weighted average."""
+    def leaning(self, totals: Totals) -> tuple[Any, Any] | None:
+        """The main parameter's mean and what it weighs against new data, if it moves as a weighted average."""
         return None
 
     def classical(self, totals: Totals, level: float) -> Classical | None:

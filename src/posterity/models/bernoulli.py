@@ -87,8 +87,9 @@ class Bernoulli(OneParameter):
         )
         return Discrete(normalised(logs)[0], won)
 
-    def strength(self, totals: Totals) -> Any:
-        return plus(totals["trials"], self.alpha + self.beta)
+    def leaning(self, totals: Totals) -> tuple[Any, Any]:
+        alpha, beta = self.parameters(totals).values()
+        return alpha / (alpha + beta), alpha + beta
 
     def classical(self, totals: Totals, level: float) -> Classical:
         successes, failures, _ = _counts(totals)

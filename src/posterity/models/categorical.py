@@ -72,8 +72,9 @@ class Categorical(Model):
     def draw(self, totals: Totals, rng: np.random.Generator, draws: int) -> dict[str, Any]:
         return dict(zip(self.categories, rng.dirichlet(plus(totals["counts"], self._prior)[0], draws).T, strict=True))
 
-    def strength(self, totals: Totals) -> Any:
-        return plus(self._split(totals)[1][:, 0], sum(self.alpha))
+    def leaning(self, totals: Totals) -> tuple[Any, Any]:
+        alphas = plus(totals["counts"], self._prior)
+        return alphas[:, 0] / alphas.sum(axis=1), alphas.sum(axis=1)
 
     def classical(self, totals: Totals, level: float) -> Classical:
         counts, every = self._split(totals)

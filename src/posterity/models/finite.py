@@ -1,6 +1,6 @@
 """A prior on finitely many hypotheses. The posterior comes from the totals, in log space.
 
-A hypothesis that is ruled out has NaN for its log likelihood. Nothing of that is stored, so a retraction brings it back.
+A hypothesis that is ruled out has NaN for its log likelihood. That is never stored, so a retraction brings it back.
 """
 
 import json
@@ -22,11 +22,15 @@ from posterity.models.wide import Wide, log, normalised, times_log
 from posterity.totals import Layout, Slots, Term, Totals
 
 WIDEST = 100
-"""With more hypotheses than this, a store shows SQL their number and the totals, so a feed's rate doesn't depend on it."""
+"""Past this many hypotheses, a store shows SQL only the totals, so that a feed's rate doesn't depend on them."""
 
 
 class Finite(Model):
     # What a family states
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        raise NotImplementedError
 
     def shares(self) -> Floats:
         """The prior's weights."""
@@ -84,10 +88,6 @@ class Finite(Model):
 
 class Table(Finite):
     """Named hypotheses, each with a chance for every outcome."""
-
-    @cached_property
-    def names(self) -> tuple[str, ...]:
-        raise NotImplementedError
 
     @cached_property
     def outcomes(self) -> tuple[str, ...]:

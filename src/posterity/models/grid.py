@@ -11,6 +11,7 @@ from posterity.errors import listed, quoted
 from posterity.exact import Floats
 from posterity.models.base import Classical, OneParameter, Row
 from posterity.models.borrowing import Borrowing
+from posterity.models.columns import plain
 from posterity.models.distributions import Discrete, Distribution, Mixed
 from posterity.models.fields import MOST_POINTS, NonNegative, Number, Spread, items
 from posterity.models.finite import Finite
@@ -77,6 +78,10 @@ class Grid(Borrowing, Finite):
         first, stride = start.numerator * step.denominator, step.numerator * start.denominator
         unit = start.denominator * step.denominator
         return np.array([(first + stride * k) / unit for k in range(steps + 1)])
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(map(plain, self.values.tolist()))
 
     def shares(self) -> Floats:
         return np.array(self.weights) if self.weights else np.ones(len(self.values))

@@ -78,17 +78,30 @@ class Mixture(Borrowing):
     def lender(self) -> Model:
         return self._models[0]
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(map(str, self._models))
+
+    def log_likelihoods(self, totals: Totals) -> Wide:
+        """A row for each key, and a column for each component."""
+        return Wide.join([model.log_evidence(totals)[:, None] for model in self._models], axis=1)
+
+    def log_step(self, before: Totals, step: Totals) -> Wide:
+        return self.log_likelihoods(before + step) - self.log_likelihoods(before)
+
     def _weighed(self, totals: Totals) -> tuple[Any, Wide]:
-        prior = log(np.array([weight for weight, _ in self.components]))
-        return normalised(Wide.join([model.log_evidence(totals)[:, None] for model in self._models], axis=1) + prior)
+        return normalised(self.log_likelihoods(totals) + log(np.array([weight for weight, _ in self.components])))
+
+    def probabilities(self, totals: Totals) -> Any:
+        return self._weighed(totals)[0]
 
     @by_arrays
     def parameters(self, totals: Totals) -> dict[str, Any]:
         components = [model.parameters(model.with_inherited(totals)) for model in self._models]
-        return {"weights": self._weighed(totals)[0], "components": components}
+        return {"weights": self.probabilities(totals), "components": components}
 
     def marginals(self, totals: Totals) -> dict[str, Distribution]:
-        weights = self._weighed(totals)[0]
+        weights = self.probabilities(totals)
         each = [model.marginals(model.with_inherited(totals)) for model in self._models]
         return {name: Mixed(weights, Distribution.stack([part[name] for part in each])) for name in each[0]}
 
@@ -96,7 +109,7 @@ class Mixture(Borrowing):
         return self._weighed(totals)[1]
 
     def predictive(self, totals: Totals, given: Row) -> Distribution | dict[str, Any]:
-        weights = self._weighed(totals)[0]
+        weights = self.probabilities(totals)
         each: list[Any] = [model.predictive(model.with_inherited(totals), given) for model in self._models]
         if isinstance(each[0], dict):
             return {name: (weights * np.stack([part[name] for part in each], 1)).sum(axis=1) for name in each[0]}
@@ -106,7 +119,7 @@ class Mixture(Borrowing):
         return Mixed(weights, parts)
 
     def draw(self, totals: Totals, rng: np.random.Generator, draws: int) -> dict[str, Any]:
-        counts = rng.multinomial(draws, self._weighed(totals)[0][0]).tolist()
+        counts = rng.multinomial(draws, self.probabilities(totals)[0]).tolist()
         each = [model.draw(model.with_inherited(totals), rng, n) for model, n in zip(self._models, counts, strict=True)]
         order = rng.permutation(draws)
         return {name: np.concatenate([part[name] for part in each])[order] for name in each[0]}

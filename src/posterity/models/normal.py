@@ -80,8 +80,9 @@ class Normal(Model):
         variance = beta / rng.standard_gamma(alpha, draws)
         return {"mu": mu + np.sqrt(variance / kappa) * rng.standard_normal(draws), "variance": variance}
 
-    def strength(self, totals: Totals) -> Any:
-        return plus(totals["n"], self.kappa)
+    def leaning(self, totals: Totals) -> tuple[Any, Any]:
+        mu, kappa, _, _ = self.parameters(totals).values()
+        return mu, kappa
 
     def classical(self, totals: Totals, level: float) -> Classical:
         default = type(self)()
@@ -91,5 +92,5 @@ class Normal(Model):
 
     @classmethod
     def prior_worth(cls, mean: Any, worth: float, fields: Mapping[str, Any]) -> dict[str, Any]:
-        # A prior that is proper in the mean brings its own factor of 1/sd, so alpha 0 leaves the variance at 1/variance.
+        # A proper prior on the mean brings its own factor of 1/sd, so alpha 0 leaves the variance at 1/variance.
         return {"mu": number(mean), "kappa": worth, **({} if "alpha" in fields else {"alpha": 0})}

@@ -79,8 +79,9 @@ class NormalMean(OneParameter):
         mu, sd = self.parameters(totals).values()
         return Gaussian(mu, np.hypot(sd, given["sigma"]))
 
-    def strength(self, totals: Totals) -> Any:
-        return self._pooled(totals)[0].rounded()
+    def leaning(self, totals: Totals) -> tuple[Any, Any]:
+        w, wx, _ = self._pooled(totals)
+        return wx / w, w.rounded()
 
     def classical(self, totals: Totals, level: float) -> Classical:
         flat = NormalMean().marginals(totals)["mu"]

@@ -128,7 +128,7 @@ class Posterior:
 
     @property
     def distribution(self) -> Any:
-        """As a frozen scipy distribution; for a table of hypotheses, over their positions. None while it is improper."""
+        """As a frozen scipy distribution (for hypotheses, over their positions); None while it is improper."""
         if not self.many.marginals:
             return Discrete(np.array(list(self.parameters.values())), np.arange(len(self.parameters))).scipy()
         return self.marginal().scipy() if self.marginal().defined else None
@@ -176,7 +176,8 @@ class Posterior:
     def __repr__(self) -> str:
         key = "" if self.key is None else f" {quoted(self.key)}"
         shown = trees.text(dict(self.parameters))
-        return f"<Posterior{key}: {self.model.kind}, {self.observations:,} observations, {shown[:200]}{'...' * (len(shown) > 200)}>"
+        shown = shown if len(shown) < 200 else shown[:200] + "..."
+        return f"<Posterior{key}: {self.model.kind}, {self.observations:,} observations, {shown}>"
 
 
 class Posteriors(Sequence[Posterior]):

@@ -44,8 +44,9 @@ class Rate(OneParameter):
         events, exposure = Wide.of(totals["events"])[:, None], Wide.of(totals["exposure"])[:, None]
         return times_log(events, log(points)) - exposure * points + self.constant(totals)[:, None]
 
-    def strength(self, totals: Totals) -> Any:
-        return plus(totals["exposure"], self.rate)
+    def leaning(self, totals: Totals) -> tuple[Any, Any]:
+        shape, rate = self.parameters(totals).values()
+        return shape / rate, rate
 
     def classical(self, totals: Totals, level: float) -> Classical:
         events, exposure = totals["events"].rounded(), totals["exposure"].rounded()

@@ -114,7 +114,7 @@ class Regression(Model):
         if self._prior[1]:
             inflation = -np.diagonal(ints * swept, axis1=1, axis2=2)[:, :size]
             det = np.where((inflation > det[:, None] << _COLLINEAR).any(axis=1), 0, det)
-        # The integers stand for sums in units of 2**exponent, which the inverse has to the power -1 and the corner to 1.
+        # The sums are in units of 2**exponent, which the inverse has to the power -1, and the corner to the power 1.
         unit = sums.exponent
         powers = np.add.outer(*[np.append(np.zeros(size, int), 1)] * 2) - 1
         swept = Exact(swept << (powers * unit + abs(unit)).astype(object), size * unit - abs(unit))

@@ -34,7 +34,7 @@ class Urn(Table):
     def check(self) -> None:
         if math.comb(self.size + len(self.colors) - 1, self.size) > MOST_HYPOTHESES:
             raise ValueError(
-                f"a size of {self.size} in {len(self.colors)} colors is past the limit of {MOST_HYPOTHESES:,} compositions"
+                f"size {self.size} in {len(self.colors)} colors is past the limit of {MOST_HYPOTHESES:,} compositions"
             )
         if WEIGHED in self.colors or len(set(self.names)) < len(self.names):
             raise ValueError(f"the colors {listed(self.colors)} need plainer names")

@@ -174,11 +174,11 @@ def exp(x: Wide) -> Floats:
     x = x.only(x.hi > -800, -800.0)
     power = np.rint(x.hi * 1.4426950408889634)
     rest = (x.hi + power * his.item(512)) + (x.lo + power * los.item(512))
-    series = np.zeros_like(rest)
+    series = np.zeros(rest.shape)
     for k in range(14, -1, -1):
         series *= rest
         series += 1 / math.factorial(k)
-    return np.ldexp(series, power.astype(np.int32))
+    return np.ldexp(series, power.astype(np.int32), out=series)
 
 
 def normalised(logs: Wide) -> tuple[Floats, Wide]:
@@ -204,8 +204,8 @@ def log_gamma(value: Any) -> Wide:
     """log Γ, to about 1e-15 however large it is; NaN unless the value is positive."""
     x = Wide.of(value)
     small = x.hi < 16
-    lifted = x + where(small, 16.0, 0.0)
-    result = (lifted - 0.5) * log(lifted) - lifted + HALF_LOG_TAU + stirling_rest(lifted.hi)
+    lifted: Wide = x + where(small, 16.0, 0.0)
+    result: Wide = (lifted - 0.5) * log(lifted) - lifted + HALF_LOG_TAU + stirling_rest(lifted.hi)
     if not np.any(small):
         return result
     start = where(small & (x.hi > 0), x.hi, math.nan)

@@ -87,10 +87,14 @@ class Distribution:
 
     def scipy(self) -> Any:
         """One entry, as a frozen scipy distribution."""
+
+        def moments() -> tuple[Any, ...]:
+            return self.mean, self.sd**2, None, None
+
         methods = {
             f"_{name}": staticmethod(getattr(self, name)) for name in ("pdf", "logpdf", "cdf", "sf", "ppf", "isf")
         }
-        methods["_stats"] = staticmethod(lambda: (self.mean, self.sd**2, None, None))
+        methods["_stats"] = staticmethod(moments)
         low, high = float(self.ppf(0.0)), float(self.ppf(1.0))
         return type("posterior", (stats.rv_continuous,), methods)(a=low, b=high, name="posterior")()
 

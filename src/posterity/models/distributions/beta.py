@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -40,14 +41,21 @@ class Beta(Distribution):
         a, b, x = self.alpha, self.beta, np.clip(x, 0, 1)
         huge = np.minimum(a, b) > 1e7  # the library's continued fraction slows, and loses digits
         plain = (special.betaincc if upper else special.betainc)(np.where(huge, np.nan, a), b, x)
-        return patched(plain, huge, lambda a, b, x: _huge_tail(a, b, x, upper), a, b, x)
+        return patched(plain, huge, partial(_huge_tail, upper=upper), a, b, x)
 
     def quantile(self, q: Any, upper: bool) -> Any:
         a, b = self.alpha, self.beta
+        if a.size > 256 and not q.ndim and np.count_nonzero(a + b < 1000) > a.size / 2:  # small counts repeat
+            pairs, index = np.unique(a + 1j * b, return_inverse=True)
+            return Beta(pairs.real, pairs.imag)._quantile(q, upper)[index]
+        return self._quantile(q, upper)
+
+    def _quantile(self, q: Any, upper: bool) -> Any:
+        a, b = self.alpha, self.beta
         z = special.ndtri(q) * (-1 if upper else 1)
         x = special.expit(_rough_log_odds(a, b, z))
-        rough = ~(np.minimum(a, b) > 500 * np.maximum(z * z, 4))
-        return patched(x, rough & ~np.isnan(a), lambda *each: _polished(*each, upper=upper), a, b, q, x)
+        rough = ~(np.minimum(a, b) > 1000 * np.maximum(z * z, 4))
+        return patched(x, rough & ~np.isnan(a), partial(_polished, upper=upper), a, b, q, x)
 
     def log_density(self, x: Any) -> Any:
         a, b = self.alpha, self.beta
@@ -179,18 +187,29 @@ def _rough_log_odds(a: Any, b: Any, z: Any) -> Any:
     )
 
 
-def _polished(a: Any, b: Any, q: Any, x: Any, upper: bool) -> Any:
-    """One step of Halley's method finishes a good guess, at a fraction of the cost of the library's inverse."""
+def _polished(a: Any, b: Any, q: Any, x: Any, upper: bool, steps: int = 4) -> Any:
+    """Halley's method finishes a good guess in a step or two, at a fraction of the cost of the library's inverse."""
     each = Beta(a, b)
-    step = (each.tail(x, upper) - q) * (-1 if upper else 1) / np.exp(each.log_density(x))
-    close = np.abs(step) < 1e-4 * np.minimum(each.moments()[1], np.minimum(x, 1 - x))
+    if upper:  # the library's upper tail is much the slower, and only a small one needs it
+        miss = each.tail(x, False) - (1 - q)
+        miss = patched(miss, q < 1e-3, lambda a, b, q, x: q - Beta(a, b).tail(x, True), a, b, q, x)
+    else:
+        miss = each.tail(x, False) - q
+    step = miss / np.exp(each.log_density(x))
+    done = (np.abs(step) < 1e-5 * np.minimum(each.moments()[1], np.minimum(x, 1 - x))) & (q > 0) & (q < 0.999)
     x = x - step / (1 - step * ((a - 1) / x - (b - 1) / (1 - x)) / 2)
-    small = np.maximum(a, b) < 1e5
-    x = patched(x, ~close & small, special.betainccinv if upper else special.betaincinv, a, b, q)
+    again = ~done & (x > 0) & (x < 1) & (steps > 1)
+    x = patched(x, again, partial(_polished, upper=upper, steps=steps - 1), a, b, q, x)
+    return patched(x, ~done & ~again, partial(_inverse, upper=upper), a, b, q)
+
+
+def _inverse(a: Any, b: Any, q: Any, upper: bool) -> Any:
+    """The library's, where it can be trusted; else by bisection."""
 
     def searched(a: Any, b: Any, q: Any) -> Any:
         each = Beta(a, b)
-        found = solve(lambda x: each.tail(x, True) <= q if upper else each.tail(x, False) >= q, 0 * a, 0 * a + 1)
+        found = solve(lambda x: each.tail(x, True) <= q if upper else each.tail(x, False) >= q, 0 * a * q, 0 * a + 1)
         return np.where((q == 0) | (q == 1), 1 - q if upper else q, found)
 
-    return patched(x, (~close & ~small) | np.isnan(x), searched, a, b, q)
+    x = (special.betainccinv if upper else special.betaincinv)(np.where(np.maximum(a, b) < 1e5, a, np.nan), b, q)
+    return patched(x, np.isnan(x), searched, a, b, q)

@@ -23,7 +23,7 @@ class Discrete(Distribution):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return np.shape(self.probabilities)[:-1]
+        return tuple(self.probabilities.shape[:-1])
 
     def _chance(self, chosen: Any) -> Any:
         return np.minimum((self.probabilities * chosen).sum(axis=-1), 1)

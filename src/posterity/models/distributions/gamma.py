@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,7 @@ class Gamma(_Shaped):
     def tail(self, x: Any, upper: bool) -> Any:
         a, x = self.alpha, np.maximum(x, 0)
         plain = (special.gammaincc if upper else special.gammainc)(np.where(a > _HUGE, np.nan, a), x * self.beta)
-        return patched(plain, a > _HUGE, lambda *each: _huge_tail(*each, upper=upper), a, self.beta, x)
+        return patched(plain, a > _HUGE, partial(_huge_tail, upper=upper), a, self.beta, x)
 
     def quantile(self, q: Any, upper: bool) -> Any:
         def huge(a: Any, q: Any) -> Any:

@@ -23,7 +23,7 @@ class Mixed(Distribution):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return np.shape(self.weights)[:-1]
+        return tuple(self.weights.shape[:-1])
 
     def _average(self, values: Any) -> Any:
         return np.where(self.weights == 0, 0.0, self.weights * values).sum(axis=-1)

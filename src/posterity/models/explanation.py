@@ -1,0 +1,68 @@
+"""One step of updating, laid out as a teacher would: prior, evidence, posterior."""
+
+from typing import Any
+
+import numpy as np
+
+from posterity.models import trees
+from posterity.models.base import Model
+from posterity.models.distributions.base import quiet
+from posterity.models.finite import Finite
+from posterity.models.mixture import Mixture
+from posterity.models.posterior import Posterior
+from posterity.models.summaries import Record, read_level, record
+from posterity.totals import Totals
+
+
+@quiet
+def explained(before: Posterior, after: Posterior, level: float | str | None = None) -> Record:
+    """How the observations that `after` has beyond `before` moved it."""
+    model, then, now = after.model, before.many, after.many
+    step = now.totals - then.totals
+    log_evidence = (model.log_mass(now.whole) - model.log_mass(then.whole)).hi
+    tree: dict[str, Any] = {
+        "observations": after.observations,
+        "prior": then.parameters,
+        "posterior": now.parameters,
+        "evidence": np.exp(log_evidence),
+        "log_evidence": log_evidence,
+    }
+    if now.marginals:
+        level = read_level(level)
+        lower, upper = now.interval(level)
+        tree |= {"parameter": next(iter(now.marginals)), "level": level, "credible": {"lower": lower, "upper": upper}}
+        if classical := model.classical(now.totals, level):
+            tree["classical"] = classical._asdict()
+        for name, earlier in {"step": then.totals, "overall": Totals(model.layout, 1)}.items():
+            if average := _average(model, earlier, now.totals):
+                tree[name] = average
+    found = {"stream": after.stream, "key": after.key, "model": model.kind, **trees.entries(tree, 1)[0]}
+    if isinstance(model, Finite | Mixture):
+        prior, likelihood = (
+            model.probabilities(then.whole)[0],
+            np.nan_to_num(np.exp(model.log_step(then.whole, step).hi[0])),
+        )
+        rows = {
+            "name": np.array(model.names, object),
+            "prior": prior,
+            "likelihood": likelihood,
+            "product": prior * likelihood,
+        }
+        found["hypotheses"] = trees.entries({**rows, "posterior": model.probabilities(now.whole)[0]}, len(prior))
+    result: Record = record(found)
+    return result
+
+
+def _average(model: Model, then: Totals, now: Totals) -> dict[str, Any] | None:
+    """The later mean, as a weighted average of the earlier one and of what the data between them say alone."""
+    prior, posterior = (model.leaning(model.with_inherited(totals)) for totals in (then, now))
+    if not (prior and posterior and (classical := model.classical(now - then, 0.5))):
+        return None
+    weight = prior[1] / posterior[1]
+    return {
+        "prior_mean": prior[0],
+        "prior_weight": weight,
+        "estimate": classical.estimate,
+        "data_weight": 1 - weight,
+        "posterior_mean": posterior[0],
+    }
