@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from itertools import pairwise
 
 import mpmath as mp
 import numpy as np
@@ -50,7 +51,7 @@ def tails(log_density, y, centre, step):
     nodes, weights = np.polynomial.legendre.leggauss(12)
     far = mp.exp(top) * sum(
         weight * (b - a) / 2 * mp.exp(log_density(y + side * (a + (b - a) * (node + 1) / 2)) - top)
-        for a, b in zip(cuts, cuts[1:], strict=False)
+        for a, b in pairwise(cuts)
         for node, weight in zip(nodes.tolist(), weights.tolist(), strict=True)
     )
     return (1 - far, far) if side > 0 else (far, 1 - far)

@@ -1,1 +1,153 @@
 """Commands that ask something of a posterior."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, TypedDict
+
+import typer
+
+from posterity.cli.app import Key, StreamName, command
+from posterity.cli.figures import Figure, chance, clipped, interval, percent, width
+from posterity.cli.output import Output, counted, grid
+from posterity.errors import InputError, printable, quoted
+from posterity.lazy import Lazy, pa
+from posterity.options import Help, View
+
+if TYPE_CHECKING:
+    from posterity import Store
+    from posterity.cli import posteriors as text
+    from posterity.models.draws import Draws
+else:
+    text = Lazy("posterity.cli.posteriors")
+
+Level = Annotated[str | None, typer.Option(metavar="P", help="The probability inside each interval (0.95).")]
+_SHOWN = 50
+
+
+class Next(TypedDict, total=False):
+    trials: Annotated[str | None, Help("N", "Predict the successes in N trials (bernoulli).")]
+    exposure: Annotated[str | None, Help("X", "Predict the count over this exposure (poisson).")]
+    sigma: Annotated[str | None, Help("X", "The next value's own sigma (normal-mean).")]
+    above: Annotated[str | None, Help("X", "Add the chance that it is above X.")]
+    below: Annotated[str | None, Help("X", "Add the chance that it is below X.")]
+
+
+@command("bag", "coin --at 3")
+def explain(store: "Store", stream: StreamName, key: Key = None, level: Level = None, *, view: View) -> Output:
+    """Show one step, by default the last: prior, evidence, posterior."""
+    step = store[stream].explain(key, level=level, **view)
+    return Output(lambda: step, lambda: "\n\n".join(_explanation(step)))
+
+
+def _explanation(step: Any) -> Iterator[str]:
+    (_, value), *others = step.observation.items()
+    inputs = "".join(f", {name} {each}" for name, each in others)
+    key = "" if step.key is None else f", key {step.key}"
+    yield text.paragraph(f"{step.stream}{key}, observation {step.number:,}: {value}{inputs}")
+    if "hypotheses" in step:
+        headers = ["", "prior", "× likelihood", "= product", "→ posterior"]
+        best = sorted(step.hypotheses, key=lambda row: -max(row.prior or 0, row.posterior or 0))[:_SHOWN]
+        shown = {row.name for row in best}
+        rows = [
+            [clipped(row.name, 28), *(chance(row[name]) for name in ("prior", "likelihood", "product", "posterior"))]
+            for row in step.hypotheses
+            if row.name in shown
+        ]
+        total = "total" if len(rows) == len(step.hypotheses) else f"total of all {len(step.hypotheses):,}"
+        yield grid(headers, [*rows, [total, 1, None, Figure(step.evidence), 1]])
+    else:
+        yield "\n".join(
+            text.paragraph(f"{name + ':':11}{text.in_words(step[name])}") for name in ("prior", "posterior")
+        )
+    if "step" in step:
+        averages = {"this step": step.step} | ({} if step.step == step.overall else {"all the data": step.overall})
+        headers = [f"mean of {clipped(step.parameter, 10)}", "prior", "× weight", "+ data", "× weight", "= posterior"]
+        names = ("prior_mean", "prior_weight", "estimate", "data_weight", "posterior_mean")
+        scales = [width(step.credible), None] * 3
+        yield grid(headers, [[title, *map(Figure, map(row.get, names), scales)] for title, row in averages.items()])
+    if "credible" in step:
+        rows = [["credible", interval(step.credible)]]
+        if "classical" in step:
+            rows.append([f"classical ({step.classical.method})", interval(step.classical)])
+        yield grid([f"{percent(step.level)} interval of {clipped(step.parameter)}", ""], rows)
+
+
+@command("coin --trials 10", "faults --exposure 24 --above 3", "price area=92")
+def predict(
+    store: "Store",
+    stream: StreamName,
+    features: Annotated[list[str] | None, typer.Argument(metavar="[FEATURE=X]...", help="For a regression.")] = None,
+    key: Key = None,
+    level: Level = None,
+    *,
+    inputs: Next,
+    view: View,
+) -> Output:
+    """Show what to expect of the next observation."""
+    posteriors, given = store[stream].posteriors(key, **view), {**inputs, **({"level": level} if level else {})}
+    for word in features or ():
+        name, _, value = word.rpartition("=")
+        if not name or name in given:
+            raise InputError(f"{quoted(word)} is not FEATURE=X, or names a feature a second time.")
+        given[name] = value
+    found = posteriors.predict(**given)
+
+    def table() -> str:
+        parts = [*_predictions(found[:_SHOWN], {**inputs, "level": level}), text.reasons([posteriors[:_SHOWN]])]
+        return "\n\n".join(part for part in (*parts, _more(len(found))) if part)
+
+    return Output(lambda: found, table)
+
+
+def _predictions(found: Sequence[Any], asking: Mapping[str, Any]) -> Iterator[str]:
+    if not found:
+        yield "There are no observations in this view."
+    elif "median" in found[0]:
+        keys = [clipped(each.key) for each in found]
+        yield text.columns_of({"key": keys, **text.figures(found, asking, ("sd", "median"))})
+    for each in found:
+        if "probabilities" in each and (len(found) == 1 or "median" not in each):
+            yield text.bars("next" if each.key is None else f"next for {clipped(each.key)}", each.probabilities)
+
+
+def _more(keys: int) -> str:
+    return f"... and {counted(keys - _SHOWN, 'more key')}. --format csv or json has them all." * (keys > _SHOWN)
+
+
+@command("coin", "ab --draws 100000 --seed 7 --format csv")
+def sample(
+    store: "Store",
+    stream: StreamName,
+    key: Key = None,
+    draws: Annotated[int, typer.Option("--draws", "-n", metavar="N", help="How many, for each key.")] = 1000,
+    seed: Annotated[int, typer.Option(metavar="N", help="The same seed gives the same draws.")] = 0,
+    level: Level = None,
+    *,
+    view: View,
+) -> Output:
+    """Draw from each key's posterior. The table summarises the draws; CSV and JSON hold them."""
+    found = store[stream].sample(key, draws=draws, seed=seed, **view)
+
+    def arrow() -> Iterator[Any]:
+        for each in found:
+            yield pa.table([pa.repeat(pa.scalar(each.key, pa.string()), draws), *each.values()], ["key", *each])
+
+    def table() -> str:
+        parts = [_drawn(each, level) for each in found[:_SHOWN]]
+        note = f"{counted(draws, 'draw')}, seed {seed}; these figures carry simulation error. --format csv lists them."
+        return "\n\n".join(part for part in (*parts, _more(len(found)), text.paragraph(note)) if part)
+
+    return Output(lambda: [each.to_json() for each in found], table, arrow)
+
+
+def _drawn(draws: "Draws", level: str | None) -> str:
+    heading = "" if draws.key is None else f"{printable(draws.key)}\n"
+    first = next(iter(draws.values()))
+    if first.dtype == object:
+        shares = {name: count / len(first) for name, count in Counter(first).most_common()}
+        return heading + text.bars("hypothesis", shares)
+    if len(first) == 1:
+        return heading + grid(["", "draw"], [(name, Figure(values[0])) for name, values in draws.items()])
+    summaries = [draws.summary(name, level) for name in draws]
+    columns = {"": list(map(clipped, draws)), **text.figures(summaries, {"level": level})}
+    return heading + text.columns_of({**columns, "error of mean": [Figure(each.error.mean) for each in summaries]})

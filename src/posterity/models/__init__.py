@@ -9,10 +9,11 @@ from posterity.models.lognormal import LogNormal
 from posterity.models.mixture import Mixture
 from posterity.models.normal import Normal
 from posterity.models.normal_mean import NormalMean
-from posterity.models.posterior import Posterior, Posteriors, side_by_side
+from posterity.models.posterior import Posterior, Posteriors
 from posterity.models.rates import Exponential, Poisson
 from posterity.models.registry import REGISTRY, from_spec, register
 from posterity.models.regression import Regression
+from posterity.models.replays import side_by_side
 from posterity.models.urn import Urn
 
 __all__ = [

@@ -244,12 +244,21 @@ class Model(BaseModel):
         """The rows, unless one of them breaks a rule."""
         for name, holds, template in self.all_rules(rows.columns):
             if rows.size and not np.all(holds):
-                index = int(np.argmin(holds))
-                row = {each: cells[index] if varies(cells) else cells for each, cells in rows.columns.items()}
-                column = next(column for column in self.columns if column.name == name)
-                shown = row[name] if column.kind == "text" else column.show(row[name])
-                raise InputError(f"The {name} {quoted(shown)} {self.complaint(template, row)}.")
+                shown = self.shown(rows.columns, int(np.argmin(holds)), defaults=True)
+                raise InputError(f"The {name} {quoted(shown[name])} {template.format_map(shown)}.")
         return rows
+
+    def shown(self, columns: Row, index: int, defaults: bool = False) -> dict[str, str]:
+        """One of many rows, as it would be typed."""
+        found = {}
+        for column in self.columns:
+            cells = columns[column.name]
+            cell = cells[index] if varies(cells) else cells
+            if column.kind == "text" and cell is not None:
+                cell = cells if isinstance(cells, str) else cell.as_py()
+            if defaults or cell != column.default:
+                found[column.name] = str(cell) if column.kind == "text" else column.show(cell)
+        return found
 
     def adopt(self, rows: Rows, origin: Model) -> Rows:
         """Another model's stored rows as this one's. An input left at that model's default takes this one's."""

@@ -1,6 +1,7 @@
 """Seeded draws from a posterior, for the questions that have no exact answer."""
 
 from collections.abc import Callable
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,12 @@ MOST_DRAWS = 10_000_000
 class Draws(Record):
     """An array of draws for each unknown, by name. Entries at the same position were drawn together."""
 
-    def summary(self, of: str | Callable[["Draws"], Any] | None = None, level: float = 0.95) -> Record:
+    key: str | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return {"key": self.key, "draws": trees.entries({name: each[None] for name, each in self.items()}, 1)[0]}
+
+    def summary(self, of: str | Callable[["Draws"], Any] | None = None, level: float | str | None = None) -> Record:
         """Of an unknown (the main one), or of any function of the draws. `error` has each figure's standard error."""
         if isinstance(of, str) and of not in self:
             raise ModelError(f"There are no draws of {quoted(of)}, only of {listed(self)}.")
@@ -37,10 +43,12 @@ class Draws(Record):
         return found
 
 
-def generator(draws: Any, seed: Any) -> np.random.Generator:
+def generator(draws: Any, seed: Any, identity: str) -> np.random.Generator:
+    """Posteriors that differ in `identity` get independent draws from one seed, so that their draws can be combined."""
     if not isinstance(draws, int | np.integer) or not 0 < draws <= MOST_DRAWS:
         raise InputError(f"The number of draws, {quoted(draws)}, is not a whole number from 1 to {MOST_DRAWS:,}.")
-    try:
-        return np.random.default_rng(seed)
-    except (TypeError, ValueError):
-        raise InputError(f"The seed {quoted(seed)} is not a whole number of 0 or more.") from None
+    if isinstance(seed, np.random.Generator):
+        return seed
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise InputError(f"The seed {quoted(seed)} is not a whole number of 0 or more.")
+    return np.random.default_rng([int.from_bytes(sha256(identity.encode()).digest()), int(seed)])

@@ -1,5 +1,6 @@
 """One step of updating, laid out as a teacher would: prior, evidence, posterior."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -15,13 +16,14 @@ from posterity.totals import Totals
 
 
 @quiet
-def explained(before: Posterior, after: Posterior, level: float | str | None = None) -> Record:
-    """How the observations that `after` has beyond `before` moved it."""
+def explained(before: Posterior, after: Posterior, number: int, observation: Mapping[str, str], level: Any) -> Record:
+    """How the observation that `after` has beyond `before` moved it."""
     model, then, now = after.model, before.many, after.many
     step = now.totals - then.totals
     log_evidence = (model.log_mass(now.whole) - model.log_mass(then.whole)).hi
     tree: dict[str, Any] = {
-        "observations": after.observations,
+        "number": number,
+        "observation": dict(observation),
         "prior": then.parameters,
         "posterior": now.parameters,
         "evidence": np.exp(log_evidence),

@@ -140,11 +140,14 @@ class Posterior:
         return self.many.predict(**inputs)[0]
 
     def sample(self, draws: int = 1000, seed: int | np.random.Generator = 0) -> Draws:
-        rng = generator(draws, seed)
+        rng = generator(draws, seed, f"{self.key} {self.model.stored(self.totals)}")
         if reason := self.undefined:
-            raise ModelError(f"There is nothing to draw from: {reason}.")
+            whose = "" if self.key is None else f" for the key {quoted(self.key)}"
+            raise ModelError(f"There is nothing to draw from{whose}: {reason}.")
         check_cells(draws * len(self.many.marginals), "draws")
-        return Draws(quiet(self.model.draw)(self.many.whole, rng, draws))
+        found = Draws(quiet(self.model.draw)(self.many.whole, rng, draws))
+        found.key = self.key
+        return found
 
     def update(self, values: Any = (), /, **inputs: Any) -> Posterior:
         """The posterior after further observations. Nothing is stored."""
@@ -324,6 +327,10 @@ class Posteriors(Sequence[Posterior]):
         tree = {"key": np.asarray(self.keys, object), **predicted(self.model, self.whole, inputs, asking)}
         return list(map(record, trees.entries(tree, len(self))))
 
+    def sample(self, draws: int = 1000, seed: int = 0) -> list[Draws]:
+        check_cells(draws * len(self) * (len(self.marginals) or 1), "draws")
+        return [each.sample(draws, seed) for each in self]
+
     def _tree(self, times: Any, asking: Asking) -> dict[str, Any]:
         return {
             "stream": self.stream,
@@ -353,22 +360,6 @@ class Posteriors(Sequence[Posterior]):
 
     def __repr__(self) -> str:
         return "[" + ",\n ".join([*map(repr, self[:10]), *[f"... {len(self):,} in all"] * (len(self) > 10)]) + "]"
-
-
-def side_by_side(replays: Sequence[Posteriors]) -> list[Posterior]:
-    """The same observations under several models. Each gets its `spec`, and its Bayes factor against the first."""
-    found = []
-    for replay in replays:
-        spec = replay.model.spec()
-        # Probabilities of labels and densities of numbers can't be set against each other.
-        alike = list(replay.keys) == list(replays[0].keys) and replay.model.discrete == replays[0].model.discrete
-        with np.errstate(all="ignore"):
-            logs = replay.log_evidence - replays[0].log_evidence if alike else np.full(len(replay), np.nan)
-            factors = trees.entries({"bayes_factor": np.exp(logs), "log_bayes_factor": logs}, len(replay))
-        for one, factor in zip(replay, factors, strict=True):
-            one.extra = {**one.extra, "spec": spec, **(factor if len(replays) > 1 else {})}
-            found.append(one)
-    return found
 
 
 def _figure(values: Any) -> float | None:

@@ -178,7 +178,8 @@ def exp(x: Wide) -> Floats:
     for k in range(14, -1, -1):
         series *= rest
         series += 1 / math.factorial(k)
-    return np.ldexp(series, power.astype(np.int32), out=series)
+    np.ldexp(series, power.astype(np.int32), out=series)
+    return series
 
 
 def normalised(logs: Wide) -> tuple[Floats, Wide]:

@@ -1,0 +1,35 @@
+"""The same observations under several models."""
+
+from collections.abc import Sequence
+from copy import copy
+from typing import Any
+
+import numpy as np
+
+from posterity.models.distributions.base import quiet
+from posterity.models.posterior import Posterior, Posteriors
+
+
+class Replays(list[Posterior]):
+    """Every key under the first model, then under the next. `groups` has each model's together."""
+
+    def __init__(self, groups: Sequence[Posteriors]) -> None:
+        super().__init__(each for group in groups for each in group)
+        self.groups = groups
+
+    def to_json(self) -> list[dict[str, Any]]:
+        return [entry for group in self.groups for entry in group.to_json()]
+
+
+@quiet
+def side_by_side(replays: Sequence[Posteriors]) -> Replays:
+    """Each gets its `spec` and, if there are several, its Bayes factor against the first."""
+    first, groups = replays[0], list(map(copy, replays))
+    for group in groups:
+        group.extra = {**group.extra, "spec": group.model.spec()}
+        if len(groups) > 1:
+            # Probabilities of counts and densities of measurements can't be set against each other.
+            alike = group.model.discrete == first.model.discrete
+            logs = group.log_evidence - first.log_evidence if alike else np.full(len(group), np.nan)
+            group.extra |= {"bayes_factor": np.exp(logs), "log_bayes_factor": logs}
+    return Replays(groups)
