@@ -1,7 +1,187 @@
 """From posteriors to decisions."""
 
-from posterity.stream.views import Views
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, Unpack, overload
+
+import numpy as np
+
+from posterity.analysis import split
+from posterity.analysis.comparison import Comparison
+from posterity.analysis.lineup import Lineup
+from posterity.analysis.ranking import rank
+from posterity.deciding import Choosing, Comparing, Controlled, Ranking
+from posterity.engine import history, views
+from posterity.errors import InputError, ModelError, quoted
+from posterity.models import Model, Posteriors, from_spec
+from posterity.options import View, check_names
+from posterity.reading.specs import load_model
+from posterity.rows import as_name
+from posterity.stream import traffic
+from posterity.stream.views import Showing, Views
+from posterity.totals import Totals
+
+
+class Compared(Comparing, View, total=False):
+    pass
+
+
+class Chosen(Choosing, View, total=False):
+    pass
+
+
+class Ranked(Ranking, Showing, total=False):
+    pass
 
 
 class Decisions(Views):
-    pass
+    @overload
+    def compare(self, *, every: None = None, files: bool = True, **options: Unpack[Compared]) -> Comparison: ...
+    @overload
+    def compare(self, *, every: int | str, files: bool = True, **options: Unpack[Compared]) -> list[Comparison]: ...
+    def compare(
+        self, *, every: int | str | None = None, files: bool = True, **options: Unpack[Compared]
+    ) -> Comparison | list[Comparison]:
+        """The keys as the arms of a test: which is best, by how much, and a verdict that is safe to read every day.
+
+        `every` gives the comparison at the end of each "hour", "day", "week" or "commit", or every N observations.
+        Without `files`, a prior's spec is never taken for a file's name.
+        """
+        view, priors = _view(options, Compared), read_priors(options.get("prior"), files)
+        if every is not None:
+            return self._course(every, view, options, priors)
+        lineup, window = self._lineup(view, options, priors)
+        return self._compared(lineup, view, options, window, partial(self._drift, lineup, window))
+
+    def choose(self, seed: int | np.random.Generator | None = None, **options: Unpack[Chosen]) -> str:
+        """The arm to try next, by Thompson sampling. `arm` names the arms, so that new ones take part."""
+        comparison, floor = self._bandit(options)
+        return comparison.choose(seed, floor)
+
+    def weights(self, **options: Unpack[Chosen]) -> dict[str, float]:
+        """The share of traffic that Thompson sampling gives each arm."""
+        comparison, floor = self._bandit(options)
+        return comparison.weights(floor)
+
+    def rank(self, **options: Unpack[Ranked]) -> Posteriors:
+        """The highest keys, or the lowest; with `fdr`, those past a threshold at that false discovery rate."""
+        check_names(options, Ranked)
+        showing: Any = {name: value for name, value in options.items() if name not in Ranking.__annotations__}
+        return rank(self.posteriors(**showing), options)
+
+    def _bandit(self, options: Any) -> tuple[Comparison, Any]:
+        check_names(options, Chosen)
+        floor = options.pop("floor", None)
+        return self.compare(**options), floor
+
+    def _lineup(
+        self, view: View, options: Controlled, priors: Mapping[str, Model], keyless: bool = False
+    ) -> tuple[Lineup, views.Window]:
+        """The keys with something in the view, and those that an option names. `keyless` admits the unnamed one."""
+        control = None if (name := options.get("control")) is None else as_name(name, "key")
+        named = [*priors, *([] if control is None else [control])]
+        with self._ledger.reading() as log:
+            window = views.resolve(log, view)
+            found = self._gathered(log, window, None, self.model, views.totals(log, window), {})
+            if arms := options.get("arm"):
+                named, keys = [as_name(key, "key") for key in ([arms] if isinstance(arms, str) else arms)], []
+            else:
+                keys = [key for key in found.keys if keyless or key is not None]
+                for key in named:
+                    views.code_of(log, key)
+        if (keys := list(dict.fromkeys(keys + named))) != list(found.keys):
+            found = _only(found, keys)
+        return Lineup(found, priors, control), window
+
+    def _unweighted(self, lineup: Lineup, window: views.Window) -> Totals:
+        """The arms' totals as they are without a half-life."""
+        if not window.half_life:
+            return lineup.found.totals
+        with self._ledger.reading() as log:
+            found = self._gathered(
+                log, window, None, self.model, views.totals(log, window._replace(half_life=None)), {}
+            )
+        return _only(found, lineup.keys).totals
+
+    def _compared(
+        self, lineup: Lineup, view: View, options: Comparing, window: views.Window, drift: Callable[[], str | None]
+    ) -> Comparison:
+        def objection() -> str | None:
+            for name in "half_life", "since":
+                if view.get(name) is not None:
+                    return (
+                        f"--{name.replace('_', '-')} leaves out or discounts part of the test, "
+                        "and a verdict's guarantee holds only for the whole of it"
+                    )
+            if not (moved := drift()):
+                return None
+            return (
+                f"the split has drifted ({moved}), so a change over time could pass for a difference between the arms. "
+                "Start a new stream for each split"
+            )
+
+        return Comparison(lineup, options, objection, partial(self._unweighted, lineup, window))
+
+    def _drift(self, lineup: Lineup, window: views.Window) -> str | None:
+        if lineup.found.totals["rows"].ints.max() < 2:
+            return None
+        with self._ledger.reading() as log:
+            return traffic.drift(log, window.selection, lineup.family, lineup.keys)
+
+    def _course(
+        self, every: int | str, view: View, options: Comparing, priors: Mapping[str, Model]
+    ) -> list[Comparison]:
+        """A comparison for each step, from the first at which there is one."""
+        whole, window = self._lineup(view, options, priors)
+        final = self._compared(whole, view, options, window, partial(self._drift, whole, window))
+        with self._ledger.reading() as log:
+            steps = traffic.steps(log, window, every)
+        fixed: Any = {**options, "arm": whole.keys, "control": final.control}
+        sums, found = np.zeros((2, len(steps) + 1, len(whole.keys))), []
+
+        def drift(moments: int) -> str | None:
+            return split.drift(whole.family, split.Traffic(*np.diff(sums[:, : moments + 1], axis=1)), whole.keys)
+
+        for at, (number, time) in enumerate(steps, 1):
+            then: Any = {"until": time} if every in history.PERIODS else {"at": number}
+            lineup, earlier = self._lineup({**view, "as_of": window.selection.commit, **then}, fixed, priors)
+            sums[:, at] = split.sizes_of(whole.family, lineup.found.totals), lineup.found.observations
+            try:
+                step = final if at == len(steps) else self._compared(lineup, view, fixed, earlier, partial(drift, at))
+            except ModelError:  # an arm's posterior is not yet defined
+                continue
+            step.number, step.time = number, time
+            found.append(step)
+        return found
+
+
+def _view(options: Mapping[str, Any], kind: type) -> View:
+    check_names(options, kind)
+    view: Any = {name: value for name, value in options.items() if name in View.__annotations__}
+    return view  # type: ignore[no-any-return]
+
+
+def _only(found: Posteriors, keys: list[Any]) -> Posteriors:
+    """These keys in this order. One that has nothing is left at its prior."""
+    places = {key: at for at, key in enumerate(found.keys)}
+    padded = Totals.join(found.model.layout, [found.totals, Totals(found.model.layout, 1)])
+    totals = padded.take(np.array([places.get(key, len(found)) for key in keys], np.int64))
+    return Posteriors(found.model, totals, keys, found.stream, found.commit)
+
+
+def read_priors(priors: Any, files: bool = True) -> dict[str, Model]:
+    """Each arm's own prior, from a mapping or from KEY=SPEC."""
+    if not priors:
+        return {}
+    if isinstance(priors, Mapping):
+        pairs = list(priors.items())
+    else:
+        pairs = [str(each).partition("=")[::2] for each in ([priors] if isinstance(priors, str) else priors)]
+    found = {}
+    for name, spec in pairs:
+        if spec == "" or (key := as_name(name, "key")) in found:
+            raise InputError(
+                f"--prior {quoted(name)} must be KEY=SPEC, once for each arm: b='bernoulli alpha=2 beta=8'."
+            )
+        found[key] = load_model(spec) if files else from_spec(spec)
+    return found

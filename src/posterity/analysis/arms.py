@@ -1,0 +1,162 @@
+"""Posteriors lined up to be set against each other, and the distribution of one's difference or ratio to another."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from posterity.analysis.lumpy import Lumpy
+from posterity.analysis.roots import root
+from posterity.analysis.scales import SCALES
+from posterity.analysis.smooth import Smooth
+from posterity.errors import ModelError, quoted
+from posterity.exact import Floats
+from posterity.lazy import special
+from posterity.models import Posteriors
+from posterity.models.distributions import Discrete, Distribution, Mixed, transformed
+from posterity.models.distributions.base import quiet
+
+Arms = Smooth | Lumpy
+
+
+def main(found: Posteriors, verb: str) -> Distribution:
+    """The main parameter's distribution."""
+    if not found.marginals:
+        raise ModelError(
+            f"`{verb}` needs a model with a numeric parameter, such as bernoulli, poisson, normal or a grid. "
+            f"A {quoted(found.model.kind)} model has only a table of hypotheses."
+        )
+    return found.marginal()
+
+
+def check_defined(found: Posteriors, verb: str) -> None:
+    # A mean is quick to check, and only Student's t can be proper without one.
+    if not np.isnan(main(found, verb).moments()[0].sum()) or (defined := found.defined).all():
+        return
+    one = found[int(defined.argmin())]
+    whose = "The posterior" if one.key is None else f"The posterior of {quoted(one.key)}"
+    raise ModelError(f"{whose} is undefined: {one.undefined}. Wait for more data, or give it a proper prior.")
+
+
+def lined_up(distributions: Sequence[Any]) -> Arms:
+    """The entries of these distributions, end to end."""
+    if all(isinstance(each, Discrete) for each in distributions):
+        return Lumpy.of(distributions)
+    parts = [each.parts if isinstance(each, Mixed) else each for each in distributions]
+    if len(kinds := set(map(type, parts))) > 1 or not kinds <= SCALES.keys():
+        raise ModelError("The arms' posteriors must be all on grids, or all Beta, Gamma, normal or t (or mixtures).")
+    scale, names = SCALES[kinds.pop()]
+    if len(parts) == 1 and parts[0] is distributions[0]:
+        parameters = [getattr(parts[0], name)[:, None] for name in names]
+        return Smooth(scale(*parameters), np.ones(parameters[0].shape))
+    weights = [each.weights if isinstance(each, Mixed) else np.ones((*each.shape, 1)) for each in distributions]
+    widest = max(each.shape[1] for each in weights)
+
+    def padded(arrays: list[Floats], mode: Any) -> Floats:
+        rows = [each.reshape(len(each), -1) for each in arrays]
+        return np.concatenate([np.pad(each, ((0, 0), (0, widest - each.shape[1])), mode) for each in rows])
+
+    parameters = [padded([getattr(part, name) for part in parts], "edge").reshape(-1, 1) for name in names]
+    return Smooth(scale(*parameters), padded(weights, "constant"))
+
+
+def factors(arms: Any, controls: Any, by: float, upper: bool, ratio: bool = False) -> tuple[Floats, Floats]:
+    """Two matrices. An arm's row times a control's is the chance that their difference is at most `by`, or more."""
+    y, masses = controls.facing(arms, by, ratio)
+    tails = arms.tail(controls.moved(y, by, ratio) + (controls.origin - arms.origin), upper)
+    if ratio and not controls.positive:  # dividing by a negative number turns the inequality round
+        tails = np.where(y + controls.origin < 0, 1 - tails, tails)
+    return tails, masses
+
+
+class Difference(Distribution):
+    """One arm's parameter less another's."""
+
+    ratio = False
+    shape = ()
+
+    def __init__(self, arms: Arms, arm: int, control: int, marginals: Sequence[Distribution]) -> None:
+        self._arm, self._control = arms.take([arm]), arms.take([control])
+        self._lead, self._marginals = arms.leads(arm)[control], marginals
+
+    def moments(self) -> tuple[Any, Any]:
+        return self._lead, np.hypot(*(each.sd for each in self._marginals))
+
+    def _chance(self, by: float, upper: bool) -> float:
+        tails, masses = factors(self._arm, self._control, by, upper, self.ratio)
+        return min(float(tails[0] @ masses[0]), 1.0)
+
+    def tail(self, x: Any, upper: bool) -> Any:
+        return np.vectorize(self._chance, [float])(x, upper)
+
+    def _rough(self) -> tuple[float, float]:
+        """A centre and a spread to start from."""
+        centres, spreads = zip(*map(_centre_and_spread, self._marginals), strict=True)
+        return centres[0] - centres[1], float(np.hypot(*spreads))
+
+    def quantile(self, q: Any, upper: bool) -> Any:
+        centre, spread = self._rough()
+
+        def one(q: float) -> float:
+            side, q = (not upper, 1 - q) if q > 0.5 else (upper, q)
+            z, turn = special.ndtri(q), -1 if side else 1
+
+            def gap(by: float) -> Any:  # on the normal scale a distribution function is nearly straight
+                return turn * (max(special.ndtri(min(self._chance(by, side), 1 - 1e-16)), -40) - z)
+
+            found = root(gap, centre + turn * z * spread, spread / 4 or 1.0, 1e-13)
+            return round(found, 13 - int(np.log10(abs(centre) + spread or 1))) if self._lumpy else found
+
+        return np.vectorize(one, [float])(q)
+
+    @property
+    def _lumpy(self) -> bool:
+        return isinstance(self._arm, Lumpy)
+
+    @quiet
+    def log_density(self, x: Any) -> Any:
+        step = np.diff(self.ppf([0.25, 0.75]))[0] * 1e-4
+        return np.log(np.maximum(self.cdf(x + step) - self.cdf(x - step), 0) / (2 * step))
+
+    @quiet
+    def curve(self, points: int = 80) -> tuple[Floats, Floats]:
+        """Points across the middle 99.8%, and the average density round each, for drawing."""
+        edges = np.linspace(*self.interval(0.998), points + 1)
+        return (edges[1:] + edges[:-1]) / 2, np.diff(self.cdf(edges)) / np.diff(edges)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: median {self.median:.4g}>"
+
+
+class Ratio(Difference):
+    """One arm's parameter over another's. If they are positive, the search is over the ratio's logarithm."""
+
+    ratio = True
+
+    def moments(self) -> tuple[Any, Any]:
+        arm, control = self._marginals
+        if not self._control.positive and not self._lumpy:
+            return np.nan, np.nan  # a divisor with density at 0
+        (mean, sd), (inverse, spread) = arm.moments(), transformed(control, "reciprocal").moments()
+        return mean * inverse, np.sqrt((sd * spread) ** 2 + (sd * inverse) ** 2 + (mean * spread) ** 2)
+
+    def tail(self, x: Any, upper: bool) -> Any:
+        return super().tail(np.log(np.maximum(x, 0)) if self._control.positive else x, upper)
+
+    def _rough(self) -> tuple[float, float]:
+        (top, top_spread), (bottom, spread) = map(_centre_and_spread, self._marginals)
+        if self._control.positive:
+            return float(np.log(top / bottom)), float(np.hypot(top_spread / top, spread / bottom))
+        bottom = bottom or spread or 1.0
+        return top / bottom, float(np.hypot(top_spread, spread * top / bottom) / abs(bottom))
+
+    def quantile(self, q: Any, upper: bool) -> Any:
+        found = super().quantile(q, upper)
+        return np.exp(found) if self._control.positive else found
+
+
+def _centre_and_spread(one: Distribution) -> tuple[float, float]:
+    mean, sd = one.moments()
+    return (float(mean), float(sd)) if np.isfinite(sd) else (one.median, np.diff(one.ppf([0.16, 0.84]))[0] / 2)
