@@ -128,6 +128,7 @@ def test_adopting_another_models_rows():
     for origin, model, values, inputs in [
         (Urn(size=4, colors="B,W"), Categorical(categories="W,R,B"), list("BWB"), {}),
         (from_spec(DRAWER), Bernoulli(), list("HHT"), {}),
+        (Bernoulli(), from_spec(DRAWER), list("HHT"), {}),
         (Bernoulli(), Poisson(), [1, 0, 1], {}),
         (NormalMean(sigma=1), NormalMean(sigma=3), [1.5, 2], {}),
         (NormalMean(), NormalMean(sigma=3), [1.5, 2], {"sigma": [1, 2]}),

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from posterity.cli.figures import Figure, bar, chance, clipped, heights, interval, percent, width
-from posterity.cli.output import counted, grid
+from posterity.cli.output import grid
 from posterity.errors import printable
+from posterity.figures import Figure, bar, chance, clipped, counted, heights, interval, percent, width
 from posterity.models import Posterior, Posteriors
 from posterity.models.distributions import Discrete, transformed
 from posterity.models.replays import Replays
+from posterity.models.summaries import read_level
 
 _FEW = 6  # keys that each get a picture
 _BARS = 25
@@ -41,7 +42,13 @@ def paragraph(text: str) -> str:
 
 
 def columns_of(columns: Columns) -> str:
-    return grid(list(columns), zip(*columns.values(), strict=True))
+    """Leaving out the columns that matter least, until it fits 80."""
+    for spare in (None, "median", "sd", "time (UTC)", "observations"):
+        columns = {name: cells for name, cells in columns.items() if name != spare}
+        text = grid(list(columns), zip(*columns.values(), strict=True))
+        if max(map(len, text.split("\n"))) <= 80:
+            break
+    return text
 
 
 def bars(title: str, chances: Mapping[str, float | None]) -> str:
@@ -58,7 +65,7 @@ def figures(summaries: Sequence[Entry], asking: Mapping[str, Any], spread: Seque
     names = [name for name in ("mean", *spread, "mode") if name in summaries[0]]
     columns: Columns = {name: [Figure(each[name], width(each)) for each in summaries] for name in names}
     kind = "HDI" if asking.get("hdi") else "interval"
-    columns[f"{percent(asking.get('level'))} {kind}"] = [interval(each) for each in summaries]
+    columns[f"{percent(read_level(asking.get('level')))} {kind}"] = [interval(each) for each in summaries]
     for name, sign in {"above": ">", "below": "<"}.items():
         if f"p_{name}" in summaries[0]:
             cells = [chance(each[f"p_{name}"]) if f"p_{name}" in each else None for each in summaries]

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any, TypedDict
 import typer
 
 from posterity.cli.app import Key, StreamName, command
-from posterity.cli.figures import Figure, chance, clipped, interval, percent, width
-from posterity.cli.output import Output, counted, grid
+from posterity.cli.output import Output, grid
 from posterity.errors import InputError, printable, quoted
+from posterity.figures import Figure, chance, clipped, counted, interval, percent, width
 from posterity.lazy import Lazy, pa
 from posterity.options import Help, View
 

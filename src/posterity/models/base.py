@@ -108,7 +108,7 @@ class Model(BaseModel):
         return self.columns[0].kind != "number"
 
     def check_weighting(self, what: str) -> None:
-        """Refuse `what`, a half-life or a discount, if a fraction of an observation has no meaning."""
+        """Refuse `what`, "half-life" or "discount", if a fraction of an observation has no meaning."""
 
     def impossible(self, totals: Totals) -> Any:
         """Which keys' own totals rule out every hypothesis: a bool or a mask, or None if none can."""
@@ -188,7 +188,7 @@ class Model(BaseModel):
         if not 0 <= (weight := number(discount)) <= 1:
             raise InputError(f"The discount {quoted(discount)} is not between 0 and 1.")
         if weight != 1:
-            self.check_weighting("a discount")
+            self.check_weighting("discount")
         handed = self.with_inherited(totals.scaled(weight) if weight else Totals(self.layout))
         return type(self)(**{**self.spec(), "inherited": inheritance.written(handed) or None})
 
@@ -262,15 +262,11 @@ class Model(BaseModel):
 
     def adopt(self, rows: Rows, origin: Model) -> Rows:
         """Another model's stored rows as this one's. An input left at that model's default takes this one's."""
-        if (origin.columns, type(origin)) == (self.columns, type(self)) and origin.layout == self.layout:
-            return self.checked(rows)
         theirs = {column.name: column for column in origin.columns}
         try:
             columns = {c.name: c.adopt(theirs.pop(c.name, None), rows.columns.get(c.name)) for c in self.columns}
-            for name, column in theirs.items():
-                if column.kind != "text" and np.any(rows.columns[name] != column.default):
-                    if column.default is None and origin.kind == "regression":
-                        continue  # leaving a feature out is a fair question to ask of the data
+            for name, column in theirs.items():  # a feature may be left out, but trials change what a value means
+                if column.default is not None and np.any(rows.columns[name] != column.default):
                     raise InputError(f"It has no use for their {quoted(name)}")
             return self.checked(replace(rows, columns=columns))
         except InputError as error:
@@ -301,8 +297,12 @@ class Model(BaseModel):
         """Each key's `digest`, as JSON."""
         if totals.size is None:
             return [trees.text(self.digest(self.with_inherited(totals)))]
+        found, step = [], _SLICE // (1 + len(self.layout) // 16)
         with np.errstate(all="ignore"):
-            return trees.texts(self.digest(self.with_inherited(totals)), totals.size)
+            for first in range(0, totals.size, step):
+                part = self.with_inherited(totals.take(slice(first, first + step)))
+                found += trees.texts(self.digest(part), part.size or 0)
+        return found
 
     # With no store
 
@@ -316,7 +316,9 @@ class Model(BaseModel):
         return Posterior(self, Totals(self.layout)).update(values, **inputs)
 
     def summed(self, values: Any, inputs: Mapping[str, Any]) -> Totals:
-        """The totals of what `update` was given: values, or columns by name."""
+        """The totals of what `update` was given: values, columns by name, or a frame."""
+        if hasattr(values, "columns"):
+            values = {name: values[name] for name in getattr(values, "column_names", values.columns)}
         if isinstance(values, Iterable) and not isinstance(values, str | Mapping) and not hasattr(values, "__array__"):
             values = list(values)
         given = {**(values if isinstance(values, Mapping) else {"value": values}), **inputs}

@@ -125,6 +125,13 @@ class Column:
             if self.default is None and self.kind != "text":
                 raise InputError(f"They have no {quoted(self.name)}")
             return self.default
+        if origin == self:
+            return cells
+        if origin.kind == "binary" and (words := {WORDS.get(folded(label)): label for label in self.labels}).keys() >= {
+            0,
+            1,
+        }:
+            origin = Column(origin.name, "label", labels=(words[0], words[1])) if np.max(cells) <= 1 else origin
         if "label" in (self.kind, origin.kind):
             held, index = np.unique(cells, return_inverse=True)
             found = np.array([self.read(origin.show(each)) for each in held.tolist()])[index]

@@ -21,7 +21,7 @@ from posterity.models.trees import by_arrays
 from posterity.models.wide import Wide, log, normalised, times_log
 from posterity.totals import Layout, Slots, Term, Totals
 
-WIDEST = 100
+WIDEST = 50
 """Past this many hypotheses, a store shows SQL only the totals, so that a feed's rate doesn't depend on them."""
 
 

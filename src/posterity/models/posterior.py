@@ -13,13 +13,13 @@ from posterity.asking import Asking
 from posterity.errors import InputError, ModelError, NotFoundError, listed, quoted
 from posterity.lazy import pa
 from posterity.models import trees
-from posterity.models.columns import number, tidy
+from posterity.models.columns import tidy
 from posterity.models.distributions import Discrete, Distribution, transformed
 from posterity.models.distributions.base import quiet
 from posterity.models.draws import Draws, generator
 from posterity.models.fields import check_cells
 from posterity.models.predictions import predicted
-from posterity.models.summaries import Record, check_asking, read_level, record, summaries
+from posterity.models.summaries import Record, check_asking, read_level, record, summaries, threshold
 from posterity.totals import Totals
 
 if TYPE_CHECKING:
@@ -308,10 +308,10 @@ class Posteriors(Sequence[Posterior]):
         return (self.marginal().hdi if hdi else self.marginal().interval)(read_level(level))
 
     def above(self, value: float | str) -> Any:
-        return self.marginal().sf(number(value))
+        return self.marginal().sf(threshold("above", value))
 
     def below(self, value: float | str) -> Any:
-        return self.marginal().below(number(value))
+        return self.marginal().below(threshold("below", value))
 
     @cached_property
     def summary(self) -> dict[str, dict[str, Any]]:
@@ -323,7 +323,7 @@ class Posteriors(Sequence[Posterior]):
 
     def predict(self, **inputs: Any) -> list[Record]:
         features = {column.name for column in self.model.columns}
-        asking: Any = {name: inputs.pop(name) for name in Asking.__annotations__.keys() & inputs.keys() - features}
+        asking: Any = {name: inputs.pop(name) for name in {"level", "above", "below"} & inputs.keys() - features}
         tree = {"key": np.asarray(self.keys, object), **predicted(self.model, self.whole, inputs, asking)}
         return list(map(record, trees.entries(tree, len(self))))
 

@@ -38,6 +38,11 @@ def from_spec(spec: Model | Mapping[str, Any] | str) -> Model:
         return spec
     fields = fields_of(spec)
     kind = fields.get("kind")
+    if isinstance(kind, str) and kind.lower() not in REGISTRY:
+        from importlib.metadata import entry_points
+
+        for plugin in entry_points(group="posterity.models", name=kind.lower()):
+            register(plugin.load())
     if not isinstance(kind, str) or kind.lower() not in REGISTRY:
         problem = "The model's spec names no kind" if kind is None else f"There is no model of the kind {quoted(kind)}"
         raise ModelError(f"{problem}. The kinds are {listed(REGISTRY, 40)}.")

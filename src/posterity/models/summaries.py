@@ -26,10 +26,17 @@ def record(tree: Any) -> Any:
     return [record(branch) for branch in tree] if isinstance(tree, list) else tree
 
 
+def threshold(option: str, value: Any) -> float:
+    try:
+        return number(value)
+    except InputError:
+        raise InputError(f"--{option} takes a number, such as 0.9 or 7/17, not {quoted(value)}.") from None
+
+
 def read_level(level: Any) -> float:
     if level is None:
         return 0.95
-    if not 0 < (found := number(level)) < 1:
+    if not 0 < (found := threshold("level", level)) < 1:
         raise InputError(f"The level {quoted(level)} is not between 0 and 1. For a 90% interval, give 0.9.")
     return found
 
@@ -51,9 +58,9 @@ def summary(distribution: Distribution, asking: Asking) -> dict[str, Any]:
     if asking.get("mode"):
         found["mode"] = distribution.mode
     if (above := asking.get("above")) is not None:
-        found["p_above"] = distribution.sf(number(above))
+        found["p_above"] = distribution.sf(threshold("above", above))
     if (below := asking.get("below")) is not None:
-        found["p_below"] = distribution.below(number(below))
+        found["p_below"] = distribution.below(threshold("below", below))
     return found
 
 

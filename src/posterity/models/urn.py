@@ -77,7 +77,7 @@ class Urn(Table):
     def check_weighting(self, what: str) -> None:
         if not self.replace:
             raise ModelError(
-                f"An urn without replacement can't take {what}: a marble is either out of the bag or in it."
+                f"An urn without replacement can't take a {what}: a marble is either out of the bag or in it."
             )
 
     @cached_property

@@ -162,7 +162,7 @@ def _log_beyond(value: Exact) -> Wide:
     ints = value.ints.astype(object)
     widths = np.frompyfunc(int.bit_length, 1, 1)(ints)
     powers = widths.astype(float) + value.exponent
-    inside = np.abs(powers) < 900
+    inside = np.abs(powers) <= 900
     fractions = log(Wide.of(Exact((ints << 200) >> widths, -200))) + log(2.0) * powers
     plain = log(Wide.of(Exact(np.where(inside, ints, 0), value.exponent)))  # an entry's result mustn't depend on others
     return Wide(np.where(inside, plain.hi, fractions.hi), np.where(inside, plain.lo, fractions.lo))
@@ -215,7 +215,7 @@ def log_gamma(value: Any) -> Wide:
 
 def parts(x: Wide) -> tuple[Any, Any]:
     """As a multiple of 256 and a multiple of 2**-43: two terms that add exactly to others like them."""
-    coarse = (x.hi + 128) // 256 * 256
+    coarse = on_grid(x.hi, 8)
     return coarse, on_grid(x.hi - coarse + x.lo, -43)
 
 

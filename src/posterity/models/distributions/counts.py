@@ -20,11 +20,21 @@ class Counting(Distribution):
     support = (0.0, np.inf)
 
     def quantile(self, q: Any, upper: bool) -> Any:
-        def reached(x: Any) -> Any:
-            return self.tail(x, True) <= q * (1 + TIE) if upper else self.tail(x, False) >= q * (1 - TIE)
+        return count_quantile(self, q, upper)
 
-        mean, sd = self.moments()
-        return solve(reached, 0 * mean * q, np.ceil(mean + sd / np.sqrt(np.minimum(q, 1 - q))))  # Chebyshev's bound
+    def below(self, x: Any) -> Any:
+        return self.cdf(np.ceil(x) - 1)
+
+
+def count_quantile(count: Distribution, q: Any, upper: bool) -> Any:
+    """By bisection up to Chebyshev's bound, among the floats from 2**52 on, which are the whole numbers."""
+
+    def reached(x: Any) -> Any:
+        tail = count.tail(x - 2.0**52, upper)
+        return tail <= q * (1 + TIE) if upper else tail >= q * (1 - TIE)
+
+    mean, sd = count.moments()
+    return solve(reached, 2.0**52 + 0 * mean * q, 2.0**52 + 1 + mean + sd / np.sqrt(np.minimum(q, 1 - q))) - 2.0**52
 
 
 @dataclass(eq=False)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from posterity.lazy import special
-from posterity.models.distributions.base import Distribution, solve
+from posterity.models.distributions.base import Distribution, quiet, solve
+from posterity.models.distributions.counts import Counting, count_quantile
 
 
 @dataclass(eq=False)
@@ -31,14 +31,37 @@ class Mixed(Distribution):
     def tail(self, x: Any, upper: bool) -> Any:
         return np.minimum(self._average(self.parts.tail(x[..., None], upper)), 1)
 
+    @quiet
+    def below(self, x: Any) -> Any:
+        return np.minimum(self._average(self.parts.below(np.asarray(x)[..., None])), 1)
+
     def quantile(self, q: Any, upper: bool) -> Any:
+        if isinstance(self.parts, Counting):
+            return count_quantile(self, q, upper)
         each = np.where(self.weights > 0, self.parts.quantile(q[..., None], upper), np.nan)
         low, high = np.fmin.reduce(each, axis=-1), np.fmax.reduce(each, axis=-1)
-        return solve(lambda x: self.tail(x, True) <= q if upper else self.tail(x, False) >= q, low, high)
+        return self._refined(q, np.clip(self._average(each), low, high), low, high, upper, steps=10)
+
+    def _refined(self, q: Any, x: Any, low: Any, high: Any, upper: bool, steps: int) -> Any:
+        """Newton's method inside a bracket, on the entries that still need it; and bisection for the stubborn."""
+        if not steps:
+            return solve(lambda x: self.tail(x, True) <= q if upper else self.tail(x, False) >= q, low, high)
+        miss = (self.tail(x, upper) - q) * (-1 if upper else 1)
+        low, high = np.where(miss < 0, x, low), np.where(miss > 0, x, high)
+        stepped = x - miss / np.exp(self.log_density(x))
+        inside = (stepped >= low) & (stepped <= high)
+        done = ~(low < high) | (inside & (np.abs(miss) < 1e-8 * np.minimum(q, 1 - q)))
+        x = np.where(inside, stepped, np.where(done, low, low / 2 + high / 2))
+        if (todo := ~done).any():
+            wide = (*x.shape, self.weights.shape[-1])
+            rest = self._remade([self], lambda arrays: np.broadcast_to(arrays[0], wide)[todo])
+            q = np.broadcast_to(q, x.shape)[todo]
+            x[todo] = rest._refined(q, x[todo], low[todo], high[todo], upper, steps - 1)
+        return x
 
     def log_density(self, x: Any) -> Any:
         each = np.where(self.weights == 0, -np.inf, self.parts.log_density(x[..., None]) + np.log(self.weights))
-        return special.logsumexp(each, axis=-1)
+        return np.logaddexp.reduce(each, axis=-1)
 
     def moments(self) -> tuple[Any, Any]:
         means, sds = self.parts.moments()

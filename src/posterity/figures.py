@@ -1,0 +1,64 @@
+"""Numbers and small pictures, as text."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+_BLOCKS = " ▁▂▃▄▅▆▇█"
+
+
+class Figure(float):
+    """A number that prints to four digits, or to enough more to show a difference of `scale`."""
+
+    text: str
+
+    def __new__(cls, value: float | None, scale: float | None = None) -> Self:
+        self = super().__new__(cls, math.nan if value is None else value)
+        if not math.isfinite(self):
+            self.text = "undefined"
+            return self
+        size = math.floor(math.log10(abs(self))) if self else 0
+        digits = max(4, size - math.floor(math.log10(scale)) + 3) if scale and 0 < scale < math.inf else 4
+        self.text = f"{self + 0.0:.{min(max(digits, size + 1 if size < 9 else 0), 16)}g}"
+        return self
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def chance(value: float | None) -> Figure:
+    """A probability, with the digits to tell 0.99999 from 1."""
+    return Figure(value, 100 * (1 - value) if value and value < 1 - 1e-12 else None)
+
+
+def width(ends: Mapping[str, Any]) -> float | None:
+    return None if ends["lower"] is None or ends["upper"] is None else ends["upper"] - ends["lower"]
+
+
+def interval(ends: Mapping[str, Any]) -> str:
+    if ends["lower"] is None and ends["upper"] is None:
+        return "undefined"
+    return " to ".join(str(Figure(ends[end], width(ends))) for end in ("lower", "upper"))
+
+
+def percent(level: float) -> str:
+    return f"{100 * level:.10g}%"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def bar(share: float | None, length: int = 30) -> str:
+    whole, eighths = divmod(round((share or 0) * length * 8), 8)
+    return "█" * whole + " ▏▎▍▌▋▊▉"[eighths].strip()
+
+
+def heights(shares: Iterable[float], floor: int = 0) -> str:
+    """Shares from 0 to 1 as a row of blocks, at least `floor` high; blank where there is no share."""
+    return "".join(_BLOCKS[floor + round(share * (8 - floor))] if 0 <= share <= 1 else " " for share in shares)
+
+
+def clipped(text: str | None, length: int = 24) -> str | None:
+    """A long name without its middle, since names often differ only at their ends."""
+    return text if text is None or len(text) <= length else f"{text[: length // 2]}…{text[1 - length // 2 :]}"
