@@ -1,6 +1,7 @@
 """Specs in every form, priors as people state them, and what is refused."""
 
 import json
+from pathlib import Path
 
 import pytest
 from catalogue import DRAWER, EXAMPLES
@@ -13,6 +14,7 @@ from posterity.models import (
     Bernoulli,
     Categorical,
     Exponential,
+    Grid,
     NormalMean,
     Poisson,
     Urn,
@@ -63,6 +65,7 @@ def test_from_spec_opens_no_file(tmp_path):
         ("bernoulli prior=Jeffreys", Bernoulli(alpha=0.5, beta=0.5)),
         ("bernoulli prior=improper", Bernoulli(alpha=0, beta=0)),
         ("bernoulli mean=0.3 worth=20", Bernoulli(alpha=6, beta=14)),
+        ("grid likelihood='normal-mean sigma=2' points=1", Grid(likelihood="normal-mean", sigma=2, points=[1])),
         ("poisson prior=flat", Poisson(shape=1, rate=0)),
         ("poisson mean=3 worth=2", Poisson(shape=6, rate=2)),
         ("exponential mean=1/4 worth=2", Exponential(shape=2, rate=8)),
@@ -149,3 +152,20 @@ def test_a_damaged_spec_is_a_working_model_or_a_refusal(name, data):
     except ModelError:
         return
     assert model.update().to_json()["model"] == spec["kind"]
+
+
+@pytest.mark.parametrize("kind", sorted({example.model.kind for example in EXAMPLES.values()}))
+def test_the_docs_give_every_kind_and_field(kind):
+    page = (Path(__file__).parents[1] / "docs/models.md").read_text(encoding="utf-8")
+    section = page.split(f"### `{kind}`\n")[1].split("\n##")[0]
+    assert [name for name in REGISTRY[kind].model_fields if f"`{name}`" not in section] == ["inherited"]
+
+
+def test_a_package_can_add_a_family(tmp_path, monkeypatch):
+    (tmp_path / "coins_plugin.py").write_text("import posterity\nclass Coin(posterity.Bernoulli):\n    kind = 'coin'\n")
+    (info := tmp_path / "coins_plugin-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: coins_plugin\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[posterity.models]\ncoin = coins_plugin:Coin\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert from_spec("coin alpha=3").update(1).mean == 0.8
+    del REGISTRY["coin"]

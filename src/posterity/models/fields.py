@@ -1,5 +1,6 @@
 """The types of a spec's fields. Each reads what TOML, JSON, Python or the one-string form gives."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any
 
@@ -24,12 +25,16 @@ def check_cells(cells: float, what: str) -> None:
 
 
 def _number(value: Any) -> float:
+    if type(value) is float and math.isfinite(value):
+        return value + 0.0  # never -0.0
     if isinstance(value, bool):
         raise ValueError(f"{quoted(value)} is not a number")
     return number(value) + 0.0
 
 
 def _name(value: Any) -> str:
+    if type(value) is str and value.isascii() and 0 < len(value) <= 1000 and value == value.strip():
+        return value
     if not isinstance(value, str | int | float):
         raise ValueError(f"{quoted(value)} is not a name")
     name = tidy(plain(value) if isinstance(value, float) else str(value))
@@ -67,7 +72,10 @@ def pairs(value: Any) -> Any:
         found = list(value.items())
     else:
         return value
-    return dict(zip(distinct([_name(name) for name, _ in found]), (each for _, each in found), strict=True))
+    named = {_name(name): each for name, each in found}
+    if len(named) < len(found):
+        distinct(_name(name) for name, _ in found)
+    return named
 
 
 def for_each(value: Any, names: Sequence[str], default: Any = None) -> list[Any]:

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from posterity.errors import listed, quoted
 from posterity.exact import Floats
@@ -15,7 +15,7 @@ from posterity.models.columns import plain
 from posterity.models.distributions import Discrete, Distribution, Mixed
 from posterity.models.fields import MOST_POINTS, NonNegative, Number, Spread, items
 from posterity.models.finite import Finite
-from posterity.models.registry import REGISTRY
+from posterity.models.registry import REGISTRY, fields_of
 from posterity.models.trees import by_arrays
 from posterity.models.wide import Wide
 from posterity.totals import COUNTS, Totals
@@ -36,6 +36,17 @@ class Grid(Borrowing, Finite):
     stop: Number | None = None
     count: Annotated[int, Field(ge=1, le=MOST_POINTS)] | None = None
     weights: Annotated[tuple[NonNegative, ...], _LISTED, BeforeValidator(items)] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _flattened(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        """The likelihood may be a spec of its own, such as `normal-mean sigma=2`."""
+        if "likelihood" not in fields:
+            return fields
+        inner = fields_of(fields["likelihood"])
+        if extra := inner.keys() - {"kind"} - ({"sigma"} - fields.keys()):
+            raise ValueError(f"its likelihood takes no {listed(sorted(extra))}: the prior is the grid's weights")
+        return {**fields, "likelihood": inner.pop("kind", None), **inner}
 
     def check(self) -> None:
         kinds = [kind for kind, family in REGISTRY.items() if issubclass(family, OneParameter)]
