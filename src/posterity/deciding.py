@@ -9,6 +9,8 @@ MOST_ARMS = 1_000
 MOST_LOOKS = 1_000
 """Steps of a trajectory, or looks of a simulation."""
 MOST_RUNS = 1_000_000
+MOST_SLOW_RUNS = 200_000
+"""Runs times looks times arms, where each needs a quadrature of its own."""
 MOST_OUTCOMES = 20_000
 """The outcomes of one arm that a two-arm forecast enumerates."""
 
@@ -41,9 +43,7 @@ class Judging(Direction, total=False):
 
     rule: Annotated[
         Literal["always-valid", "probability", "loss"] | None,
-        Help(
-            "always-valid|probability|loss", "The verdict's rule; only the first, the default, is safe to read daily."
-        ),
+        Help("always-valid|probability|loss", "Only the first, the default, is safe to read every day."),
     ]
     confidence: Annotated[Figure, Help("C", "How sure the rule must be (0.95).")]
     loss: Annotated[Figure, Help("X", "Ship an arm once its expected loss is below X.")]
@@ -82,8 +82,8 @@ class Seeded(TypedDict, total=False):
 
 
 class Forecasting(Controlled, Direction, Aiming, Seeded, total=False):
-    trials: Annotated[Figure, Help("N", "Each arm's final size, counting what it has so far.")]
-    exposure: Annotated[Figure, Help("T", "Each arm's final exposure (poisson).")]
+    trials: Annotated[Mapping[str, float] | Figure, Help("N", "Each arm's size in all, at the end; or a=N,b=M.")]
+    exposure: Annotated[Mapping[str, float] | Figure, Help("T", "Each arm's final exposure (poisson).")]
     confidence: Annotated[Figure, Help("C", "The final posterior must put more than C there (0.95).")]
 
 
@@ -108,6 +108,4 @@ class Ranking(TypedDict, total=False):
     ]
     lowest: Annotated[bool, Help("", "Lowest first.", bool)]
     pooled: Annotated[bool, Help("", "Use the prior that best fits all the keys (bernoulli, poisson).", bool)]
-    fdr: Annotated[
-        Figure, Help("Q", "Alert: only the keys past --above or --below, at this false discovery rate; exit 3 if any.")
-    ]
+    fdr: Annotated[Figure, Help("Q", "Alert: only the keys past --above or --below, at this false discovery rate.")]

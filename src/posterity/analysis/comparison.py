@@ -18,7 +18,6 @@ from posterity.errors import InputError, ModelError, quoted
 from posterity.models import LogNormal, Posterior
 from posterity.models.distributions import Distribution
 from posterity.models.distributions.base import quiet
-from posterity.models.draws import generator
 from posterity.models.summaries import Record, read_level, summary
 from posterity.totals import Totals
 
@@ -27,6 +26,10 @@ _FIELDS = ("key", "observations", "mean", "p_best", "expected_loss", "p_beats_co
 
 def finite(value: Any) -> float | None:
     return float(value) + 0.0 if np.isfinite(value) else None
+
+
+def finished(figures: dict[str, Any]) -> Record:
+    return Record({name: finite(figure) for name, figure in figures.items()})
 
 
 class Growth(Difference):
@@ -76,10 +79,7 @@ class Arm:
         return self._summary(self._whole.ratio)
 
     def _summary(self, contrast: Callable[[str], Distribution]) -> Record | None:
-        if self._is_control:
-            return None
-        figures = summary(contrast(self.key), {"level": self._whole.level})
-        return Record({name: finite(figure) for name, figure in figures.items()})
+        return None if self._is_control else finished(summary(contrast(self.key), {"level": self._whole.level}))
 
     def to_json(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _FIELDS}
@@ -154,13 +154,25 @@ class Comparison:
         statistics = evidence.statistics(lineup.family, lineup.found.totals)
         return self.rule.on_data(lineup.family, statistics, lineup.keys, lineup.control)
 
+    @property
+    def measure(self) -> str:
+        """What `sizes` count."""
+        return split.measure(self.lineup.family) or "observations"
+
+    @cached_property
+    def _totals(self) -> Totals:
+        return self._unweighted() if self._unweighted else self.lineup.found.totals
+
+    @property
+    def sizes(self) -> list[float]:
+        return list(split.sizes_of(self.lineup.family, self._totals).tolist())
+
     @cached_property
     @quiet
     def warnings(self) -> list[str]:
         if self._shares is None:
             return []
-        totals = self._unweighted() if self._unweighted else self.lineup.found.totals
-        found = split.mismatch(self.lineup.family, totals, self._shares, self.lineup.keys)
+        found = split.mismatch(self.lineup.family, self._totals, self._shares, self.lineup.keys)
         return [found] if found else []
 
     def weights(self, floor: float | str | None = None) -> dict[str, float]:
@@ -173,7 +185,7 @@ class Comparison:
     def choose(self, seed: int | np.random.Generator | None = None, floor: float | str | None = None) -> str:
         """An arm drawn at those weights, which is the same as taking the best of one draw from each posterior."""
         weights = list(self.weights(floor).values())
-        return self.arms[generator(1, seed).choice(len(weights), p=weights)].key
+        return self.arms[given.generator(seed).choice(len(weights), p=weights)].key
 
     def to_json(self) -> dict[str, Any]:
         when = {} if self.time is None else {"number": self.number, "time": self.time.isoformat()[:-6] + "Z"}

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+
 from posterity.errors import InputError, ModelError, quoted
 from posterity.models import Model
 from posterity.models.borrowing import Borrowing
@@ -37,6 +39,12 @@ def count(name: str, value: Any, default: int, most: int) -> int:
     if not isinstance(value, Integral) or not 0 < int(value) <= most:
         raise InputError(f"--{name} {quoted(value)} is not a whole number from 1 to {most:,}.")
     return int(value)
+
+
+def generator(seed: Any) -> np.random.Generator:
+    if not (seed is None or isinstance(seed, np.random.Generator) or (isinstance(seed, Integral) and int(seed) >= 0)):
+        raise InputError(f"The seed {quoted(seed)} is not a whole number of 0 or more.")
+    return np.random.default_rng(seed)  # type: ignore[arg-type]
 
 
 def each(value: Any) -> list[Any]:

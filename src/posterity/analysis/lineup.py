@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from posterity.analysis import given
-from posterity.analysis.arms import Arms, Difference, Ratio, check_defined, lined_up
+from posterity.analysis.arms import Arms, Difference, Ratio, check_defined, lined_up, main
 from posterity.deciding import MOST_ARMS
 from posterity.errors import InputError, NotFoundError, listed, quoted
 from posterity.models import Model, Posteriors
@@ -42,16 +42,17 @@ class Lineup:
         """The arms in order, in as few parts as their priors allow."""
         return list(map(self.own, range(len(self.keys)))) if self.priors else [self.found]
 
-    def check(self, verb: str) -> None:
+    def check(self, verb: str, least: int = 2) -> None:
         """Refuse unless there are arms to set against each other."""
+        main(self.groups[0], verb)
         if len(self.keys) > MOST_ARMS:
             raise InputError(
                 f"`{verb}` takes at most {MOST_ARMS:,} arms, not {len(self.keys):,}. Pick some with --arm, or `rank`."
             )
-        if len(self.keys) < 2:
+        if len(self.keys) < least:
             have = f"only {quoted(self.keys[0])}" if self.keys else "none"
             raise InputError(
-                f"`{verb}` needs at least two arms, and this view has {have}. "
+                f"`{verb}` needs at least {'two arms' if least > 1 else 'one arm'}, and this view has {have}. "
                 "An arm is a key: give observations one with --key."
             )
         for group in self.groups:

@@ -43,10 +43,10 @@ def running(masses: Floats) -> Any:
     return found.reshape(masses.shape)
 
 
-def rough(masses: Floats, totals: Floats) -> Any:
-    """The panels in which some row is too far from a polynomial. The rule's error is about that distance squared."""
+def rough(masses: Floats, allowed: Floats) -> Any:
+    """The panels in which some row is further than it is allowed to be from a polynomial."""
     last = np.abs(masses.reshape(-1, NODES) @ _matrices()[1]).reshape(len(masses), -1)
-    found = (last > 1e-6 * totals[:, None] + 1e-290).any(axis=0)
+    found: Any = (last > allowed[:, None] + 1e-290).any(axis=0)
     return found[::2] | found[1::2]
 
 

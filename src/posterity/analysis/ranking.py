@@ -6,6 +6,7 @@ import numpy as np
 
 from posterity.analysis import given, pooling
 from posterity.analysis.arms import check_defined, main
+from posterity.analysis.goals import Goal
 from posterity.deciding import Ranking
 from posterity.errors import InputError, listed, quoted
 from posterity.models import Posteriors
@@ -48,7 +49,7 @@ def rank(found: Posteriors, options: Ranking) -> Posteriors:
     elif (threshold := asking.get(by[2:])) is None:
         raise InputError(f"--by {by} needs a threshold: add --{by[2:]} X.")
     else:
-        order = _by_tail(each, top, sign, given.figure(by[2:], threshold), by == "p_above")
+        order = _by_tail(each, top, sign, Goal(given.figure(by[2:], threshold), by == "p_above"))
     if len(shown := found.take(order)) and not shown.defined.any():
         check_defined(shown, "rank")
     return shown
@@ -81,13 +82,6 @@ def _by_bound(each: Distribution, top: int, sign: int, tail: float, upper: bool)
     return index[_first(top, bounds(index))]
 
 
-def _tails(each: Distribution, x: float, above: bool, within: bool) -> Any:
-    """The chance of being past x, or (if not `within`) of not being so."""
-    if above:
-        return each.sf(x) if within else each.cdf(x)
-    return each.below(x) if within else each.sf(np.nextafter(x, -np.inf))
-
-
 def _possible(each: Distribution, x: float, upward: bool, least: float) -> Any:
     """The keys whose chance on one side of x may reach `least`, by Cantelli's inequality."""
     mean, sd = each.moments()
@@ -95,28 +89,25 @@ def _possible(each: Distribution, x: float, upward: bool, least: float) -> Any:
     return np.flatnonzero(~(1 / (1 + (short / sd) ** 2) < least - _SLACK))
 
 
-def _by_tail(each: Distribution, top: int, sign: int, x: float, above: bool) -> Any:
-    (mean, sd), upward = each.moments(), above == (sign > 0)
-    lead = (mean - x if upward else x - mean) / sd
-    index = _possible(each, x, upward, _tails(each[_first(top, lead)], x, above, sign > 0).min(initial=1))
-    chances = _tails(each[index], x, above, sign > 0)
+def _by_tail(each: Distribution, top: int, sign: int, goal: Goal) -> Any:
+    (mean, sd), upward, (high, low) = each.moments(), goal.above == (sign > 0), (goal.chance, goal.doubt)[::sign]
+    lead = (mean - goal.x if upward else goal.x - mean) / sd
+    index = _possible(each, goal.x, upward, high(each[_first(top, lead)]).min(initial=1))
+    chances = high(each[index])
     # Chances that round to 1 are told apart by the other tail, and those that underflow by distance.
     rest = np.zeros(len(index))
-    rest[chances > 0.99] = _tails(each[index[chances > 0.99]], x, above, sign < 0)
+    rest[chances > 0.99] = low(each[index[chances > 0.99]])
     return index[np.lexsort((-lead[index], rest, -chances))[:top]]
 
 
 def _alerts(found: Posteriors, each: Distribution, rate: float) -> Posteriors:
     """The longest list, surest first, in which the expected share of false alarms is at most `rate`."""
-    above, below = found.asking.get("above"), found.asking.get("below")
-    if (above is None) == (below is None):
-        raise InputError("--fdr needs one threshold: --above X or --below X.")
-    upward = below is None
-    x = given.figure("above", above) if upward else given.figure("below", below)
+    if (goal := Goal.of(found.asking)) is None:
+        raise InputError("--fdr needs a threshold: --above X or --below X.")
     # A key that is probably sound is never listed, however many sure ones would make room for it.
-    index = _possible(each, x, upward, 0.5)
-    doubts = _tails(each[index], x, upward, False)
-    order = np.lexsort((-each[index].mean * (1 if upward else -1), doubts))
+    index = _possible(each, *goal, 0.5)
+    doubts = goal.doubt(each[index])
+    order = np.lexsort((-each[index].mean * (1 if goal.above else -1), doubts))
     rates = doubts[order].cumsum() / np.arange(1, len(order) + 1)
     kept = (rates <= rate) & (doubts[order] < 0.5)
     listing = found.take(index[order[kept]])

@@ -120,7 +120,7 @@ class Log(Scale):
 class Line(Scale):
     """A normal posterior, measured from the narrowest one's mean so that a large offset costs no digits."""
 
-    bend = np.inf
+    bend: Any = np.inf
     positive = False
 
     def __init__(self, loc: Floats, scale: Floats, *more: Floats) -> None:

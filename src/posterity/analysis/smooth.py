@@ -17,11 +17,13 @@ from posterity.exact import Floats
 from posterity.models.fields import check_cells
 
 _NEAR = np.array([2.5, 5, 7.5, 10, 12]) ** 2 / 2
-"""Falls in log density at which panels end. These serve every chance above `_SMALL`."""
-_SMALL = 1e-14
-_FAR = np.append(_NEAR, np.arange(100.0, 800, 28))
+"""Falls in log density at which panels end. These serve every chance above 1e-14."""
+_FAR = np.append(_NEAR, np.arange(94.0, 800, 22))
 """These go on to the least float."""
-_ROUNDS = 16
+_MARGIN = 40
+"""How far the panels must reach beyond the logarithm of the least chance."""
+_ROUNDS = 20
+TOL = [1e-6, 1e-6]
 
 
 class Smooth:
@@ -42,7 +44,7 @@ class Smooth:
             return humps
         return np.einsum("ah,ahn->an", self.weights, humps.reshape(*self.weights.shape, -1))
 
-    def _edges(self, drops: Floats) -> Floats:
+    def _edges(self, drops: Floats) -> Any:
         centre, bend = self.scale.centre, self.scale.bend
         left, right = self.scale.reach(drops)
         away = np.concatenate([-left[:, ::-1], 0 * centre, right], axis=1)
@@ -103,17 +105,18 @@ class Smooth:
         return alive
 
     def _settled(self, sign: int, leader: int) -> tuple[Floats, float]:
-        for drops in _NEAR, _FAR:
-            edges = (sign * self._edges(drops))[::sign]
-            for _ in range(_ROUNDS):
-                masses = self._integrands(edges, sign, leader)
-                totals = masses.sum(axis=1)
-                if drops is _NEAR and totals[:-1].min() < _SMALL:
-                    break
-                if not (rough := panels.rough(masses, totals)).any():
-                    break
+        depth = _NEAR[-1]
+        edges = (sign * self._edges(_NEAR))[::sign]
+        for _ in range(_ROUNDS):
+            masses = self._integrands(edges, sign, leader)
+            totals = masses.sum(axis=1)
+            if (needed := min(_MARGIN - np.log(totals[:-1].min()), _FAR[-1])) > depth:
+                drops = _FAR[: _FAR.searchsorted(_FAR[-1] if needed > 150 else needed + 10) + 1]
+                depth, edges = drops[-1], (sign * self._edges(drops))[::sign]
+            # Near the humps the error is about the square of the roughness. In steep tails it is nearly all of it.
+            elif (rough := panels.rough(masses, totals * max(1e-6 * np.exp((72 - depth) / 12), 1e-11))).any():
                 edges = np.sort(np.append(edges, (edges[:-1] + edges[1:])[rough] / 2))
-            if totals[:-1].min() >= _SMALL:
+            else:
                 break
         return totals[:-1] / totals[:-1].sum(), float(totals[-1])
 
@@ -142,22 +145,21 @@ class Smooth:
         return y if not by and (self.positive or not ratio) else self.scale.moved(y, by, ratio)
 
     @cached_property
-    def edges(self) -> Floats:
+    def edges(self) -> Any:
         return self._edges(_NEAR)
 
     def facing(self, other: Smooth, by: float, ratio: bool) -> tuple[Floats, Floats]:
         """Nodes and each arm's masses at them, and fine enough for `other` at the moved nodes. See `tail`."""
         own, theirs = self.edges, other.edges
-        if by and self.positive:  # their far tail is then squeezed against one point of this scale
-            steps = np.arange(-40.0, 41, 2)
-            steps = np.append(steps, other.scale.centre[[0, -1]] + steps)
-            theirs = np.append(theirs, steps[(steps > theirs[0]) & (steps < theirs[-1])])
+        if by and self.positive:  # the move squeezes a whole tail against one point, which panels must close in on
+            steps = (np.arange(-40.0, 41, 2) + np.log(abs(by)) * np.array([[-1], [0], [1]])).ravel()
+            own, theirs = _with(own, steps), _with(theirs, steps)
         theirs = theirs + (other.origin - self.origin)
         if ratio and not self.positive:
             theirs = np.append(self.moved(theirs, 1 / by, True) if by else [], -self.origin)
         else:
             theirs = self.moved(theirs, -by, ratio)
-        y, weights = panels.laid(np.union1d(own, theirs[(theirs > own[0]) & (theirs < own[-1])]))
+        y, weights = panels.laid(_with(own, theirs))
         return y, self._masses(y, weights)
 
     def tail(self, y: Floats, upper: bool) -> Any:
@@ -168,3 +170,7 @@ class Smooth:
         rows, columns = np.nonzero((y > low) & (y < high))
         found[rows, columns] = self.scale.exact(rows).tail(y[columns], upper)
         return self._mixed(found)
+
+
+def _with(edges: Floats, more: Floats) -> Floats:
+    return np.union1d(edges, more[(more > edges[0]) & (more < edges[-1])])

@@ -48,7 +48,7 @@ def _as_counts(family: Model, traffic: Traffic) -> Any:
     return sizes * (observations.sum() / sizes.sum() * (_LUMP if lumped else 1 / 3))
 
 
-def planned(split: Any, keys: Sequence[str]) -> Floats:
+def planned(split: Any, keys: Sequence[str]) -> Any:
     """Each arm's intended share."""
     text = split.replace("/", ",").replace(":", ",") if isinstance(split, str) and "=" not in split else split
     shares = given.by_arm("split", text)
@@ -95,7 +95,8 @@ def drift(family: Model, traffic: Traffic, keys: Sequence[str]) -> str | None:
     """
     counts, present = _as_counts(family, traffic), traffic.observations > 0
     alone = np.where(present.sum(axis=1) == 1, present.argmax(axis=1), -1 - np.arange(len(present)))
-    for turns in starts_of(alone), np.arange(len(counts)):
+    regular = (present.sum(axis=0) == len(rounds(counts))).all()  # each arm has one moment in each round
+    for turns in (np.arange(len(counts)), starts_of(alone))[: 1 if regular else 2]:
         table = np.add.reduceat(counts, turns)
         if len(starts := rounds(table)) < 2:
             return None

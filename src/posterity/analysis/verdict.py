@@ -95,7 +95,7 @@ class Rule:
             return verdict("ship", f"Keep {base}: it beats every other arm, {odds}.", keys[control])
         odds = f"with evidence of {_odds(tested.log_ratios[outcome])}, where {needed} is needed"
         reason = f"Ship {quoted(keys[outcome])}: it beats {base}, {odds}."
-        if rivals := [keys[at] for at in np.flatnonzero(tested.better) if at != outcome]:
+        if rivals := [keys[at] for at in np.flatnonzero(tested.better).tolist() if at != outcome]:
             reason += f" So does {listed(rivals)}, by less so far; the test doesn't choose between them."
         return verdict("ship", reason, keys[outcome])
 

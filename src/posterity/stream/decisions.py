@@ -6,18 +6,22 @@ from typing import Any, Unpack, overload
 
 import numpy as np
 
+from posterity import progress
 from posterity.analysis import split
 from posterity.analysis.comparison import Comparison
+from posterity.analysis.efficacy import efficacy
+from posterity.analysis.forecasting import forecast
 from posterity.analysis.lineup import Lineup
 from posterity.analysis.ranking import rank
-from posterity.deciding import Choosing, Comparing, Controlled, Ranking
+from posterity.deciding import Choosing, Comparing, Controlled, Forecasting, Protecting, Ranking
 from posterity.engine import history, views
-from posterity.errors import InputError, ModelError, quoted
-from posterity.models import Model, Posteriors, from_spec
+from posterity.errors import ModelError
+from posterity.models import Model, Posteriors
+from posterity.models.summaries import Record
 from posterity.options import View, check_names
-from posterity.reading.specs import load_model
 from posterity.rows import as_name
 from posterity.stream import traffic
+from posterity.stream.simulation import read_priors
 from posterity.stream.views import Showing, Views
 from posterity.totals import Totals
 
@@ -27,6 +31,14 @@ class Compared(Comparing, View, total=False):
 
 
 class Chosen(Choosing, View, total=False):
+    pass
+
+
+class Forecast(Forecasting, View, total=False):
+    pass
+
+
+class Protected(Protecting, View, total=False):
     pass
 
 
@@ -62,6 +74,19 @@ class Decisions(Views):
         """The share of traffic that Thompson sampling gives each arm."""
         comparison, floor = self._bandit(options)
         return comparison.weights(floor)
+
+    def forecast(self, key: str | None = None, **options: Unpack[Forecast]) -> list[Record]:
+        """Each key's chance to end in success; or, given a `control`, each other arm's chance to end by beating it."""
+        view = _view(options, Forecast)
+        if key is not None:
+            options["arm"] = [self.posterior(key, at=0).key or key]
+        lineup, window = self._lineup(view, options, read_priors(options.get("prior")), options.get("control") is None)
+        return forecast(lineup, self._unweighted(lineup, window), options)
+
+    def efficacy(self, **options: Unpack[Protected]) -> list[Record]:
+        """A vaccine's efficacy: one less each arm's rate of cases over the control's."""
+        lineup, _ = self._lineup(_view(options, Protected), options, read_priors(options.get("prior")))
+        return efficacy(lineup, options)
 
     def rank(self, **options: Unpack[Ranked]) -> Posteriors:
         """The highest keys, or the lowest; with `fdr`, those past a threshold at that false discovery rate."""
@@ -143,6 +168,7 @@ class Decisions(Views):
             return split.drift(whole.family, split.Traffic(*np.diff(sums[:, : moments + 1], axis=1)), whole.keys)
 
         for at, (number, time) in enumerate(steps, 1):
+            progress.advance("Comparing", at / len(steps))
             then: Any = {"until": time} if every in history.PERIODS else {"at": number}
             lineup, earlier = self._lineup({**view, "as_of": window.selection.commit, **then}, fixed, priors)
             sums[:, at] = split.sizes_of(whole.family, lineup.found.totals), lineup.found.observations
@@ -167,21 +193,3 @@ def _only(found: Posteriors, keys: list[Any]) -> Posteriors:
     padded = Totals.join(found.model.layout, [found.totals, Totals(found.model.layout, 1)])
     totals = padded.take(np.array([places.get(key, len(found)) for key in keys], np.int64))
     return Posteriors(found.model, totals, keys, found.stream, found.commit)
-
-
-def read_priors(priors: Any, files: bool = True) -> dict[str, Model]:
-    """Each arm's own prior, from a mapping or from KEY=SPEC."""
-    if not priors:
-        return {}
-    if isinstance(priors, Mapping):
-        pairs = list(priors.items())
-    else:
-        pairs = [str(each).partition("=")[::2] for each in ([priors] if isinstance(priors, str) else priors)]
-    found = {}
-    for name, spec in pairs:
-        if spec == "" or (key := as_name(name, "key")) in found:
-            raise InputError(
-                f"--prior {quoted(name)} must be KEY=SPEC, once for each arm: b='bernoulli alpha=2 beta=8'."
-            )
-        found[key] = load_model(spec) if files else from_spec(spec)
-    return found

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from posterity import progress
 from posterity.analysis import split
 from posterity.deciding import MOST_LOOKS
 from posterity.engine import history
@@ -15,6 +16,7 @@ from posterity.engine.views import Window
 from posterity.errors import InputError, quoted
 from posterity.models import Model
 from posterity.reading import clock
+from posterity.reading.dates import DAY
 from posterity.rows import Rows
 from posterity.storage.runs import COLUMNS, NUMBERS, TIMES
 from posterity.totals import starts_of
@@ -38,7 +40,9 @@ class _Table:
         coarse, sampled = coarse[starts], self.shift
         merged = self._coarsen(np.union1d(coarse, self.moments >> (sampled - before)))
         sums = np.zeros((2, len(merged), self.arms))
-        np.add.at(sums, (slice(None), merged.searchsorted(self.moments >> (self.shift - before))), self.sums)
+        np.add.at(
+            sums.swapaxes(0, 1), merged.searchsorted(self.moments >> (self.shift - before)), self.sums.swapaxes(0, 1)
+        )
         cells = merged.searchsorted(coarse >> (self.shift - sampled)) * self.arms + arms[starts]
         for table, values in zip(sums, (sizes, counts), strict=True):
             table += np.bincount(cells, np.add.reduceat(values, starts), table.size).reshape(table.shape)
@@ -58,10 +62,12 @@ def drift(log: Log, selection: Selection, family: Model, keys: Sequence[str]) ->
             places[code] = at
 
     def scan(field: int) -> Iterator[tuple[Rows, Any, Any, Any]]:
+        done = 0
         for rows in log.live(selection, [COLUMNS, field]):
             if (arms := places[rows.full(rows.keys)]).min() < 0:
                 rows, arms = rows.take(arms >= 0), arms[arms >= 0]
             if rows.size:
+                progress.advance("Checking the split", (done := done + rows.size) / selection.last)
                 counts = rows.full(rows.columns["count"])
                 yield rows, arms, counts * rows.columns[measure] if measure else counts, counts
 
@@ -70,9 +76,7 @@ def drift(log: Log, selection: Selection, family: Model, keys: Sequence[str]) ->
         table.add(rows.full(rows.times), *cells)
     if len(split.rounds(table.sums[1])) > 1:
         return split.drift(family, split.Traffic(*table.sums), keys)
-    if len(days := starts_of((table.moments << table.shift) // clock.DAY)) > len(
-        keys
-    ):  # arms that ran one after another
+    if len(days := starts_of((table.moments << table.shift) // DAY)) > len(keys):  # arms that ran one after another
         return split.shift(np.add.reduceat(table.sums[0], days), keys)
 
     table, rises, falls, summed = _Table(len(keys)), False, False, False
@@ -102,7 +106,7 @@ def steps(log: Log, window: Window, every: int | str) -> list[tuple[int, datetim
     else:
         _, numbers, times, groups = history.history(log, window._replace(half_life=None), every)
         if every in history.PERIODS:
-            groups = clock.periods(times, every, log.ledger.timezone)  # type: ignore[arg-type]
+            groups = clock.periods(times, every, log.ledger.timezone)
     order = np.argsort(groups, kind="stable")
     _check_steps(len(starts := starts_of(groups[order])), every)
     numbers, times = (np.maximum.reduceat(each[order], starts).tolist() for each in (numbers, times))
