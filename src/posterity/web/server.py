@@ -1,0 +1,70 @@
+"""Putting the routes together, and listening. Unless there is a token, only this machine can connect."""
+
+import gc
+import os
+import socket
+from collections.abc import Callable, Sequence
+
+import uvicorn
+from fastapi import FastAPI
+from starlette.types import ASGIApp
+
+import posterity
+from posterity.errors import InputError, quoted
+from posterity.store import Store
+from posterity.web import api, dashboard, openapi
+from posterity.web.guard import TOKEN, Guard, is_loopback
+from posterity.web.intake import Intake
+from posterity.web.routing import Reader
+
+
+def application(store: Store, *, token: str | None = None, allow_host: Sequence[str] = ()) -> ASGIApp:
+    """The ASGI application. `allow_host` adds to the names that a request's Host may have."""
+    # FastAPI's own pages of documentation load their scripts from another site.
+    app = FastAPI(
+        title="Posterity", version=posterity.__version__, docs_url=None, redoc_url=None, redirect_slashes=False
+    )
+    reader = Reader(app, store)
+    api.add_routes(reader)
+    dashboard.add_routes(reader)
+    openapi.complete(app.openapi(), guarded=bool(token))
+    return Guard(Intake(app, store), token, allow_host)
+
+
+def serve(
+    store: Store,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    *,
+    allow_host: Sequence[str] = (),
+    ready: Callable[[str], None] = print,
+) -> None:
+    """Serve until interrupted. The token is read from `POSTERITY_TOKEN`; `ready` is told the address."""
+    token = os.environ.get(TOKEN, "").strip()
+    if not token and not is_loopback(host):
+        raise InputError(
+            f"Other machines could reach {quoted(host)}, so it needs a token. "
+            f"Set {TOKEN} to a long random text, or leave out --host."
+        )
+    store.list()  # a file that is no store is refused now, rather than at each request
+    app = application(store, token=token, allow_host=[host, *allow_host])
+    config = uvicorn.Config(
+        app, log_level="warning", access_log=False, proxy_headers=False, server_header=False, ws="none", lifespan="off"
+    )
+    with _listener(host, port) as listener:
+        ready(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/")
+        gc.freeze()  # the libraries' objects would otherwise be walked again and again between requests
+        uvicorn.Server(config).run([listener])
+
+
+def _listener(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError, TypeError, ValueError) as error:
+        reason = str(getattr(error, "strerror", None) or error).partition(" (while")[0].rstrip(".")
+        raise InputError(
+            f"Can't listen on {quoted(host)}, port {port}: {reason}. Try another --host or --port."
+        ) from None
+    # asyncio sets this only on sockets of its own making. Without it, each answer waits 40 ms for an ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
