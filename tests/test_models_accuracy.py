@@ -194,6 +194,12 @@ def test_normal_and_lognormal(offset, strength):
     assert (posterior.parameters, posterior.log_evidence) == (parameters, close(evidence - sum(map(mp.log, values))))
 
 
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_a_mean_whose_squares_are_beyond_floats(unit):
+    wanted = Normal().update([1, 2, 4, 8]).interval()
+    assert Normal().update(np.array([1, 2, 4, 8]) * unit).interval() == tuple(close(end * unit) for end in wanted)
+
+
 def test_equal_values_have_no_spread_at_all():
     for model in (Normal(), LogNormal()):
         posterior = model.update([0.1] * 7)

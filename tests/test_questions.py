@@ -40,6 +40,12 @@ def test_the_shortest_interval_may_touch_an_end():
     assert po.Bernoulli(alpha=0.3, beta=0.5).update().hdi(0.5) == (0, pytest.approx(stats.beta(0.3, 0.5).median()))
 
 
+def test_the_shortest_interval_of_a_flat_or_nearly_j_shaped_density():
+    assert po.Bernoulli().update().hdi(0.9) == pytest.approx((0.05, 0.95))
+    lower, upper = stats.beta(1.05, 50).pdf(po.Bernoulli(alpha=1.05, beta=50).update().hdi())
+    assert lower == pytest.approx(upper, rel=1e-10)
+
+
 def test_a_grid_counts_only_what_is_strictly_beyond():
     posterior = po.Grid(likelihood="bernoulli", start=0.1, stop=0.5, count=5, weights=[1, 1, 5, 2, 1]).update()
     assert (posterior.above(0.3), posterior.below(0.3)) == pytest.approx((0.3, 0.2))

@@ -50,7 +50,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def bar(share: float | None, length: int = 30) -> str:
-    whole, eighths = divmod(round((share or 0) * length * 8), 8)
+    whole, eighths = divmod(round(share * length * 8) if share and share > 0 else 0, 8)
     return "█" * whole + " ▏▎▍▌▋▊▉"[eighths].strip()
 
 

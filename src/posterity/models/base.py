@@ -86,7 +86,7 @@ class Model(BaseModel):
 
     def predictive(self, totals: Totals, given: Row) -> Distribution | dict[str, Any]:
         """The next observation, given its other inputs: a distribution, or each label's chance."""
-        raise ModelError(f"A {self.kind} model makes no predictions.")
+        raise ModelError(f"The {self.kind} model makes no predictions.")
 
     def draw(self, totals: Totals, rng: np.random.Generator, draws: int) -> dict[str, Any]:
         """Draws of each unknown, from the totals of one key. A family whose unknowns are dependent overrides this."""
@@ -116,7 +116,7 @@ class Model(BaseModel):
 
     def weighing(self, weights: Mapping[str, Any]) -> dict[str, Any]:
         """The row that stands for evidence given as a weight for each hypothesis."""
-        raise ModelError(f"Only a table of hypotheses can be weighed, and this is a {self.kind} model.")
+        raise ModelError(f"Only a table of hypotheses can be weighed, not the {self.kind} model.")
 
     @classmethod
     def prior_worth(cls, mean: Any, worth: float, fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -234,10 +234,10 @@ class Model(BaseModel):
             elif column.default is not None or column.kind == "text":
                 row[column.name] = column.default
             else:
-                raise InputError(f"An observation of a {self.kind} model needs its {quoted(column.name)}.")
+                raise InputError(f"An observation of the {self.kind} model needs its {quoted(column.name)}.")
         if not given.keys() <= row.keys():
             unknown = listed(name for name in given if name not in row)
-            raise InputError(f"A {self.kind} model takes no {unknown}; its inputs are {listed(row)}.")
+            raise InputError(f"The {self.kind} model takes no {unknown}; its inputs are {listed(row)}.")
         return row
 
     def checked(self, rows: Rows) -> Rows:

@@ -77,7 +77,7 @@ class Grid(Borrowing, Finite):
         """The parameter's name and range."""
         with np.errstate(all="ignore"):
             ((name, prior),) = self.lender.marginals(Totals(self.lender.layout, 1)).items()
-        return name, prior.support
+        return name, (max(prior.support[0], -1e150), min(prior.support[1], 1e150))  # so that squares are floats too
 
     @cached_property
     def values(self) -> Floats:

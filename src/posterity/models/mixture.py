@@ -58,7 +58,7 @@ class Mixture(Borrowing):
     def check(self) -> None:
         first = self.lender
         if isinstance(first, Finite | Mixture):
-            raise ValueError(f"a {quoted(first.kind)} model can't be a component; put the mixture in its own weights")
+            raise ValueError(f"the kind {quoted(first.kind)} can't be a component; put the mixture in its own weights")
         for model in self._models:
             if model.kind != first.kind or model.columns != first.columns or model.layout != first.layout:
                 raise ValueError(

@@ -62,8 +62,11 @@ class Normal(Model):
 
     def marginals(self, totals: Totals) -> dict[str, Distribution]:
         mu, kappa, alpha, beta = self.parameters(totals).values()
+        root = np.sqrt(beta)
+        if (beyond := (beta == np.inf) | (beta < 1e-300)).any():  # values near 1e200 have squares that no float holds
+            root[beyond] = np.exp(log(self._centred(totals.take(beyond))[2]).hi / 2) / np.sqrt(2 * kappa[beyond])
         variance = InverseGamma(alpha, np.where(kappa > 0, beta, np.nan))
-        return {"mu": StudentT(mu, np.sqrt(beta / alpha / kappa), 2 * alpha), "variance": variance}
+        return {"mu": StudentT(mu, root / np.sqrt(alpha * kappa), 2 * alpha), "variance": variance}
 
     def log_mass(self, totals: Totals) -> Wide:
         kappa, _, spread = self._centred(totals)
@@ -72,8 +75,8 @@ class Normal(Model):
         return log_gamma(alpha) - alpha * (log(spread * 0.5) - log_kappa) - log_kappa * 0.5 - n * HALF_LOG_TAU
 
     def predictive(self, totals: Totals, given: Row) -> Distribution:
-        mu, kappa, alpha, beta = self.parameters(totals).values()
-        return StudentT(mu, np.sqrt(beta / alpha * (1 + 1 / kappa)), 2 * alpha)
+        mu: Any = self.marginals(totals)["mu"]
+        return StudentT(mu.loc, mu.scale * np.sqrt(plus(totals["n"], self.kappa + 1)), mu.df)
 
     def draw(self, totals: Totals, rng: np.random.Generator, draws: int) -> dict[str, Any]:
         mu, kappa, alpha, beta = self.parameters(totals).values()

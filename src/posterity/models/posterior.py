@@ -279,7 +279,7 @@ class Posteriors(Sequence[Posterior]):
             raise ModelError("A table of hypotheses has no numeric parameter. Its probabilities are in `parameters`.")
         if name is not None and name not in self.marginals:
             raise ModelError(
-                f"A {self.model.kind} model has no parameter {quoted(name)}, only {listed(self.marginals)}."
+                f"The {self.model.kind} model has no parameter {quoted(name)}, only {listed(self.marginals)}."
             )
         return self.marginals[name or next(iter(self.marginals))]
 

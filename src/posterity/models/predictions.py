@@ -26,7 +26,7 @@ def predicted(model: Model, totals: Totals, inputs: Mapping[str, Any], asking: A
     names = [column.name for column in model.columns[1:] if column.kind == "number" and column.name != "count"]
     if unknown := [name for name, value in inputs.items() if name not in names and value is not None]:
         takes = f"only {listed(names)}" if names else "no inputs"
-        raise InputError(f"A {model.kind} model's prediction takes {takes}, not {listed(unknown)}.")
+        raise InputError(f"The {model.kind} model's prediction takes {takes}, not {listed(unknown)}.")
     value = model.columns[0]
     given = model.read({name: inputs.get(name) for name in names} | {"value": value.show(0.0)})
     for name, holds, template in model.rules(given):
@@ -35,7 +35,7 @@ def predicted(model: Model, totals: Totals, inputs: Mapping[str, Any], asking: A
     found = model.predictive(totals, given)
     if isinstance(found, dict):
         if any(asking.get(name) is not None for name in ("above", "below")):
-            raise InputError(f"A {model.kind} model predicts a label, which is neither above nor below a number.")
+            raise InputError(f"The {model.kind} model predicts a label, which is neither above nor below a number.")
         return {"probabilities": found}
     return summary(found, asking) | _probabilities(found, given.get("trials"))
 

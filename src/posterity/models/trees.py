@@ -62,8 +62,8 @@ def by_arrays(method: Callable[[_M, Totals], dict[str, Any]]) -> Callable[[_M, T
 
 def text(tree: Any) -> str:
     """One key's tree as JSON."""
-    if type(tree) is float:
-        return repr(tree) if math.isfinite(tree) else "null"
+    if isinstance(tree, float):
+        return float.__repr__(tree) if math.isfinite(tree) else "null"
     if type(tree) is dict:
         return _template(tuple(tree)) % tuple(map(text, tree.values()))
     return f"[{','.join(map(text, tree))}]" if type(tree) is list else json.dumps(tree)

@@ -166,14 +166,16 @@ class Distribution:
             return self.quantile((1 - level) * share, False), self.quantile((1 - level) * (1 - share), True)
 
         def past(share: Any) -> Any:
-            lower, upper = ends(share - 1)  # from 1 to 2 floats are evenly spaced, which spares `solve` some steps
+            lower, upper = ends(share)
             return self.log_density(lower) >= self.log_density(upper)
 
         lower, upper = ends(self._across(np.linspace(0, 1, 17)))
-        best = np.nan_to_num(upper - lower, nan=np.inf, posinf=np.inf).argmin(axis=0)
+        widths = np.nan_to_num(upper - lower, nan=np.inf, posinf=np.inf)
+        flat = widths.max(axis=0) <= widths.min(axis=0) * (1 + 1e-9)  # any would do, so the tails are left equal
+        best = np.where(flat, 8, widths.argmin(axis=0))
         lower, upper = _picked(lower, best), _picked(upper, best)
-        low, high = ends(solve(past, 1 + np.maximum(best - 1, 0) / 16, 1 + np.minimum(best + 1, 16) / 16) - 1)
-        better = high - low < (upper - lower) * np.where(best % 16, 1 + 1e-9, 1 - 1e-15)
+        low, high = ends(solve(past, np.maximum(best - 1, 0) / 16, np.minimum(best + 1, 16) / 16))
+        better = ~flat & (high - low <= (upper - lower) * (1 + 1e-9))
         return np.where(better, low, lower)[()], np.where(better, high, upper)[()]
 
     def sample(self, rng: np.random.Generator, draws: int) -> Any:
