@@ -146,7 +146,7 @@ def posting(folder: Path) -> None:
 
 def plotting(folder: Path) -> None:
     rng, long, short = np.random.default_rng(0), sized(10**7), sized(10**5)
-    for keys in 1, 3:
+    for keys in 1, 3, 10:
         with po.Store(folder / f"{keys}.db") as store:
             for size in long, short:
                 columns = {"key": rng.integers(keys, size=size), "value": rng.normal(size=size)}

@@ -62,13 +62,16 @@ def arms(many: Posteriors, ax: Axes | None = None, *, parameter: str | None = No
 
 
 @quiet
-def difference(comparison: Comparison, ax: Axes | None = None, *, level: float = 0.95) -> Axes:
-    """Each of a comparison's first ten arms less the control, in the colour that `arms` gives it."""
+def difference(
+    comparison: Comparison, ax: Axes | None = None, *, level: float = 0.95, keys: Sequence[str | None] | None = None
+) -> Axes:
+    """Each of a comparison's first ten arms less the control, in the colours that `arms` gives to `keys`."""
+    compared = [arm.key for arm in comparison.arms]
     ax = dressed(ax, f"Difference from {label(comparison.control, 16)}, {percent(level)} shaded")
     curves = [
-        Curve(label(arm.key), comparison.difference(arm.key), colour)
-        for arm, colour in zip(comparison.arms, COLOURS, strict=False)
-        if arm.key != comparison.control
+        Curve(label(key), comparison.difference(key), colour)
+        for key, colour in zip(keys or compared, COLOURS, strict=False)
+        if key and key in compared and key != comparison.control
     ]
     ax.set_xlabel(f"difference in {label(comparison.parameter)}")
     ax.axvline(0, color=INK, linewidth=0.8)
@@ -94,6 +97,7 @@ def _overlaid(ax: Axes, curves: Sequence[Curve], level: float, prior: Any = None
         low, high = low - least, high + least
     everywhere, entries, tops = np.linspace(low, high, _CELLS + 1), [], []
 
+    tint = min(0.2, 0.4 / len(curves))  # many shades on top of each other would turn to mud
     for curve, span in zip(curves, spans, strict=True):
         close, far = np.linspace(span[0], span[1], _CELLS + 1), everywhere[::4]
         edges = np.concatenate([far[far < close[0] - least], close, far[far > close[-1] + least]])
@@ -104,7 +108,7 @@ def _overlaid(ax: Axes, curves: Sequence[Curve], level: float, prior: Any = None
             ax.vlines(x[inside], 0, y[inside], color=curve.colour, alpha=0.3, linewidth=5)
         else:
             under = np.clip([lower, *x[inside], upper], x[0], x[-1])
-            ax.fill_between(under, np.interp(under, x, y), color=curve.colour, alpha=0.2, linewidth=0)
+            ax.fill_between(under, np.interp(under, x, y), color=curve.colour, alpha=tint, linewidth=0)
         entries.append((ax.plot(x, y, "o" if stems else "-", color=curve.colour, lw=1.8, ms=4.5)[0], curve.name))
         tops.append(_top(y, isinstance(curve.distribution, Discrete)))
     top = max(tops) or 1.0

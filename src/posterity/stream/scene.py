@@ -185,7 +185,9 @@ class Scene:
 
     def _difference(self) -> Panel:
         self._check_main("comparison")
-        return partial(plots.difference, self.comparison or self._compare(), level=self.level)
+        return partial(
+            plots.difference, self.comparison or self._compare(), level=self.level, keys=list(self.posteriors.keys)
+        )
 
     def _ranking(self, reverse: bool = False) -> Panel:
         self._check_main("ranking")

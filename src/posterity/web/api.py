@@ -7,6 +7,7 @@ from typing import Annotated, Any, TypedDict
 from fastapi import Request, Response
 
 from posterity import progress
+from posterity.analysis.comparison import Comparison
 from posterity.asking import Asking
 from posterity.deciding import Comparing, Ranking
 from posterity.errors import InputError, quoted
@@ -134,14 +135,18 @@ def compare(stream: Stream, request: Request, options: Options) -> Response:
             f"The server compares at most {limits.ARMS} arms, not {arms:,}. Pick some with `arm`, or rank."
         )
     if "every" not in options:
-        return as_json(stream.compare(files=False, **options).to_json())
+        return as_json(_entry(stream.compare(files=False, **options)))
     check_steps(stream, options)
-    found, entries = stream.compare(every=str(options.pop("every")), files=False, **options), list[Any]()
+    found = stream.compare(every=str(options.pop("every")), files=False, **options)
     limit = min(limit, 2 * limits.ARMS // max(arms, 1))
-    for step in found[after : after + limit]:
-        progress.advance("Comparing", len(entries) / limit)
-        entries.append(step.to_json())
-    return _page(request, entries, _end(found, after, limit))
+    return _page(request, list(map(_entry, found[after : after + limit])), _end(found, after, limit))
+
+
+def _entry(comparison: Comparison) -> dict[str, Any]:
+    for done, arm in enumerate(comparison.arms):  # each is worked out once, and the time limit is looked at between
+        progress.advance("Comparing", done / len(comparison.arms))
+        arm.to_json()
+    return comparison.to_json()
 
 
 def rank(stream: Stream, request: Request, options: Options) -> Response:
