@@ -59,6 +59,11 @@ def test_an_arm_with_its_own_prior(store, cli):
     assert found["b"].p_best == pytest.approx(np.dot(weights, [same["b"].p_best, stream.compare()["b"].p_best]))
 
 
+def test_observations_without_a_key_are_no_arm(store):
+    (stream := arms(store, a=(5, 20), b=(9, 20))).observe(1)
+    assert (len(stream.compare().arms), stream.compare().notes) == (2, ["Observations without a key are left out."])
+
+
 def test_a_server_can_keep_priors_from_naming_files(store, tmp_path):
     (file := tmp_path / "prior.toml").write_text('kind = "bernoulli"\nalpha = 50')
     stream = arms(store, a=(5, 20), b=(9, 20))
@@ -180,6 +185,11 @@ def test_sorting_is_no_drift(store, form):
     assert decision(fed(store, form(untimed(visitors([0.5] * 10))))) == "ship"
 
 
+def test_tallies_are_no_drift(store):
+    rows = {"key": np.array(["control", "b"] * 2), "value": np.array([1, 1, 0, 0]), "count": [500, 1000, 9500, 9000]}
+    assert decision(fed(store, [rows])) == decision(fed(store, one_by_one(rows), "calls")) == "ship"
+
+
 def test_arms_that_start_late_or_run_in_turn(store):
     assert decision(fed(store, [visitors([1, 1, 0.5, 0.5])], "late")) == "none"
     assert decision(fed(store, [visitors([1, 1, 0, 0])], "turn")) == "none"
@@ -231,6 +241,7 @@ def test_a_trajectory_is_the_comparison_at_each_step(store, every, view, steps):
 def test_a_trajectory_starts_once_there_is_a_comparison(store, cli):
     store.stream("t", po.Normal()).feed({"key": list("aabbab"), "value": [1, 2, 4, 6, 2, 5]})
     assert [step["number"] for step in cli("compare t --every 1")] == [4, 5, 6]
+    assert "time (UTC)" in cli.text("compare t --every 1")
     assert len(cli.text("compare t --every 1 --format csv").splitlines()) == 7
 
 
@@ -257,6 +268,7 @@ def test_a_bandit_can_start_from_nothing(store):
         ("compare thin", '"b" is undefined'),
         ("compare urn", "numeric parameter"),
         ("compare ab --control z", '"z"'),
+        ("compare ab --arm a --arm z", '"z"'),
         ("compare ab --prior z=bernoulli", '"z"'),
         ("compare ab --prior a=poisson", '"bernoulli" data'),
         ("compare ab --prior a", "KEY=SPEC"),

@@ -158,8 +158,7 @@ def test_mixtures_against_plain_integration():
 
 def test_a_hundred_arms_far_apart_or_alike():
     best, loss = contest(made(Gaussian, np.arange(100) * 20, np.ones(100)))
-    assert best[-3:] == close([special.ndtr(-40 / 2**0.5), special.ndtr(-20 / 2**0.5), 1], 0.99)
-    assert best[-2] == close(special.ndtr(-20 / 2**0.5))
+    assert best[[0, -2, -1]] == close([0, special.ndtr(-20 / 2**0.5), 1], abs=0)
     assert loss[0] == 1980
     best, loss = contest(made(Beta, np.ones(100), np.ones(100)))
     assert (best, loss) == (close([0.01] * 100), close([100 / 101 - 0.5] * 100))

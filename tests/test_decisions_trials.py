@@ -54,6 +54,15 @@ def test_two_arms(trial, prior, goal):
     assert trial.forecast(control="control", **options) == [{"key": "drug", "p_success": pytest.approx(expected)}]
 
 
+def test_two_arms_on_a_grid(trial):
+    def passes(drug, control):
+        return np.tril(np.outer(drug.parameters["probabilities"], control.parameters["probabilities"]), -1).sum() > 0.8
+
+    expected = sum(p * q for a, p in ends(GRID, 5, 9, 14) for b, q in ends(GRID, 2, 8, 14) if passes(a, b))
+    (found,) = trial.forecast(trials=14, control="control", confidence=0.8, prior={"drug": GRID, "control": GRID})
+    assert 0 < found.p_success == pytest.approx(expected)
+
+
 def test_counts_of_events(store):
     stream = store.stream("t", po.Poisson())
     stream.feed({"key": ["control", "v"], "value": [12, 5], "exposure": [10, 10]})

@@ -27,7 +27,7 @@ class Priors(TypedDict, total=False):
 class Entering(Priors, total=False):
     """Which arms take part."""
 
-    arm: Annotated[Sequence[str] | None, Help("KEY", "Only these arms, even if new; may be repeated.", list)]
+    arm: Annotated[Sequence[str] | None, Help("KEY", "Only these arms; may be repeated.", list)]
 
 
 class Controlled(Entering, total=False):

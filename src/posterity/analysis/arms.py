@@ -107,13 +107,9 @@ class Difference(Distribution):
                 return turn * (max(special.ndtri(min(self._chance(by, side), 1 - 1e-16)), -40) - z)
 
             found = root(gap, centre + turn * z * spread, spread / 4 or 1.0, 1e-13)
-            return round(found, 13 - int(np.log10(abs(centre) + spread or 1))) if self._lumpy else found
+            return self._control.tidied(found, self.ratio) if isinstance(self._control, Lumpy) else found
 
         return np.vectorize(one, [float])(q)
-
-    @property
-    def _lumpy(self) -> bool:
-        return isinstance(self._arm, Lumpy)
 
     @quiet
     def log_density(self, x: Any) -> Any:
@@ -137,7 +133,7 @@ class Ratio(Difference):
 
     def moments(self) -> tuple[Any, Any]:
         arm, control = self._marginals
-        if not self._control.positive and not self._lumpy:
+        if isinstance(self._control, Smooth) and not self._control.positive:
             return np.nan, np.nan  # a divisor with density at 0
         (mean, sd), (inverse, spread) = arm.moments(), transformed(control, "reciprocal").moments()
         return mean * inverse, np.sqrt((sd * spread) ** 2 + (sd * inverse) ** 2 + (mean * spread) ** 2)
@@ -149,7 +145,7 @@ class Ratio(Difference):
         (top, top_spread), (bottom, spread) = map(_centre_and_spread, self._marginals)
         if self._control.positive:
             return float(np.log(top / bottom)), float(np.hypot(top_spread / top, spread / bottom))
-        bottom = bottom or spread or 1.0
+        bottom = float(np.copysign(max(abs(bottom), spread), bottom)) or 1.0
         return top / bottom, float(np.hypot(top_spread, spread * top / bottom) / abs(bottom))
 
     def quantile(self, q: Any, upper: bool) -> Any:

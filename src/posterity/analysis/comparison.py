@@ -117,7 +117,7 @@ class Comparison:
             for each in zip(range(len(self._best)), self._best.tolist(), self._losses.tolist(), strict=True)
         ]
         self.parameter = next(iter(lineup.groups[0].marginals))
-        self.notes: list[str] = []
+        self.notes = ["Observations without a key are left out."] * lineup.left_out
         if isinstance(lineup.family, LogNormal):
             self.notes.append(
                 "Medians are compared, not means. The ratio is of the medians, and the other figures are of their "

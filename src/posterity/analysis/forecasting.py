@@ -16,6 +16,7 @@ from posterity.errors import InputError, quoted
 from posterity.models import Poisson, Posteriors
 from posterity.models.distributions import Discrete, Distribution
 from posterity.models.distributions.base import quiet
+from posterity.models.fields import check_cells
 from posterity.models.summaries import Record
 from posterity.totals import Totals
 
@@ -37,21 +38,21 @@ class _Arm:
 
     def predictive(self) -> Any:
         if not self.left:
-            return Discrete(np.ones(1), np.zeros(1))
-        found: Any = self.now.model.predictive(self.now.whole, {str(split.measure(self.family)): self.left})
-        return found[0]
+            return Discrete(np.ones((1, 1)), np.zeros(1))
+        return self.now.model.predictive(self.now.whole, {str(split.measure(self.family)): self.left})
 
     def outcomes(self) -> tuple[Posteriors, Any]:
         """The final posterior after each count that can come, and its chance."""
         coming = self.predictive()
-        low, high = coming.ppf(_NEGLIGIBLE), coming.isf(_NEGLIGIBLE)
+        low, high = coming.ppf(_NEGLIGIBLE)[0], coming.isf(_NEGLIGIBLE)[0]
         if not high - low < MOST_OUTCOMES:
             raise InputError(
                 f"{quoted(self.now.keys[0])} could end in {high - low + 1:,.0f} ways, and a forecast for two arms "
                 f"lists at most {MOST_OUTCOMES:,}. Forecast a smaller trial, or later in this one."
             )
         counts = np.arange(low, high + 1)
-        chances = coming.probabilities[counts.astype(int)] if isinstance(coming, Discrete) else coming.pdf(counts)
+        check_cells(len(counts) * np.size(getattr(coming, "weights", 1)), "probabilities")
+        chances = coming.probabilities[0, counts.astype(int)] if isinstance(coming, Discrete) else coming.pdf(counts)
         return self.after_counts(counts), chances
 
     def simulated(self, runs: int, rng: np.random.Generator) -> Posteriors:
@@ -126,9 +127,9 @@ def _one(arm: _Arm, goal: Goal, confidence: float) -> Any:
     def higher(counts: Any) -> Any:
         return (goal.chance(arm.after_counts(counts).marginal()) > confidence) == goal.above
 
-    most = coming.isf(_NEGLIGIBLE) if isinstance(arm.family, Poisson) else arm.left
+    most = coming.isf(_NEGLIGIBLE)[0] if isinstance(arm.family, Poisson) else arm.left
     edge = _first(higher, np.zeros(1), np.array([min(most, 2.0**52)]))[0]
-    return coming.sf(edge - 1) if goal.above else coming.cdf(edge - 1)
+    return (coming.sf if goal.above else coming.cdf)(edge - 1)[0]
 
 
 def _two(arm: _Arm, controls: Posteriors, control_chances: Any, goal: Goal, confidence: float) -> Any:

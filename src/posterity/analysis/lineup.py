@@ -15,6 +15,9 @@ from posterity.models.distributions import Distribution
 
 
 class Lineup:
+    left_out = False
+    """Whether there were also observations without a key."""
+
     def __init__(self, found: Posteriors, priors: Mapping[str, Model], control: str | None = None) -> None:
         self.found, self.priors, self.family = found, priors, given.family(found.model)
         self.keys: list[str] = list(found.keys)

@@ -52,6 +52,7 @@ class Lumpy:
         beyond = np.minimum(np.delete(masses, leader, axis=0)[:, :0:-1].cumsum(axis=1)[:, ::-1], 1)
         passed = -np.expm1(np.log1p(-beyond).sum(axis=0))
         loss = (upto[leader, :-1] * passed) @ np.diff(self.points)[::sign]
+        best[best < 1e-280] = 0
         return best / best.sum(), sign * self.leads(leader) + loss
 
     def beats(self, arm: int, other: int, sign: int) -> float:
@@ -62,6 +63,10 @@ class Lumpy:
         """A little further, so that 0.7 + 0.1 reaches the point 0.8."""
         found = y * by if ratio else y + by
         return found + 1e-15 * np.maximum(np.abs(y), np.abs(found))
+
+    def tidied(self, found: float, ratio: bool) -> float:
+        """A quantile, without what `moved` added."""
+        return float(f"{found:.13g}") if ratio else round(found, 13 - int(np.log10(np.abs(self.points).max() or 1)))
 
     def facing(self, other: Lumpy, by: float, ratio: bool) -> tuple[Floats, Floats]:
         return self.points, self.probabilities

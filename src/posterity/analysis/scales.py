@@ -73,7 +73,13 @@ class Logit(Scale):
         alpha, beta = self.parameters
         rare, away = np.minimum(alpha, beta), (y - self.centre) * np.copysign(1.0, beta - alpha)
         near = np.minimum(away, 600)  # past this the logarithm is a straight line, and the exponential overflows
-        return rare * away - self.total * (np.log1p(rare / self.total * np.expm1(near)) + (away - near))
+        found = away - near
+        np.expm1(near, out=near)
+        near *= rare / self.total
+        found += np.log1p(near, out=near)
+        found *= -self.total
+        away *= rare
+        return np.add(found, away, out=found)
 
     def slope(self, y: Floats) -> Any:
         return 0.5 / (1 + np.cosh(y))

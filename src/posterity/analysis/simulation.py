@@ -77,6 +77,8 @@ def simulate(model: Model, priors: Mapping[str, Model], options: Simulating) -> 
     futures.check_family(family := given.family(model), "simulate")
     truths, sizes = _truths(family, options), _looks(family, options.get("looks"))
     keys = list(truths)
+    if isinstance(family, Poisson) and max(each["rate"] for each in truths.values()) * sizes[-1] > 1e18:
+        raise InputError("--rates and --looks would make more than 1e18 events. Simulate a smaller trial.")
     for key, prior in priors.items():
         if key not in keys:
             raise NotFoundError(f"There is no arm {quoted(key)}. The arms are {listed(keys)}.")
@@ -128,8 +130,8 @@ def _truths(family: Model, options: Simulating) -> dict[str, dict[str, float]]:
     rates = dict(sorted(rates.items(), key=lambda pair: pair[0] != "control"))
     if isinstance(family, Normal) != (options.get("sd") is not None):
         raise InputError("--sd, the true spread of one observation, is needed for normal and lognormal, and only so.")
-    variance = given.positive("sd", 1 if options.get("sd") is None else options["sd"]) ** 2
-    ranges = {Bernoulli: (0, 1), Poisson: (0, 1e3), Exponential: (1e-100, 1e100)}
+    variance = np.square(given.positive("sd", 1 if options.get("sd") is None else options["sd"]))
+    ranges = {Bernoulli: (0, 1), Poisson: (0, 1e100), Exponential: (1e-100, 1e100)}
     low, high = ranges.get(type(family), (-1e100, 1e100))
     for rate in rates.values():
         if not low <= rate <= high:
@@ -150,4 +152,4 @@ def _looks(family: Model, looks: Any) -> Any:
         raise InputError(f"--looks {quoted(looks)} must be from 1 to {MOST_LOOKS:,} sizes, each more than the last.")
     for size in sizes.tolist():
         futures.check_size(family, "looks", size)
-    return sizes
+    return sizes if (sizes % 1).any() else sizes.astype(np.int64)

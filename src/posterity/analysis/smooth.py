@@ -22,6 +22,8 @@ _FAR = np.append(_NEAR, np.arange(94.0, 800, 22))
 """These go on to the least float."""
 _MARGIN = 40
 """How far the panels must reach beyond the logarithm of the least chance."""
+_LEAST = 1e-280
+"""Smaller chances are given as 0."""
 _ROUNDS = 20
 TOL = [1e-6, 1e-6]
 
@@ -118,7 +120,8 @@ class Smooth:
                 edges = np.sort(np.append(edges, (edges[:-1] + edges[1:])[rough] / 2))
             else:
                 break
-        return totals[:-1] / totals[:-1].sum(), float(totals[-1])
+        best = np.where(totals[:-1] < _LEAST, 0, totals[:-1])
+        return best / best.sum(), float(totals[-1]) if np.count_nonzero(best) > 1 or not best[leader] else 0.0
 
     def _integrands(self, edges: Floats, sign: int, leader: int) -> Floats:
         """A row for each arm's chance to be best, and a last one for the leader's loss."""

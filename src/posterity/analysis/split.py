@@ -26,9 +26,6 @@ class Traffic(NamedTuple):
     sizes: Floats
     observations: Floats
 
-    def upto(self, moments: int) -> "Traffic":
-        return Traffic(self.sizes[:moments], self.observations[:moments])
-
 
 def measure(family: Model) -> str | None:
     """The input, and the total, that an arm's size is the sum of. If None, it is the number of observations."""
@@ -39,7 +36,7 @@ def sizes_of(family: Model, totals: Totals) -> Any:
     return totals[measure(family) or "observations"].rounded()
 
 
-def _as_counts(family: Model, traffic: Traffic) -> Any:
+def as_counts(family: Model, traffic: Traffic) -> Any:
     """Sizes scaled to vary as counts do."""
     sizes, observations = traffic
     if not isinstance(family, Poisson) or (sizes == observations).all():
@@ -63,7 +60,7 @@ def planned(split: Any, keys: Sequence[str]) -> Any:
 
 def mismatch(family: Model, totals: Totals, shares: Floats, keys: Sequence[str]) -> str | None:
     """A warning, if the arms' sizes are too far from their shares to be chance."""
-    counts = _as_counts(family, Traffic(sizes_of(family, totals)[None], totals["observations"].rounded()[None]))[0]
+    counts = as_counts(family, Traffic(sizes_of(family, totals)[None], totals["observations"].rounded()[None]))[0]
     each = deviance((counts, shares * counts.sum()))
     if not (p := special.chdtrc(len(keys) - 1, each.sum())) < _RARE:
         return None
@@ -93,7 +90,7 @@ def drift(family: Model, traffic: Traffic, keys: Sequence[str]) -> str | None:
     Arms are often recorded in turn, so moments are gathered into rounds. Neighbouring moments of one arm may be one
     turn or several, and only a change that shows in both readings counts.
     """
-    counts, present = _as_counts(family, traffic), traffic.observations > 0
+    counts, present = as_counts(family, traffic), traffic.observations > 0
     alone = np.where(present.sum(axis=1) == 1, present.argmax(axis=1), -1 - np.arange(len(present)))
     regular = (present.sum(axis=0) == len(rounds(counts))).all()  # each arm has one moment in each round
     for turns in (np.arange(len(counts)), starts_of(alone))[: 1 if regular else 2]:

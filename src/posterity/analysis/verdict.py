@@ -83,7 +83,7 @@ class Rule:
         outcome, needed = int(tested.outcome), _odds(tested.needed)
         logs = np.delete(tested.log_ratios, control)
         if outcome == CONTINUE:
-            sofar = f"The evidence of a difference is {_odds(logs.max())}, and a verdict needs {needed}."
+            sofar = f"The evidence of a difference is {_odds(logs.max())}; a verdict needs {needed}."
             if logs.max() >= tested.needed:
                 sofar = f"No arm has been shown to beat {base}, and not all have been shown to trail it."
             return verdict("continue", f"Keep going. {sofar}")

@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from posterity.analysis import split
 from posterity.analysis.comparison import Comparison
+from posterity.analysis.given import family
 from posterity.cli.output import grid
 from posterity.cli.posteriors import columns_of, figures, in_words, paragraph, reasons
 from posterity.figures import Figure, bar, chance, clipped, counted, interval, percent, width
@@ -19,6 +21,10 @@ def _joined(*parts: str) -> str:
     return "\n\n".join(part for part in parts if part)
 
 
+def _sizes(name: str, sizes: Sequence[float]) -> dict[str, list[Any]]:
+    return {name: [int(size) if size % 1 == 0 else Figure(size) for size in sizes]}
+
+
 def comparison(found: Comparison) -> str:
     lineup, arms, level = found.lineup, found.arms, percent(found.level)
     better = "lower" if found.rule.sign < 0 else "higher"
@@ -26,7 +32,7 @@ def comparison(found: Comparison) -> str:
     means = [arm.mean for arm in arms if arm.mean is not None] or [0]
     overall = {
         "arm": [clipped(arm.key) for arm in arms],
-        found.measure: [int(size) if size % 1 == 0 else Figure(size) for size in found.sizes],
+        **_sizes(found.measure, found.sizes),
         "mean": [Figure(arm.mean, 10 * (max(means) - min(means))) for arm in arms],
         "P(best)": [chance(arm.p_best) for arm in arms],
         "expected loss": [Figure(arm.expected_loss) for arm in arms],
@@ -47,16 +53,20 @@ def comparison(found: Comparison) -> str:
 
 
 def course(steps: Sequence[Comparison], timezone: str) -> str:
+    if not steps:
+        return "There are no observations in this view."
     local, last = zone(timezone), steps[-1]
     columns: dict[str, list[Any]] = {
         f"time ({timezone})": [step.time and f"{step.time.astimezone(local):%Y-%m-%d %H:%M}" for step in steps],
-        "number": [step.number for step in steps],
     }
+    if len(set(*columns.values())) < len(steps):  # the times alone don't tell the steps apart
+        columns["number"] = [step.number for step in steps]
     leading = sorted(last.arms, key=lambda arm: -arm.p_best)[:_FEW]
     for arm in filter(leading.__contains__, last.arms):
         columns[f"P({clipped(arm.key, 16)} best)"] = [chance(step[arm.key].p_best) for step in steps]
     columns["verdict"] = [f"{step.verdict.decision} {clipped(step.verdict.winner) or ''}" for step in steps]
-    return _joined(columns_of(columns), *map(paragraph, [*last.notes, last.verdict.reason]))
+    table = grid(list(columns), zip(*columns.values(), strict=True))
+    return _joined(table, *map(paragraph, [*last.notes, last.verdict.reason]))
 
 
 def weights(found: Mapping[str, float]) -> str:
@@ -66,7 +76,7 @@ def weights(found: Mapping[str, float]) -> str:
 def ranking(found: Posteriors, options: Mapping[str, Any]) -> str:
     if not (entries := found.to_json()):
         return "There are no observations in this view."
-    name = next(iter(found.marginals))
+    name, kind = next(iter(found.marginals)), family(found.model)
     name = f"{transform}({name})" if (transform := found.asking.get("transform")) else name
     if "fdr" in options:
         side = "above" if "above" in found.asking else "below"
@@ -77,9 +87,9 @@ def ranking(found: Posteriors, options: Mapping[str, Any]) -> str:
     lines = [paragraph(f"{found.stream}: {title}")]
     if prior := found.extra.get("prior"):
         lines.append(paragraph("Pooled prior: " + in_words({n: v for n, v in prior.items() if n != "kind"})))
-    columns = {
+    columns: dict[str, list[Any]] = {
         "key": [clipped(entry["key"]) for entry in entries],
-        "observations": [entry["observations"] for entry in entries],
+        **_sizes(split.measure(kind) or "observations", split.sizes_of(kind, found.totals).tolist()),
         **figures([next(iter(entry["summary"].values())) for entry in entries], found.asking, ()),
     }
     return _joined("\n".join(lines), columns_of(columns), reasons([found]))
@@ -93,7 +103,7 @@ def forecast(found: Sequence[Record]) -> str:
 
 
 def efficacy(found: Sequence[Record], options: Mapping[str, Any]) -> str:
-    columns = {
+    columns: dict[str, list[Any]] = {
         "arm": [clipped(each.key) for each in found],
         "cases": [f"{each.cases:g} against {each.control_cases:g}" for each in found],
         "efficacy": [Figure(each.efficacy.median) for each in found],

@@ -1,13 +1,13 @@
 """From posteriors to decisions."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any, Unpack, overload
 
 import numpy as np
 
 from posterity import progress
-from posterity.analysis import split
 from posterity.analysis.comparison import Comparison
 from posterity.analysis.efficacy import efficacy
 from posterity.analysis.forecasting import forecast
@@ -63,23 +63,21 @@ class Decisions(Views):
         if every is not None:
             return self._course(every, view, options, priors)
         lineup, window = self._lineup(view, options, priors)
-        return self._compared(lineup, view, options, window, partial(self._drift, lineup, window))
+        return self._compared(lineup, window, view, options, partial(self._drift, lineup, window))
 
     def choose(self, seed: int | np.random.Generator | None = None, **options: Unpack[Chosen]) -> str:
         """The arm to try next, by Thompson sampling. `arm` names the arms, so that new ones take part."""
-        comparison, floor = self._bandit(options)
-        return comparison.choose(seed, floor)
+        return self._bandit(options).choose(seed, options.get("floor"))
 
     def weights(self, **options: Unpack[Chosen]) -> dict[str, float]:
         """The share of traffic that Thompson sampling gives each arm."""
-        comparison, floor = self._bandit(options)
-        return comparison.weights(floor)
+        return self._bandit(options).weights(options.get("floor"))
 
     def forecast(self, key: str | None = None, **options: Unpack[Forecast]) -> list[Record]:
         """Each key's chance to end in success; or, given a `control`, each other arm's chance to end by beating it."""
         view = _view(options, Forecast)
         if key is not None:
-            options["arm"] = [self.posterior(key, at=0).key or key]
+            options["arm"] = [key]
         lineup, window = self._lineup(view, options, read_priors(options.get("prior")), options.get("control") is None)
         return forecast(lineup, self._unweighted(lineup, window), options)
 
@@ -94,15 +92,17 @@ class Decisions(Views):
         showing: Any = {name: value for name, value in options.items() if name not in Ranking.__annotations__}
         return rank(self.posteriors(**showing), options)
 
-    def _bandit(self, options: Any) -> tuple[Comparison, Any]:
-        check_names(options, Chosen)
-        floor = options.pop("floor", None)
-        return self.compare(**options), floor
+    def _bandit(self, options: Any) -> Comparison:
+        lineup, _ = self._lineup(_view(options, Chosen), options, read_priors(options.get("prior")), new=True)
+        return Comparison(lineup, options)
 
     def _lineup(
-        self, view: View, options: Controlled, priors: Mapping[str, Model], keyless: bool = False
+        self, view: View, options: Controlled, priors: Mapping[str, Model], keyless: bool = False, new: bool = False
     ) -> tuple[Lineup, views.Window]:
-        """The keys with something in the view, and those that an option names. `keyless` admits the unnamed one."""
+        """The keys with something in the view, and those that an option names.
+
+        `keyless` admits the observations that have no key, and `new` admits keys that the stream has never had.
+        """
         control = None if (name := options.get("control")) is None else as_name(name, "key")
         named = [*priors, *([] if control is None else [control])]
         with self._ledger.reading() as log:
@@ -112,24 +112,23 @@ class Decisions(Views):
                 named, keys = [as_name(key, "key") for key in ([arms] if isinstance(arms, str) else arms)], []
             else:
                 keys = [key for key in found.keys if keyless or key is not None]
-                for key in named:
-                    views.code_of(log, key)
-        if (keys := list(dict.fromkeys(keys + named))) != list(found.keys):
-            found = _only(found, keys)
-        return Lineup(found, priors, control), window
+            for key in () if new and arms else named:
+                views.code_of(log, key)
+        keys, had = list(dict.fromkeys(keys + named)), list(found.keys)
+        lineup = Lineup(found if keys == had else _only(found, keys), priors, control)
+        lineup.left_out = None in had and None not in keys and not arms
+        return lineup, window
 
     def _unweighted(self, lineup: Lineup, window: views.Window) -> Totals:
         """The arms' totals as they are without a half-life."""
         if not window.half_life:
             return lineup.found.totals
         with self._ledger.reading() as log:
-            found = self._gathered(
-                log, window, None, self.model, views.totals(log, window._replace(half_life=None)), {}
-            )
-        return _only(found, lineup.keys).totals
+            totals = views.totals(log, window._replace(half_life=None))
+            return _only(self._gathered(log, window, None, self.model, totals, {}), lineup.keys).totals
 
     def _compared(
-        self, lineup: Lineup, view: View, options: Comparing, window: views.Window, drift: Callable[[], str | None]
+        self, lineup: Lineup, window: views.Window, view: View, options: Comparing, drift: Callable[[], str | None]
     ) -> Comparison:
         def objection() -> str | None:
             for name in "half_life", "since":
@@ -158,22 +157,32 @@ class Decisions(Views):
     ) -> list[Comparison]:
         """A comparison for each step, from the first at which there is one."""
         whole, window = self._lineup(view, options, priors)
-        final = self._compared(whole, view, options, window, partial(self._drift, whole, window))
         with self._ledger.reading() as log:
             steps = traffic.steps(log, window, every)
-        fixed: Any = {**options, "arm": whole.keys, "control": final.control}
-        sums, found = np.zeros((2, len(steps) + 1, len(whole.keys))), []
+        fixed: Any = {**options, "arm": whole.keys, "control": whole.keys[whole.control] if whole.keys else None}
+        final = self._compared(whole, window, view, options, partial(self._drift, whole, window))
+        found: list[Comparison] = []
+        states: list[tuple[Lineup, views.Window]] = []
 
-        def drift(moments: int) -> str | None:
-            return split.drift(whole.family, split.Traffic(*np.diff(sums[:, : moments + 1], axis=1)), whole.keys)
+        @cache
+        def drift(at: int) -> str | None:
+            return self._drift(*states[at])
 
-        for at, (number, time) in enumerate(steps, 1):
+        def drifted(at: int) -> str | None:
+            """A split that has drifted stays so, and halving finds when it began in a few scans."""
+            first = (
+                bisect_left(range(len(steps)), True, key=lambda at: bool(drift(at)))
+                if drift(len(steps) - 1)
+                else at + 1
+            )
+            return drift(first) if first <= at else None
+
+        for at, (number, time) in enumerate(steps):
             progress.advance("Comparing", at / len(steps))
             then: Any = {"until": time} if every in history.PERIODS else {"at": number}
-            lineup, earlier = self._lineup({**view, "as_of": window.selection.commit, **then}, fixed, priors)
-            sums[:, at] = split.sizes_of(whole.family, lineup.found.totals), lineup.found.observations
+            states.append(self._lineup({**view, "as_of": window.selection.commit, **then}, fixed, priors))
             try:
-                step = final if at == len(steps) else self._compared(lineup, view, fixed, earlier, partial(drift, at))
+                step = final if at == len(steps) - 1 else self._compared(*states[at], view, fixed, partial(drifted, at))
             except ModelError:  # an arm's posterior is not yet defined
                 continue
             step.number, step.time = number, time

@@ -30,28 +30,23 @@ class _Table:
 
     def __init__(self, arms: int) -> None:
         self.arms, self.shift = arms, 0
-        self.moments, self.sums = np.empty(0, np.int64), np.empty((2, 0, arms))
+        self.moments, self.sums = np.empty(0, np.int64), np.empty((0, arms, 2))
 
     def add(self, moments: Any, arms: Any, sizes: Any, counts: Any) -> None:
-        distinct = np.union1d(moments[:: len(moments) // (2 * _MOMENTS) + 1] >> self.shift, self.moments)
-        before = self.shift
-        self._coarsen(distinct)  # by a sample first, so that most rows merge with their neighbours before any sort
-        starts = starts_of(arms, coarse := moments >> self.shift)
-        coarse, sampled = coarse[starts], self.shift
-        merged = self._coarsen(np.union1d(coarse, self.moments >> (sampled - before)))
-        sums = np.zeros((2, len(merged), self.arms))
-        np.add.at(
-            sums.swapaxes(0, 1), merged.searchsorted(self.moments >> (self.shift - before)), self.sums.swapaxes(0, 1)
-        )
-        cells = merged.searchsorted(coarse >> (self.shift - sampled)) * self.arms + arms[starts]
-        for table, values in zip(sums, (sizes, counts), strict=True):
-            table += np.bincount(cells, np.add.reduceat(values, starts), table.size).reshape(table.shape)
-        self.moments, self.sums = merged, sums
+        starts = starts_of(arms, moments := moments >> self.shift)
+        merged, more = np.sort(np.append(moments := moments[starts], self.moments)), 0
+        while len(merged := merged[starts_of(merged)]) > _MOMENTS:
+            merged, more = merged >> 1, more + 1
+        sums = np.zeros((len(merged), self.arms, 2))
+        np.add.at(sums, merged.searchsorted(self.moments >> more), self.sums)
+        cells = merged.searchsorted(moments >> more) * self.arms + arms[starts]
+        for column, values in zip(sums.reshape(-1, 2).T, (sizes, counts), strict=True):
+            column += np.bincount(cells, np.add.reduceat(values, starts), len(column))
+        self.moments, self.sums, self.shift = merged, sums, self.shift + more
 
-    def _coarsen(self, moments: Any) -> Any:
-        while len(moments) > _MOMENTS:
-            moments, self.shift = (moments >> 1)[starts_of(moments >> 1)], self.shift + 1
-        return moments
+    @property
+    def traffic(self) -> split.Traffic:
+        return split.Traffic(self.sums[..., 0], self.sums[..., 1])
 
 
 def drift(log: Log, selection: Selection, family: Model, keys: Sequence[str]) -> str | None:
@@ -64,31 +59,37 @@ def drift(log: Log, selection: Selection, family: Model, keys: Sequence[str]) ->
     def scan(field: int) -> Iterator[tuple[Rows, Any, Any, Any]]:
         done = 0
         for rows in log.live(selection, [COLUMNS, field]):
+            progress.advance("Checking the split", (done := done + rows.size) / selection.last)
             if (arms := places[rows.full(rows.keys)]).min() < 0:
                 rows, arms = rows.take(arms >= 0), arms[arms >= 0]
             if rows.size:
-                progress.advance("Checking the split", (done := done + rows.size) / selection.last)
                 counts = rows.full(rows.columns["count"])
                 yield rows, arms, counts * rows.columns[measure] if measure else counts, counts
 
-    table = _Table(len(keys))
-    for rows, *cells in scan(TIMES):
-        table.add(rows.full(rows.times), *cells)
-    if len(split.rounds(table.sums[1])) > 1:
-        return split.drift(family, split.Traffic(*table.sums), keys)
+    table, rises, falls = _Table(len(keys)), False, False
+    for rows, arms, sizes, counts in scan(TIMES):
+        table.add(rows.full(rows.times), arms, sizes, counts)
+        if not (rises and falls):
+            changes, summed = np.diff(rows.full(rows.columns["value"]))[arms[1:] == arms[:-1]], (sizes != counts).any()
+            rises, falls = rises or summed or (changes > 0).any(), falls or summed or (changes < 0).any()
+    # Rows that are sorted by value, or a call for each arm's successes and one for its failures, say nothing of time.
+    by_value, traffic = not (rises and falls), table.traffic
+    if by_value and np.count_nonzero(traffic.observations) == len(table.moments) <= 2 * len(keys):
+        return None
+    if len(split.rounds(traffic.observations)) > 1:
+        return split.drift(family, traffic, keys)
     if len(days := starts_of((table.moments << table.shift) // DAY)) > len(keys):  # arms that ran one after another
-        return split.shift(np.add.reduceat(table.sums[0], days), keys)
+        return split.shift(np.add.reduceat(split.as_counts(family, traffic), days), keys)
+    if by_value:
+        return None
 
-    table, rises, falls, summed = _Table(len(keys)), False, False, False
+    table = _Table(len(keys))
     for rows, arms, sizes, counts in scan(NUMBERS):
         # An arm's consecutive observations are one turn, unless each is a total of its own.
-        same, totals = arms[1:] == arms[:-1], sizes != counts
-        starts = np.flatnonzero(np.append(True, ~same | (np.diff(rows.numbers) != 1) | totals[1:]))
+        breaks = (arms[1:] != arms[:-1]) | (np.diff(rows.numbers) != 1) | (sizes != counts)[1:]
+        starts = np.flatnonzero(np.append(True, breaks))
         table.add(rows.numbers[starts], arms[starts], np.add.reduceat(sizes, starts), np.add.reduceat(counts, starts))
-        steps = np.diff(rows.full(rows.columns["value"]))[same]
-        rises, falls, summed = rises or (steps > 0).any(), falls or (steps < 0).any(), summed or totals.any()
-    # The order of rows that were sorted by their values says nothing of time.
-    return split.drift(family, split.Traffic(*table.sums), keys) if summed or (rises and falls) else None
+    return split.drift(family, table.traffic, keys)
 
 
 def steps(log: Log, window: Window, every: int | str) -> list[tuple[int, datetime]]:
