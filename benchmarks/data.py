@@ -66,7 +66,8 @@ def duck(path: Path) -> Iterator[duckdb.DuckDBPyConnection]:
 
 def duck_source(file: Path, floats: bool = False, ids: bool = False) -> str:
     types = {"time": "TIMESTAMP", "key": "VARCHAR", "value": "DOUBLE" if floats else "TINYINT"}
-    return f"read_csv('{file}', header = true, auto_detect = false, columns = {types | ({'id': 'VARCHAR'} if ids else {})})"
+    types |= {"id": "VARCHAR"} if ids else {}
+    return f"read_csv('{file}', header = true, auto_detect = false, columns = {types})"
 
 
 def duck_feed(path: Path, file: Path, floats: bool = False) -> None:

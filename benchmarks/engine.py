@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from data import DUCK_LOOK_UP, duck, duck_feed, feed, fresh, write_csv
 from eventsourcing.application import Application
 from eventsourcing.domain import Aggregate, event
-from harness import report, run, side_by_side, sized
+from harness import bound, report, run, side_by_side, sized
 from sqlalchemy import orm
 
 import posterity as po
@@ -142,9 +142,7 @@ def memory(folder):
         for keys in (3, 100_000):
             arguments = fresh(folder / "s.db"), write_csv(folder / "rows.csv", rows, keys=keys)
             peak = int(subprocess.check_output([sys.executable, "-c", script, *arguments])) / 1024
-            print(
-                f"| peak memory, {rows:,} rows, {keys:,} keys | {peak:.0f} MiB | | | | 1 GB, {'met' if peak < 953 else 'missed'} |"
-            )
+            bound(f"peak memory, {rows:,} rows, {keys:,} keys", f"{peak:.0f} MiB", "1 GB", peak < 953)
 
 
 if __name__ == "__main__":

@@ -41,6 +41,11 @@ def report(work: str, ours: float, peer: str, theirs: float, target: float | Non
     print(f"| {work} | {duration(ours)} | {peer} | {duration(theirs)} | {theirs / ours:.2f}x | {verdict} |", flush=True)
 
 
+def bound(work: str, figure: str, target: str, met: bool) -> None:
+    """A row for a figure that has a limit of its own, and no peer."""
+    print(f"| {work} | {figure} | | | | {target}, {'met' if met else 'missed'} |", flush=True)
+
+
 def run(*benchmarks: Callable[[Path], None]) -> None:
     """Run each with an empty scratch folder."""
     print("| work | Posterity | beside | its time | ratio | target |\n|---|---|---|---|---|---|")

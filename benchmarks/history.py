@@ -9,7 +9,7 @@ from threading import Thread
 import numpy as np
 import pyarrow as pa
 from data import DUCK_LOOK_UP, START, duck, duck_feed, duck_source, feed, fresh, tables, write_csv
-from harness import duration, report, run, side_by_side, sized
+from harness import bound, duration, report, run, side_by_side, sized
 
 import posterity as po
 
@@ -121,10 +121,7 @@ def pipe_latency(folder):
             waits.append(time.perf_counter() - start)
         os.close(writer)
         feeding.join()
-    verdict = "met" if max(waits) < 0.1 else "missed"
-    print(
-        f"| a piped line's wait until it is committed, worst of 100 | {duration(max(waits))} | | | | 100 ms, {verdict} |"
-    )
+    bound("a piped line's wait for its commit, worst of 100", duration(max(waits)), "100 ms", max(waits) < 0.1)
 
 
 if __name__ == "__main__":

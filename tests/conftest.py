@@ -11,6 +11,8 @@ from hypothesis import HealthCheck, settings
 import posterity as po
 from posterity.cli import run
 
+pytest_plugins = ["servers"]
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=25, suppress_health_check=list(HealthCheck)
 )

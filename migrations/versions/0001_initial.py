@@ -83,7 +83,12 @@ def upgrade() -> None:
         *_columns(sa.Text, "kind", "name", "value"),
         *_columns(sa.BigInteger, "crc"),
         sa.PrimaryKeyConstraint("stream", "kind", "name"),
+        sqlite_with_rowid=False,
     )
-    parameters = "s.parameters" if op.get_bind().dialect.name == "sqlite" else "CAST(s.parameters AS json)"
+    parameters = "s.parameters"
+    if op.get_bind().dialect.name == "postgresql":
+        parameters = "CAST(s.parameters AS json)"
+        for table in ("blocks", "id_pieces"):  # already compressed, or not worth it
+            op.execute(f"ALTER TABLE {table} ALTER data SET STORAGE EXTERNAL")
     op.execute(POSTERIORS.format(view="posteriors", parameters=parameters, condition=""))
     op.execute(POSTERIORS.format(view="current_posteriors", parameters=parameters, condition=LATEST))

@@ -14,15 +14,23 @@ from posterity.errors import (
 )
 
 if TYPE_CHECKING:
+    from posterity.analysis.comparison import Comparison as Comparison
     from posterity.engine.draft import Change as Change
     from posterity.models import *  # noqa: F403
     from posterity.store import Store as Store
     from posterity.stream import Stream as Stream
+    from posterity.stream.simulation import simulate as simulate
 
 __version__ = "0.1.0"
 __all__ = ["ConflictError", "DamageError", "InputError", "ModelError", "NotFoundError", "PosterityError", "StoreError"]
 
-_HOMES = {"Store": "store", "Stream": "stream", "Change": "engine.draft"}
+_HOMES = {
+    "Store": "store",
+    "Stream": "stream",
+    "Change": "engine.draft",
+    "Comparison": "analysis.comparison",
+    "simulate": "stream.simulation",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -70,6 +70,7 @@ class Feeding(Reading, total=False):
     ]
     commit: Annotated[int | Sequence[int] | None, Help("N", "The commit that --overlap replace corrects.", list)]
     commit_every: Annotated[int | None, Help("N", "Commit every N rows; a feed cut short resumes.", int)]
+    cluster: Annotated[str | None, Help("ADDRESS", "A Dask scheduler whose workers read the files; or local.")]
     dry_run: Annotated[bool, Help("", "Show how each column is read and what would change; store nothing.", bool)]
     note: Annotated[str | None, Help("TEXT", "A note to keep with the commit.")]
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from posterity.arrays import to_arrow
 from posterity.errors import InputError, quoted
 from posterity.exact import Ints
 from posterity.lazy import pa
@@ -20,7 +21,7 @@ NO_KEY = ""
 NO_TIME = -(2**63)
 """In `times`, marks a row that takes its commit's time."""
 
-LONGEST_NAME = 500
+LONGEST_NAME = 1000
 """Characters in a key, an id, a tag or a stream's name."""
 
 
@@ -74,7 +75,9 @@ class Rows:
             if index.all():
                 return self
             index = np.flatnonzero(index)
-        return self._map(len(index), lambda cells: cells.take(index))
+        return self._map(
+            len(index), lambda cells: cells.take(index if isinstance(cells, np.ndarray) else to_arrow(index))
+        )
 
     def full(self, cells: Any) -> Any:
         """One of the numeric columns as an array, even where it is one value."""

@@ -46,7 +46,8 @@ class Command(NamedTuple):
 
 
 COMMANDS: dict[str, Command] = {}
-_ORDER = "new observe weigh feed retract tag show history replay explain predict sample compare rank forecast simulate"
+_ORDER = """new observe weigh feed consume retract tag show history replay explain predict sample
+compare choose efficacy rank forecast simulate plot report serve"""
 
 
 def command(*examples: str, numbers: bool = False) -> Callable[[Function], Function]:

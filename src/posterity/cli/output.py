@@ -47,7 +47,7 @@ def _show(content: Any) -> None:
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")
     if isinstance(content, str):
-        print(content)
+        print(content, end="\n" * bool(content))
     else:
         from rich.console import Console
 
@@ -56,10 +56,6 @@ def _show(content: Any) -> None:
 
 def say(message: str) -> None:
     print("\n".join(map(printable, message.split("\n"))), file=sys.stderr)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def grid(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
@@ -92,7 +88,7 @@ def of_posteriors(found: Any) -> Output:
         return posteriors.table(found)
 
     if isinstance(found, list):
-        return Output(lambda: [each.to_json() for each in found], table)
+        return Output(getattr(found, "to_json", lambda: [each.to_json() for each in found]), table)
     return Output(found.to_json, table, lambda: [found.to_arrow()], large=len(found) > 2000)
 
 

@@ -6,8 +6,9 @@ import typer
 
 from posterity.asking import Asking
 from posterity.cli.app import Key, StreamName, command
-from posterity.cli.output import Output, counted, grid, message, of_posteriors
+from posterity.cli.output import Output, grid, message, of_posteriors
 from posterity.errors import quoted
+from posterity.figures import counted
 from posterity.options import View
 
 if TYPE_CHECKING:

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any, TypedDict
 import typer
 
 from posterity.cli.app import Key, Note, StreamName, command
-from posterity.cli.output import Output, counted, grid, message, of_posteriors, say
+from posterity.cli.output import Output, grid, message, of_posteriors, say
 from posterity.errors import InputError, printable, quoted
+from posterity.figures import counted
 from posterity.options import Feeding, Help, View
 
 if TYPE_CHECKING:

@@ -132,10 +132,10 @@ class Copy:
                     copy.extend(commit.last_number - commit.added + 1, commit.last_number)
                 if copy.spans:
                     copy.save(ours)
-        for kind in ("reading", "position"):
+        for kind in ("reading", "position", "rejected"):
             held = ours.tables.memos(kind)
             for name, value in theirs.tables.memos(kind).items():
-                if name not in held:
+                if name not in held or (kind == "position" and value["id"] > held[name]["id"]):
                     ours.tables.remember(kind, name, value)
 
 

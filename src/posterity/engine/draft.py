@@ -9,7 +9,7 @@ from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -195,8 +195,7 @@ class Draft:
             log.tables.add_keys(new, log.head.key_count)
             log.head = log.head._replace(key_count=log.head.key_count + len(new))
             self._keys.update(key_bytes(new))
-        rows = Rows.join(parts)
-        return replace(rows, columns={column.name: rows.columns[column.name] for column in log.model.columns})
+        return Rows.join(parts)
 
     def append(self, packed: Future[Packed], size: int) -> None:
         """Add a run of the next `size` numbers, which another thread or machine is packing."""

@@ -144,7 +144,7 @@ def _split_blocks(log: Log, selection: Selection) -> tuple[Ints, Ints]:
     index, gone = catalogue.touched(selection), catalogue.touched(selection, retracted_after=0)
     low, high = catalogue.blocks["number_lo"], catalogue.blocks["number_hi"]
     clean = np.sort(low[gone]).searchsorted(high[index], "right") == np.sort(high[gone]).searchsorted(low[index])
-    summed = catalogue.summed(index, selection) & clean & (high[index] - low[index] < selection.last / 40)
+    summed = catalogue.summed(index, selection) & clean & (high[index] - low[index] < selection.last / 25)
     return index[~summed], index[summed]
 
 

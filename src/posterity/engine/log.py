@@ -219,7 +219,9 @@ class Log:
         if IDS in fields:
             rows.ids = column(IDS)
         if COLUMNS in fields:
-            rows.columns = {each.name: column(at) for at, each in enumerate(self.model.columns, COLUMNS)}
+            rows.columns = {
+                name: column(at) for at, name in enumerate(sorted(c.name for c in self.model.columns), COLUMNS)
+            }
         return selection.keeps(rows, by_number, by_time)
 
 

@@ -55,7 +55,7 @@ def verify(ledger: Ledger, tables: Tables, row: StreamRow) -> Verified:
     if damage:
         sound = f"--as-of {damage[0] - 1} is sound" if damage[0] > 1 else "no earlier one exists"
         raise DamageError(f"Stream {quoted(row.name)} is first damaged at commit {damage[0]}; {sound}. {damage[1]}")
-    for kind in ("tag", "feed", "reading", "twin", "position"):
+    for kind in ("tag", "feed", "reading", "twin", "position", "rejected"):
         log.tables.memos(kind)
     return Verified(row.name, log.head.number, log.head.last_number, count, log.head.hash.hex())
 

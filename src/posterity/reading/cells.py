@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc  # now, so that a pipe's first line doesn't wait for it
 
+from posterity.arrays import both, holds, parts, present, strings, to_numpy
 from posterity.models.columns import folded, tidy
-from posterity.reading.arrays import both, holds, parts, present, strings, to_numpy
-from posterity.reading.limits import NAME_LENGTH
 from posterity.reading.tables import text_of
+from posterity.rows import LONGEST_NAME
 
 MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "#N/A", "\\N", "-", ".", "?")
 """The commonest spellings, which pyarrow is told of."""
@@ -74,8 +74,8 @@ def tidied(names: Any, nullable: bool) -> tuple[Any, Any]:
             names = strings([name and tidy(name) for name in names.to_pylist()])
         starts, data = parts(names)
     lengths = np.diff(starts)
-    if not len(names) or (lengths.min() > 0 and lengths.max() <= NAME_LENGTH and b"\0" not in data):
+    if not len(names) or (lengths.min() > 0 and lengths.max() <= LONGEST_NAME and b"\0" not in data):
         return names, None if nullable else present(names)
-    fit = (lengths > 0) & (to_numpy(pc.utf8_length(names), np.int32) <= NAME_LENGTH)
+    fit = (lengths > 0) & (to_numpy(pc.utf8_length(names), np.int32) <= LONGEST_NAME)
     fit = both(fit & ~holds(pc.match_substring(names, "\0")), present(names))
     return names, fit | holds(names.is_null()) if nullable else fit

@@ -7,20 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from posterity.arrays import both, holds, strings, take, to_arrow
 from posterity.errors import InputError, quoted
 from posterity.lazy import pc
 from posterity.models.base import Model
 from posterity.models.columns import Column
-from posterity.reading.arrays import both, holds, strings, take, to_arrow
 from posterity.reading.cells import absent, blanks, coded, texts, tidied
 from posterity.reading.choices import Choices
 from posterity.reading.clock import instant
-from posterity.reading.limits import NAME_LENGTH
 from posterity.reading.readers import FEW, Context, Labelled, Labels, Numbers, Outcomes, Reader, comparable
 from posterity.reading.summary_rows import begins_as_totals, summary_rows
 from posterity.reading.tables import Batch, Hint, Part, Table, text_of
 from posterity.reading.times import Times
-from posterity.rows import NO_KEY, NO_TIME, Rows, varies
+from posterity.rows import LONGEST_NAME, NO_KEY, NO_TIME, Rows, varies
 
 _TOTALS = "{} looks like a row of totals, which would count the data twice."
 _NONE = np.empty(0, np.int64)
@@ -254,8 +253,8 @@ class Checker:
             return f"is blank, and every row needs its {name}."
         if name in self.readers:
             return f"is missing, and every row needs its {name}." if absent(text) else self.readers[name].why(text)
-        if len(text) > NAME_LENGTH:
-            return f"is longer than the limit of {NAME_LENGTH:,} characters."
+        if len(text) > LONGEST_NAME:
+            return f"is longer than the limit of {LONGEST_NAME:,} characters."
         return f"has a character that no {name} may hold."
 
     def _reason(self, checked: Checked, row: int) -> str:

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from pyarrow import csv
 
+from posterity.arrays import strings
 from posterity.errors import InputError, quoted
 from posterity.lazy import pa
-from posterity.reading.arrays import strings
 from posterity.reading.blocks import BLOCK_BYTES, Block, Text, after_last_line, count, line_breaks
 from posterity.reading.cells import MISSING
 from posterity.reading.header import Header, Wanted, filled, is_content, named, trimmed, unnamed

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from posterity.arrays import to_arrow
 from posterity.errors import InputError, printable, quoted
 from posterity.lazy import Lazy, pa
 from posterity.models.columns import folded
-from posterity.reading.arrays import to_arrow
 from posterity.reading.cells import values
 from posterity.reading.limits import COLUMNS
 from posterity.reading.tables import BATCH_ROWS, Batch, Hint, Part, Table, text_of

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from posterity.arrays import to_numpy
 from posterity.errors import InputError, quoted
 from posterity.lazy import Lazy, pa
 from posterity.models.columns import folded
-from posterity.reading.arrays import to_numpy
 from posterity.reading.blocks import Block, Text
 from posterity.reading.frames import fields, record_batch
 from posterity.reading.limits import JSON_DEPTH, LINE_BYTES

@@ -2,8 +2,6 @@
 
 LINE_BYTES = 16 * 2**20
 """One line of text, or one item of a JSON array."""
-NAME_LENGTH = 1000
-"""The characters of a key or an id."""
 COLUMNS = 16_384
 JSON_DEPTH = 64
 WORKBOOK_BYTES = 256 * 2**20

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from posterity.arrays import both, holds, parts, present, take, to_numpy
 from posterity.lazy import pa, pc
-from posterity.reading.arrays import both, holds, parts, present, take, to_numpy
 
 MARKS = {".": "a decimal point", ",": "a decimal comma"}
 

@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from posterity.arrays import both, parts, strings, to_arrow
 from posterity.errors import InputError, quoted
 from posterity.lazy import pa
 from posterity.models.columns import WORDS, Column, folded, plain
-from posterity.reading.arrays import both, parts, strings, to_arrow
 from posterity.reading.cells import absent, coded, texts
 from posterity.reading.conventions import Convention, Doubt, Scan
 from posterity.reading.numbers import MARKS, floats, numbers

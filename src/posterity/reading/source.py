@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -13,12 +13,11 @@ from typing import Any
 
 import numpy as np
 
+from posterity.arrays import take
 from posterity.errors import InputError, quoted
-from posterity.lazy import pa
 from posterity.models.base import Model
 from posterity.models.columns import folded
 from posterity.options import Reading
-from posterity.reading.arrays import take
 from posterity.reading.checking import Checked, Checker
 from posterity.reading.choices import Choices
 from posterity.reading.formats import open_table
@@ -141,10 +140,7 @@ class Source:
         batch, rows, kept = checked.batch, checked.rows, None
         if checked.good is not None:
             kept = np.flatnonzero(checked.good[:stop])
-            ids, texts = rows.ids, {name: each for name, each in rows.columns.items() if isinstance(each, pa.Array)}
-            rows = replace(rows, ids=None, columns=rows.columns | dict.fromkeys(texts)).take(kept)
-            rows.ids = ids and take(ids, kept)
-            rows.columns |= {name: take(each, kept) for name, each in texts.items()}
+            rows = rows.take(kept)
             if varies(rows.keys):  # the names of rows that were left out may be unfit to be keys
                 used = np.flatnonzero(np.bincount(rows.keys, minlength=len(rows.names)))
                 rows.keys, rows.names = np.searchsorted(used, rows.keys), take(rows.names, used)

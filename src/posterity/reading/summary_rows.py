@@ -51,6 +51,9 @@ def summary_rows(batch: Batch, rows: Any, values: Any, earlier: float, columns: 
         return {}
     gap = any(not cell and all(any(each[at : at + 1]) for each in above) for at, cell in enumerate(own))
     hinted = any(_HINT.search(folded(cell)) and not any(cell in each for each in above) for cell in own)
-    if gap or hinted or (parts >= 5 and abs(total) >= 20):
+    # With nothing else to mark it, the sum alone must be beyond chance, and the row unlike an observation.
+    ordinary = "time" in columns or ("key" in columns and any(own[columns["key"]] in each for each in above))
+    spread = parts >= 5 and abs(total) >= 20 and np.abs(values[:-1]).max() < 0.9 * abs(total)
+    if gap or hinted or (spread and not ordinary):
         return {near[-1]: ", ".join(filter(None, own))}
     return {}

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from posterity.arrays import both, parts, present, strings, take, to_numpy
 from posterity.errors import InputError, quoted
 from posterity.lazy import pa, pc
-from posterity.reading.arrays import both, parts, present, strings, take, to_numpy
 from posterity.reading.clock import from_local
 from posterity.reading.conventions import Convention, Doubt, Scan
 from posterity.reading.dates import DAY, EARLIEST, LATEST, ORDERS, UNITS, counted, layout, written

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from posterity.lazy import pa, pc
+from posterity.arrays import parts, present
+from posterity.lazy import pa
 
 _HEAD = struct.Struct("<BBIqq")  # flags, bytes in an entry, bytes before compression, base, step
 _ASCENDING, _COMPRESSED, _FLOATS, _WHOLE_FLOATS, _TEXT = 1, 2, 4, 8, 16
@@ -42,13 +43,12 @@ def _integers(values: Any, flags: int) -> bytes:
 
 
 def _text_bytes(cells: Any) -> bytes:
-    """Each string's length, or -1 for a null, and then all their bytes."""
-    _, offsets, data = cells.buffers()
-    ends = np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset)
+    """Each string's length, inverted for a null, and then all their bytes."""
+    ends, data = parts(cells)
     lengths = np.diff(ends)
-    if cells.null_count:
-        lengths = np.where(np.asarray(pc.is_null(cells)), ~lengths, lengths)
-    return lengths.astype("<i4").tobytes() + (bytes(data[int(ends[0]) : int(ends[-1])]) if data else b"")
+    if (valid := present(cells)) is not None:
+        lengths = np.where(valid, lengths, ~lengths)
+    return bytes(lengths.astype("<i4").tobytes() + data)
 
 
 def _framed(flags: int, width: int, data: bytes, base: int = 0, step: int = 1) -> bytes:

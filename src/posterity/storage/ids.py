@@ -10,6 +10,7 @@ import numpy as np
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
+from posterity.arrays import parts
 from posterity.exact import Ints
 from posterity.storage import seals
 from posterity.storage.database import Statement
@@ -33,11 +34,9 @@ _DELETE = Statement(
 
 def hashes_of(ids: Any) -> Hashes:
     """A hash of each Arrow string, eight bytes at a time. It is part of the format."""
-    _, offsets, data = ids.buffers()
-    ends = np.frombuffer(offsets, np.int32, len(ids) + 1, 4 * ids.offset)
-    padded = (data[int(ends[0]) : int(ends[-1])].to_pybytes() if data else b"") + bytes(8)
-    words = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
-    at, left = (ends[:-1] - ends[0]).astype(np.intp), np.diff(ends)
+    ends, data = parts(ids)
+    words = np.ndarray(len(data) + 1, "<u8", data + bytes(8), strides=(1,))
+    at, left = ends[:-1].astype(np.intp), np.diff(ends)
     masks = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
     hashes = left.astype(np.uint64) << np.uint64(56)
     rows: Any = slice(None)

@@ -25,7 +25,7 @@ _OWN_ROWS = 1 << 15  # in a block of one key
 _OWN_FROM = 1 << 11  # a key with this many rows in a run has blocks of its own
 
 KEYS, NUMBERS, TIMES, IDS, COLUMNS = range(5)
-"""Fields are numbered so; the model's columns follow from `COLUMNS` on."""
+"""Fields are numbered so; the model's columns follow from `COLUMNS` on, in the order of their names."""
 
 _RANGES = [f"{name}_{end}" for name in ("key", "number", "time") for end in ("lo", "hi")]
 DIRECTORY = np.dtype([(name, "<i8") for name in ("size", *_RANGES)])
@@ -84,7 +84,8 @@ def pack(rows: Rows, total: Callable[[Rows, Ints], Totals], retracts: bool = Fal
         directory[f"{name}_hi"] = np.maximum.reduceat(cells, starts) if varies(cells) else cells
     shared = directory["key_lo"] != directory["key_hi"]
 
-    fields = dict(enumerate([rows.keys, rows.numbers, rows.times, rows.ids, *rows.columns.values()]))
+    columns = (rows.columns[name] for name in sorted(rows.columns))
+    fields = dict(enumerate([rows.keys, rows.numbers, rows.times, rows.ids, *columns]))
     blocks = [
         (field, position, codec.encode(cells[start:end]))
         for field, cells in fields.items()

@@ -1,8 +1,9 @@
 """One stream's rows in the tables, within one transaction. Everything read is checked against its seal."""
 
 import json
-from collections.abc import Iterator, Sequence
-from itertools import repeat
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, repeat
+from operator import gt, le, lt
 from typing import Any
 from zlib import crc32
 
@@ -27,12 +28,16 @@ def _between(column: Any) -> Any:
     return column.between(bind("first"), bind("last"))
 
 
-def _neighbour(after: bool) -> Any:
-    place = sa.tuple_(*snapshots.primary_key)
-    wanted = sa.tuple_(bind("stream"), bind("key"), bind("commit"))
-    order = [column if after else column.desc() for column in snapshots.primary_key]
-    found = sa.select(*snapshots.primary_key, snapshots.c.totals).where(place > wanted if after else place <= wanted)
-    return found.order_by(*order).limit(1)
+def _nearest(table: sa.Table, side: Callable[[Any, Any], Any], *place: str) -> Statement:
+    """The row nearest to a place in the table's order, on one side of it. Damage that misleads a search, and so
+    would hide a row, lies next to where the search ends."""
+
+    def build() -> Any:
+        key = list(table.primary_key)
+        beyond = side(sa.tuple_(*key[: len(place)]), sa.tuple_(*map(bind, place)))
+        return sa.select(table).where(beyond).order_by(*(c if side is gt else c.desc() for c in key)).limit(1)
+
+    return Statement(build)
 
 
 def _latest_of_each() -> Any:
@@ -46,15 +51,13 @@ def _latest_of_each() -> Any:
 
 _HEAD = Statement(lambda: sa.select(commits).where(within(commits)).order_by(commits.c.number.desc()).limit(1))
 _HEAD_HASH = Statement(lambda: _HEAD.build().with_only_columns(commits.c.hash))
-_NEXT_STREAM = Statement(
-    lambda: sa.select(commits).where(commits.c.stream > bind("stream")).order_by(*commits.primary_key).limit(1)
-)
+_NEXT_STREAM = _nearest(commits, gt, "stream")
 _COMMITS = Statement(
     lambda: sa.select(commits).where(within(commits), _between(commits.c.number)).order_by(commits.c.number)
 )
 _KEY = Statement(lambda: sa.select(keys.c.code, keys.c.crc).where(within(keys, "name")))
 _KEYS = Statement(lambda: sa.select(keys.c.code, keys.c.name, keys.c.crc).where(within(keys), _between(keys.c.code)))
-_BEFORE, _AFTER = Statement(lambda: _neighbour(False)), Statement(lambda: _neighbour(True))
+_BEFORE, _AFTER = (_nearest(snapshots, side, "stream", "key", "commit") for side in (le, gt))
 _LATEST = Statement(_latest_of_each)
 _SNAPSHOTS = Statement(
     lambda: (
@@ -72,7 +75,8 @@ _BLOCKS = Statement(
         .order_by(blocks.c.position)
     )
 )
-_MEMOS = Statement(lambda: sa.select(memos.c.name, memos.c.value, memos.c.crc).where(within(memos, "kind")))
+_MEMOS = Statement(lambda: sa.select(memos).where(within(memos, "kind")))
+_BESIDE_MEMOS = [_nearest(memos, side, "stream", "kind") for side in (lt, gt)]
 _FORGET = Statement(lambda: sa.delete(memos).where(within(memos, "kind", "name")))
 
 
@@ -95,7 +99,7 @@ class Tables:
         return number if isinstance(number, int) else 2**62
 
     def head(self) -> Commit | None:
-        for row in self.run(_NEXT_STREAM).fetchall():  # where damage could have moved the true head
+        for row in self.run(_NEXT_STREAM).fetchall():
             checked(row)
         rows = self.run(_HEAD).fetchall()
         return checked(rows[0]) if rows else None
@@ -141,10 +145,10 @@ class Tables:
     # Snapshots: a key's totals and posterior after a commit. The totals are sealed with the commit's number.
 
     def snapshot(self, key: int, commit: int) -> bytes | None:
-        """A key's latest totals as of a commit. Damage that misled the search lies on one side of where it ended."""
+        """A key's latest totals as of a commit."""
         found = None
         for statement in (_AFTER, _BEFORE):
-            for stream, code, number, blob in self.run(statement, key=key, commit=commit).fetchall():
+            for stream, code, number, _, blob, _ in self.run(statement, key=key, commit=commit).fetchall():
                 if not Tables(self.session, stream).is_sound(code, number, blob):
                     raise seals.damaged("a stored posterior")
                 if statement is _BEFORE and (stream, code) == (self.stream, key):
@@ -204,12 +208,15 @@ class Tables:
     # Memos: small JSON values by kind and name, such as tags and how far a source has been read
 
     def memos(self, kind: str) -> dict[str, Any]:
-        rows = self.run(_MEMOS, kind=kind).fetchall()
-        if any(crc != seals.text_crc(kind, name, value) for name, value, crc in rows):
-            raise seals.damaged(f"the record of a {kind}")
-        return {name: json.loads(value) for name, value, _ in rows}
+        *beside, rows = (self.run(each, kind=kind).fetchall() for each in (*_BESIDE_MEMOS, _MEMOS))
+        if any(row[-1] != seals.text_crc(*row[:-1]) for row in chain(rows, *beside)):
+            raise seals.damaged("a tag, or the record of a feed,")
+        return {name: json.loads(value) for _, _, name, value, _ in rows}
+
+    def forget(self, kind: str, name: str) -> None:
+        self.run(_FORGET, kind=kind, name=name)
 
     def remember(self, kind: str, name: str, value: Any) -> None:
         text = json.dumps(value)
-        self.run(_FORGET, kind=kind, name=name)
-        self.session.insert(memos, (self.stream, kind, name, text, seals.text_crc(kind, name, text)))
+        self.forget(kind, name)
+        self.session.insert(memos, (self.stream, kind, name, text, seals.text_crc(self.stream, kind, name, text)))

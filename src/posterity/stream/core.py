@@ -20,5 +20,12 @@ class Core:
     def timezone(self) -> str:
         return self._ledger.timezone
 
+    def __eq__(self, other: object) -> bool:
+        """The same stream of the same `Store`. One that was dropped and made again is another."""
+        return isinstance(other, Core) and other._ledger is self._ledger
+
+    def __hash__(self) -> int:
+        return id(self._ledger)
+
     def __repr__(self) -> str:
         return f"<Stream {self.name!r}: {self.model}>"

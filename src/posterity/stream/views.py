@@ -69,7 +69,7 @@ class Views(Core):
             last, found = window.selection.last, views.totals(log, window._replace(half_life=None))
             most = int(found.totals["rows"].ints.max(initial=0))
             stride = Stride(-(-last // points))
-            return history(log, window, stride if most > max(last / 4, 1e5) else max(-(-most // points), 1))
+            return history(log, window, stride if most > max(last / 12, 1e5) else max(-(-most // points), 1))
 
         return self._steps(key, options, steps)
 

@@ -133,7 +133,11 @@ class Writes(Core):
         """
         from posterity.engine.feed import feed  # with the readers, which nothing else needs
 
-        return feed(self._ledger, inputs, options, stop)
+        if options.get("cluster") is None:
+            return feed(self._ledger, inputs, options, stop)
+        from posterity.connectors.cluster import on_cluster
+
+        return feed(self._ledger, inputs, options, stop, on_cluster)
 
     def retract(
         self,

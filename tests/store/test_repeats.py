@@ -1,0 +1,174 @@
+"""Nothing is counted twice, or dropped, on a guess."""
+
+import os
+
+import pytest
+
+import posterity as po
+from posterity.engine.draft import Draft
+
+
+@pytest.fixture
+def feed(store, tmp_path):
+    """Write a file if lines are given, feed it, and give what was added and retracted."""
+    stream = store.stream("s", po.Bernoulli())
+
+    def feed(name, lines=None, **options):
+        if lines is not None:
+            (tmp_path / name).write_text(lines.replace(" ", "\n") + "\n")
+        feed.last = stream.feed(tmp_path / name, **options)
+        return feed.last.added, feed.last.retracted
+
+    feed.stream = stream
+    return feed
+
+
+def day(number, a=1, b=0):
+    return f"time,key,value 2026-03-0{number},a,{a} 2026-03-0{number},b,{b}"
+
+
+def test_an_untouched_file_adds_nothing_but_a_rewritten_one_is_a_question(feed, tmp_path):
+    assert feed("a.csv", "value H T") == (2, 0)
+    assert feed("a.csv") == feed("a.csv", overlap="replace") == (0, 0)
+    assert feed.last.commit is None
+    os.utime(tmp_path / "a.csv", (1, 1))
+    with pytest.raises(po.ConflictError, match=r"commit 1.*--overlap add.*--overlap replace"):
+        feed("a.csv")
+    assert feed("a.csv", overlap="add") == (2, 0)
+    assert feed("a.csv", overlap="add") == (0, 0)
+
+
+def test_the_same_bytes_with_times_add_nothing_under_any_name(feed):
+    assert feed("a.csv", day(1)) == (2, 0)
+    assert feed("a.csv", day(1)) == feed("b.csv", day(1)) == (0, 0)
+    assert feed("a.csv", day(2)) == (2, 0)
+    assert feed("b.csv", overlap="add") == (2, 0)
+
+
+def test_overlap_add_does_not_double_old_files_among_new_ones(feed, tmp_path):
+    feed("north.csv", day(1))
+    (tmp_path / "south.csv").write_text("time,key,value\n2026-03-01,a,0\n")
+    assert feed.stream.feed(tmp_path / "north.csv", tmp_path / "south.csv", overlap="add").added == 1
+
+
+def test_a_grown_file_adds_its_new_rows_and_is_replaced_as_one(feed):
+    assert feed("a.csv", day(1) + " 2026-03-01,a,NA") == (2, 0)
+    assert feed("a.csv", day(1) + " 2026-03-01,a,NA 2026-03-01,a,0 2026-03-02,a,1") == (2, 0)
+    assert feed.last.missing == 0
+    assert feed("b.csv", "time,key,value 2026-03-01,a,0 2026-03-02,a,0", overlap="replace") == (2, 3)
+    assert feed.stream.posterior("b").observations == 1
+
+
+def test_a_last_line_that_grew_is_no_new_line(store, tmp_path):
+    stream, path = store.stream("s", po.Normal()), tmp_path / "a.csv"
+    path.write_text("value\n1\n2")
+    stream.feed(path)
+    path.write_text("value\n1\n25\n")
+    with pytest.raises(po.ConflictError):
+        stream.feed(path)
+    path.write_text("value\n1\n2\n5\n")
+    assert stream.feed(path).added == 1
+
+
+def test_a_file_that_begins_with_an_earlier_one_is_a_question(feed):
+    feed("a.csv", "value H T")
+    with pytest.raises(po.ConflictError, match="begins with"):
+        feed("b.csv", "value H T T")
+    assert feed("b.csv", overlap="replace") == (3, 2)
+    assert feed("c.csv", "value T H") == (2, 0)
+    assert feed("d.csv", "value T T", overlap="replace", commit=3) == (2, 2)
+
+
+def test_a_wholly_retracted_feed_was_never_made(feed):
+    feed("a.csv", day(1))
+    feed.stream.retract(key="a")
+    assert feed("a.csv") == (0, 0)
+    feed.stream.retract(key="b")
+    assert feed("a.csv") == (2, 0)
+
+
+def test_a_replacement_can_be_replaced_by_the_original(feed):
+    feed("a.csv", day(1))
+    assert feed("b.csv", "time,key,value 2026-03-01,a,0", overlap="replace") == (1, 1)
+    assert feed("a.csv", overlap="replace", commit=[1, 2]) == (2, 2)
+    assert feed.stream.posterior("a").parameters == {"alpha": 2, "beta": 1}
+
+
+def test_a_correction_may_move_the_times(feed):
+    feed("a.csv", "time,value 2026-03-01T10:00,1 2026-03-01T12:00,1 2026-03-02T12:00,1")
+    feed.stream.observe(1, time="2026-03-01T11:00")
+    assert feed("b.csv", "time,value 2026-03-01T09:00,0 2026-03-01T13:00,0", overlap="replace") == (2, 2)
+
+
+def test_misread_dates_are_corrected_by_reading_again(feed):
+    feed("a.csv", "time,value 01/02/2026,1 03/02/2026,0", date_format="%m/%d/%Y")
+    assert feed("a.csv", date_format="%d/%m/%Y", overlap="replace") == (2, 2)
+    assert feed.stream.posterior(since="2026-02-01", until="2026-02-28").observations == 2
+
+
+def test_a_label_for_the_whole_file_tells_days_apart(feed):
+    assert feed("today.csv", "value 1 0", as_time="2026-03-01") == (2, 0)
+    assert feed("today.csv", "value 1 0", as_time="2026-03-02") == (2, 0)
+    with pytest.raises(po.ConflictError, match="commit 2"):
+        feed("today.csv", "value 1 1", as_time="2026-03-02")
+
+
+def test_naming_the_ids_later_does_not_count_a_file_again(feed):
+    feed("a.csv", "user,value 1,1 2,0")
+    with pytest.raises(po.ConflictError):
+        feed("a.csv", id="user")
+    assert feed("a.csv", id="user", overlap="replace") == (2, 2)
+    assert feed("a.csv", id="user") == (0, 0)
+    assert feed.last.duplicates == 2
+
+
+def test_a_file_may_not_disagree_with_itself(feed):
+    with pytest.raises(po.ConflictError, match=r'line 4, column "user": "1"'):
+        feed("a.csv", "user,value 1,1 2,0 1,0", id="user", overlap="replace")
+
+
+def test_a_frame_can_replace_a_frame(feed):
+    frame = {"time": ["2026-03-01", "2026-03-02"], "value": [1, 1]}
+    feed.stream.feed(frame)
+    assert feed.stream.feed({**frame, "value": [0, 0]}, overlap="replace").retracted == 2
+
+
+def test_a_feed_cut_short_resumes(feed, store, monkeypatch):
+    finish = Draft.finish
+
+    def interrupted(draft):
+        if draft.base.number == 2:
+            raise KeyboardInterrupt
+        return finish(draft)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Draft, "finish", interrupted)
+        feed("a.csv", "value 1 0 NA 1 1 0 0 1", commit_every=2)
+    assert feed.stream.posterior().observations == 4
+    assert feed("a.csv", commit_every=2) == (3, 0)
+    assert feed.last.missing == 1
+    assert feed("a.csv", commit_every=2) == feed("a.csv") == (0, 0)
+    assert [entry.added for entry in feed.stream.log()] == [2, 2, 2, 1]
+    assert feed.stream.export()["value"].to_pylist() == [1, 0, 1, 1, 0, 0, 1]
+
+
+def test_a_bad_row_refuses_the_whole_file_however_it_is_cut(feed):
+    with pytest.raises(po.InputError, match=r"line 4.*Nothing was stored"):
+        feed("a.csv", "value 1 0 maybe", commit_every=1)
+    assert feed.stream.log() == []
+
+
+def test_a_later_file_that_is_refused_leaves_the_earlier_and_says_so(feed, tmp_path):
+    (tmp_path / "a.csv").write_text("value\n1\n0\n")
+    (tmp_path / "b.csv").write_text("value\n7\n")
+    with pytest.raises(po.InputError, match="2 observations before that are kept, up to commit 1"):
+        feed.stream.feed(tmp_path / "a.csv", tmp_path / "b.csv")
+
+
+def test_a_dry_run_and_a_refused_feed_make_no_stream(store, tmp_path):
+    assert store.feed("new", {"value": [1, 0]}, model="bernoulli", dry_run=True).added == 2
+    assert not store.exists()
+    with pytest.raises(po.InputError):
+        store.feed("new", {"value": [1, 2]}, model="bernoulli")
+    assert store.feed("new", {"value": [1]}, model="bernoulli", dry_run=True).commit is None
+    assert list(store) == []
