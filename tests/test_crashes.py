@@ -1,4 +1,4 @@
-"""SIGKILL at random moments, and many processes at once. `CRASH_ROUNDS=500 pytest tests/test_crashes.py` is thorough."""
+"""SIGKILL at random moments, and many processes at once. CRASH_ROUNDS sets how many kills of each kind."""
 
 import os
 import random

@@ -86,7 +86,7 @@ def test_a_truncated_file_is_an_error(sound, path, kept):
         ("UPDATE commits SET note = 'forged' WHERE number = 3", 3),
         ("DELETE FROM commits WHERE number = 2", 2),
         ("DELETE FROM commits WHERE number = 4", 4),
-        ("UPDATE blocks SET data = zeroblob(length(data)) WHERE run = 2 AND field = 4", 2),
+        ("UPDATE blocks SET data = zeroblob(length(data)) WHERE run = 2 AND field = 5", 2),
         ("DELETE FROM blocks WHERE run = 2 AND field = 2 AND position = 0", 2),
         ("UPDATE keys SET name = 'z' WHERE name = 'b'", 2),
         ("UPDATE snapshots SET parameters = '{}' WHERE commit_number >= 3", 3),

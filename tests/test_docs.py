@@ -70,8 +70,8 @@ def reference():
         "# Commands",
         "",
         "This page is made from the commands' own help. Each command takes `--db STORE` (else `POSTERITY_DB`, else",
-        "`./posterity.db`) and `--format table|json|jsonl|csv`. Results go to standard output, and messages to standard",
-        "error. The exit status is 1 for a refusal, and 2 for wrong usage.",
+        "`./posterity.db`) and `--format table|json|jsonl|csv`. Results go to standard output, and messages to",
+        "standard error. The exit status is 1 for a refusal, and 2 for wrong usage.",
         "",
     ]
     for title, names in shared.items():

@@ -98,7 +98,8 @@ def progress_bar() -> Iterator[None]:
     if not sys.stderr.isatty():
         yield
         return
-    started, bars = time.monotonic(), []
+    started = time.monotonic()
+    bars: list[tuple[Any, Any]] = []
     with ExitStack() as stack:
 
         def show(work: str, done: float) -> None:

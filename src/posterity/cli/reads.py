@@ -8,7 +8,7 @@ from posterity.asking import Asking
 from posterity.cli.app import Key, StreamName, command
 from posterity.cli.output import Output, grid, message, of_posteriors
 from posterity.errors import quoted
-from posterity.figures import counted
+from posterity.figures import clipped, counted
 from posterity.options import View
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def log(store: "Store", stream: StreamName, *, view: View) -> Output:
             e.commit,
             f"{e.time.astimezone(local):%Y-%m-%d %H:%M}",
             e.author,
-            e.source,
+            clipped(e.source),
             e.added or None,
             e.retracted or None,
             " ".join(e.tags),

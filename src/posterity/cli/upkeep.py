@@ -29,7 +29,7 @@ def list_(store: "Store") -> Output:
 @command("", "ab")
 def verify(
     store: "Store",
-    streams: Annotated[list[str] | None, typer.Argument(metavar="[STREAM]...", help="Only these streams.")] = None,
+    streams: Annotated[list[str] | None, typer.Argument(metavar="STREAM", help="Only these streams.")] = None,
 ) -> Output:
     """Recompute every posterior from the log, and check the chain."""
     found = store.verify(*streams or ())

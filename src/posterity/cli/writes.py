@@ -61,7 +61,7 @@ def new(
 def observe(
     store: "Store",
     stream: StreamName,
-    values: Annotated[list[str], typer.Argument(metavar="VALUE...", help="The values, and any FEATURE=X.")],
+    values: Annotated[list[str], typer.Argument(metavar="VALUE", help="The values, and any FEATURE=X.")],
     note: Note = None,
     *,
     labels: Labels,
@@ -81,7 +81,7 @@ def observe(
 def weigh(
     store: "Store",
     stream: StreamName,
-    weights: Annotated[list[str], typer.Argument(metavar="NAME=WEIGHT...", help="A weight for every hypothesis.")],
+    weights: Annotated[list[str], typer.Argument(metavar="NAME=WEIGHT", help="A weight for every hypothesis.")],
     note: Note = None,
     *,
     labels: Labels,
@@ -104,7 +104,7 @@ def _pairs(words: list[str]) -> dict[str, str]:
 def feed(
     store: "Store",
     stream: StreamName,
-    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Each is one commit; - is a live pipe.")],
+    files: Annotated[list[str], typer.Argument(metavar="FILE", help="Each is one commit; - is a live pipe.")],
     model: Model = None,
     timezone: Timezone = None,
     *,

@@ -106,7 +106,7 @@ class Batch:
         numbers = np.frombuffer(self._numbers).reshape(size, len(layout.numeric)).T.copy()
         columns = dict(zip(layout.numeric, numbers, strict=True)) | texts
         for column in self._model.columns:  # a column left at its default needn't be summed or stored
-            if column.default is not None and (columns[column.name] == column.default).all():
+            if column.default is not None and np.all(columns[column.name] == column.default):
                 columns[column.name] = column.default
         keys, times = np.frombuffer(self._keys, np.int64), np.frombuffer(self._times, np.int64)
 

@@ -1,6 +1,7 @@
 """A view's observations as Arrow batches, which feed back to the same posteriors."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -11,13 +12,13 @@ from posterity.lazy import pa
 from posterity.rows import Rows
 
 
-def batches(log: Log, window: Window) -> Iterator["pa.RecordBatch"]:
+def batches(log: Log, window: Window) -> Iterator[Any]:
     """At least one batch, so that an empty view still has its columns."""
     selection = window.selection
     names = pa.array([name or None for name in log.names()], pa.string())
     moment = reference(log, selection) if window.half_life else 0
 
-    def batch(rows: Rows) -> "pa.RecordBatch":
+    def batch(rows: Rows) -> Any:
         times = rows.full(rows.times)
         columns = {
             "number": rows.numbers,

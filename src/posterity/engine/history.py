@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,7 +69,7 @@ def page(log: Log, window: Window, every: int | str | None, after: int, limit: i
     selection = window.selection
     if (not after and limit is None) or _checked(every) != 1 or window.half_life:
         whole = history(log, window, every)
-        start = np.flatnonzero(whole.numbers == after)[:1] + 1 if every in PERIODS else []
+        start = np.flatnonzero(whole.numbers == after)[:1] + 1 if every in PERIODS else np.empty(0)
         first = int(start[0] if len(start) else (whole.numbers <= after).sum())
         part = slice(first, None if limit is None else first + limit)
         return History(whole.keyed.take(part), *(column[part] for column in whole[1:]))
@@ -89,7 +88,7 @@ def page(log: Log, window: Window, every: int | str | None, after: int, limit: i
 def _checked(every: Any) -> int | str:
     if isinstance(every, str) and every.isascii() and every.isdigit() and len(every) < 19:
         every = int(every)
-    if every is None or (isinstance(every, Integral) and 0 < every < 2**63):
+    if every is None or (isinstance(every, int | np.integer) and 0 < every < 2**63):
         return int(every or 1)
     if every not in (*PERIODS, "commit"):
         raise InputError(f"--every {quoted(every)} is not a positive number, hour, day, week or commit.")
@@ -107,8 +106,8 @@ def _steps(log: Log, window: Window, every: int | str | Stride) -> Iterator[tupl
         blocks, summed = _split_blocks(log, selection)
         ranges = {name: column[summed] for name, column in log.catalogue.blocks.items()}
         if len(summed):
-            marks = (ranges["number_hi"] - 1) // every.numbers, ranges["number_hi"], *[ranges["time_hi"]] * 2
-            yield Keyed(ranges["key_lo"], log.catalogue.totals.take(summed)), np.stack(marks)
+            ends = (ranges["number_hi"] - 1) // every.numbers, ranges["number_hi"], *[ranges["time_hi"]] * 2
+            yield Keyed(ranges["key_lo"], log.catalogue.totals.take(summed)), np.stack(ends)
     scan = log.live(selection._replace(key=None) if follows else selection, [COLUMNS, NUMBERS, TIMES], blocks)
     for rows, latest in _with_latest(scan, selection.key) if follows else ((rows, None) for rows in scan):
         keys, times = rows.full(rows.keys), rows.full(rows.times)
@@ -122,7 +121,7 @@ def _steps(log: Log, window: Window, every: int | str | Stride) -> Iterator[tupl
         elif every == "commit":
             steps = log.commits_of(rows.numbers)
         else:
-            steps = clock.periods(times, every, log.ledger.timezone)  # type: ignore[arg-type]
+            steps = clock.periods(times, every, log.ledger.timezone)
             if ((steps[1:] < steps[:-1]) & (keys[1:] == keys[:-1])).any():
                 order = np.lexsort((steps, keys))
                 rows, steps, times = rows.take(order), steps[order], times[order]

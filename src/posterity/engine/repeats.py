@@ -71,7 +71,7 @@ def sift(
 def _argsort(hashes: ids.Hashes) -> Ints:
     """Sorting with the position in the low bits is several times quicker, and leaves the hashes all but sorted."""
     low = np.uint64((1 << len(hashes).bit_length()) - 1)
-    order = (np.sort(hashes & ~low | np.arange(len(hashes), dtype=np.uint64)) & low).astype(np.int64)
+    order: Ints = (np.sort(hashes & ~low | np.arange(len(hashes), dtype=np.uint64)) & low).astype(np.int64)
     return order[np.argsort(hashes[order], kind="stable")]
 
 

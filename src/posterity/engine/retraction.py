@@ -1,7 +1,6 @@
 """Choosing the observations to take back."""
 
 from collections.abc import Iterator, Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,7 @@ def chosen(log: Log, commit: Any, number: Any, id: Any, key: str | None, times: 
         raise InputError("Say what to retract: --commit, --number, --id, or --since, --until and --key.")
     selection = views.resolve(log, times, key).selection
     for each in numbers:
-        if not isinstance(each, Integral) or not 1 <= each <= selection.last:
+        if not isinstance(each, int | np.integer) or not 1 <= each <= selection.last:
             raise NotFoundError(f"There is no observation {quoted(each)}; the last is {selection.last}.")
     if numbers:
         selection = selection._replace(numbers=np.unique(numbers))

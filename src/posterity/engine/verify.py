@@ -142,7 +142,7 @@ def _first_wrong_posterior(log: Log, ends: Ints, everything: bool) -> tuple[int 
 
 def _wrong(log: Log, expected: Keyed, commits: Ints, stored: list[tuple[Any, ...]]) -> Iterator[int]:
     places = list(zip(expected.codes.tolist(), commits.tolist(), strict=True))
-    found = {row[:2]: row for row in stored if log.tables.is_sound(*row[:2], row[3])}
+    found = {row[:2]: row for row in stored if log.tables.is_sound(row[0], row[1], row[3])}
     if len(found) != len(stored) or list(found) != places:
         odd = (set(places) - found.keys()) or ({row[:2] for row in stored} - set(places))
         yield from (commit if isinstance(commit, int) else 1 for _, commit in odd)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import chain
-from numbers import Integral
 from operator import neg
 from typing import Any, NamedTuple
 
@@ -37,7 +36,7 @@ def resolve(log: Log, view: View, key: object = None) -> Window:
     held = log.head if (as_of := view.get("as_of")) is None else log.commit(_commit_named(log, as_of))
     last, commit = held.last_number, held.number
     if (at := view.get("at")) is not None:
-        if not isinstance(at, Integral) or not 0 <= at <= last:
+        if not isinstance(at, int | np.integer) or not 0 <= at <= last:
             then = "" if as_of is None else f" as of commit {held.number}"
             raise InputError(f"--at {quoted(at)} is not from 0 to {last}, the last number of {_stream(log)}{then}.")
         last, commit = int(at), log.commit_of(at) if at else 0
@@ -66,7 +65,7 @@ def code_of(log: Log, key: object) -> int:
 
 
 def check_commit(log: Log, number: Any, least: int = 1) -> int:
-    if not isinstance(number, Integral) or not least <= number <= log.head.number:
+    if not isinstance(number, int | np.integer) or not least <= number <= log.head.number:
         raise NotFoundError(f"There is no commit {quoted(number)} in {_stream(log)}; its last is {log.head.number}.")
     return int(number)
 
@@ -75,7 +74,7 @@ def _commit_named(log: Log, name: Any) -> int:
     """A commit's number, a tag or a time."""
     if isinstance(name, str) and name.isascii() and name.strip().isdigit() and len(name) < 30:
         name = int(name)
-    if isinstance(name, Integral):
+    if isinstance(name, int | np.integer):
         return check_commit(log, name, least=0)
     tags = log.tables.memos("tag")
     if isinstance(name, str) and (tag := as_name(name, "tag")) in tags:

@@ -119,8 +119,8 @@ class Database:
         config.set_main_option("script_location", str(folder).replace("%", "%%"))
         with _MIGRATING, Session(self, writes=True) as session:
             self.lock(session, None)
-            driver = session.connection.dbapi_connection
-            pool = sa.StaticPool(lambda: _Borrowed(driver), reset_on_return=None)
+            borrowed: Any = _Borrowed(session.connection.dbapi_connection)
+            pool = sa.StaticPool(lambda: borrowed, reset_on_return=None)
             config.attributes["connection"] = sa.Connection(sa.Engine(pool, self.dialect, sa.make_url("posterity://")))
             try:
                 command.upgrade(config, "head")

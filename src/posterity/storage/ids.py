@@ -38,7 +38,7 @@ def hashes_of(ids: Any) -> Hashes:
     words = np.ndarray(len(data) + 1, "<u8", data + bytes(8), strides=(1,))
     at, left = ends[:-1].astype(np.intp), np.diff(ends)
     masks = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
-    hashes = left.astype(np.uint64) << np.uint64(56)
+    hashes: Hashes = left.astype(np.uint64) << np.uint64(56)
     rows: Any = slice(None)
     while len(at):
         mixed = hashes[rows] ^ words[at] & masks[np.minimum(left, 8)]

@@ -61,7 +61,7 @@ class Records(Core):
                 for c in log.tables.commits(first, last if limit is None else min(last, first + limit - 1))
             ]
 
-    def observations(self, key: str | None = None, **view: Unpack[View]) -> Iterator[pa.RecordBatch]:
+    def observations(self, key: str | None = None, **view: Unpack[View]) -> Iterator[Any]:
         """The view's observations in order of arrival, in Arrow batches of up to about a million."""
         with self._ledger.reading() as log:
             yield from export.batches(log, views.resolve(log, view, key))

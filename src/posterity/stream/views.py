@@ -13,7 +13,6 @@ from posterity.engine.log import Log
 from posterity.engine.replay import keep, replayed
 from posterity.errors import InputError, listed, quoted
 from posterity.keyed import Keyed
-from posterity.lazy import pa
 from posterity.models import Model, Posterior, Posteriors, side_by_side
 from posterity.options import View, check_names
 from posterity.reading.specs import load_model
@@ -81,9 +80,7 @@ class Views(Core):
         totals = steps.keyed.totals
         return Posteriors(self.model, totals, keys, self.name, steps.commits, steps.numbers, steps.times, asking)
 
-    def history(
-        self, key: str | None = None, *, every: int | str | None = None, **options: Unpack[Showing]
-    ) -> "pa.Table":
+    def history(self, key: str | None = None, *, every: int | str | None = None, **options: Unpack[Showing]) -> Any:
         """An Arrow table of the posterior after each observation in the view, for that observation's key.
 
         `every` thins it to each key's every Nth observation and its last, or to the end of each
