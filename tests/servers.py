@@ -16,6 +16,8 @@ from pathlib import Path
 
 import pytest
 
+from posterity.connectors.scheduler import local_cluster
+
 
 class Absent(Exception):
     """A server, or its driver, is not installed."""
@@ -25,6 +27,14 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+@contextmanager
+def dead_port():
+    """A port that is ours, and on which nothing listens."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
 
 
 def wait_until(condition, seconds=60):
@@ -143,15 +153,8 @@ class Redis(Server):
 
 
 def dask_cluster(workers=2):
-    distributed = _need("distributed")
-    return distributed.LocalCluster(
-        host="127.0.0.1",
-        processes=True,
-        n_workers=workers,
-        threads_per_worker=1,
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # its health page is served even with no dashboard
-    )
+    _need("distributed")
+    return local_cluster(workers)
 
 
 def _served(make, **options):

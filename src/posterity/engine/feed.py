@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from numbers import Integral
 from threading import Event
@@ -29,8 +29,19 @@ class _Rehearsed(Exception):
     """Rolls a transaction back."""
 
 
-def feed(ledger: Ledger, inputs: Sequence[Any], options: Feeding, stop: Event | None = None) -> Change:
-    """Each input in turn. A refusal says what was stored before it."""
+def _here(ledger: Ledger, inputs: Sequence[Any], options: Feeding, stop: Event | None) -> Generator[Change]:
+    for data in inputs:
+        yield from Feed(ledger, data, options, len(inputs) == 1, stop).commits()
+
+
+def feed(
+    ledger: Ledger,
+    inputs: Sequence[Any],
+    options: Feeding,
+    stop: Event | None = None,
+    commits: Callable[[Ledger, Sequence[Any], Feeding, Event | None], Generator[Change]] = _here,
+) -> Change:
+    """Each input in turn, by way of `commits`. A refusal says what was stored before it."""
     _check(inputs, options)
     total = Change()
     try:
@@ -38,9 +49,8 @@ def feed(ledger: Ledger, inputs: Sequence[Any], options: Feeding, stop: Event | 
             if (path := options.get("rejects")) is not None and not isinstance(path, Rejects):
                 rejects = stack.enter_context(Rejects(None if options.get("dry_run") else path))
                 options = cast(Feeding, {**options, "rejects": rejects})
-            for data in inputs:
-                for change in Feed(ledger, data, options, len(inputs) == 1, stop).commits():
-                    total.absorb(change)
+            for change in stack.enter_context(closing(commits(ledger, inputs, options, stop))):
+                total.absorb(change)
     except (PosterityError, KeyboardInterrupt) as error:
         kept = f"The {total.added:,} observations before that are kept, up to commit {total.commit}."
         if isinstance(error, PosterityError):
@@ -64,32 +74,44 @@ def _check(inputs: Sequence[Any], options: Feeding) -> None:
         raise InputError("--overlap replace makes one commit, so it can't go with --commit-every.")
 
 
+def remembered(ledger: Ledger) -> Any:
+    """How the stream's last file was read."""
+    if not ledger.made():
+        return None
+    with ledger.reading() as log:
+        return log.tables.memos("reading").get("last")
+
+
+def reading_options(options: Feeding) -> Reading:
+    return cast(Reading, {name: value for name, value in options.items() if name in Reading.__annotations__})
+
+
 class Feed:
     """One input on its way into a stream."""
 
     def __init__(self, ledger: Ledger, data: Any, options: Feeding, alone: bool, stop: Event | None) -> None:
         self.ledger, self.options, self.alone = ledger, options, alone
-        if isinstance(data, str) and data == "-":
-            data = sys.stdin.buffer
-        self.file = File(data) if isinstance(data, str | os.PathLike) and os.path.isfile(data) else None
-        self.remembered = None
-        if ledger.made():
-            with ledger.reading() as log:
-                self.remembered = log.tables.memos("reading").get("last")
-        self.source = Source(
-            data,
-            ledger.model,
-            cast(Reading, {name: value for name, value in options.items() if name in Reading.__annotations__}),
-            timezone=ledger.timezone,
-            remembered=self.remembered,
-            size=self.file.size if self.file else None,
-            stop=stop,
-        )
+        self.remembered = remembered(ledger)
+        self.file, self.source = self._open(data, stop)
         self.stamp = Stamp(printable(self.source.name), checked_text(options.get("note") or "", "note"))
         self.read = Fed()
         """Counts the rows read so far."""
         self.fed = Fed()
         """The file's record, as last stored."""
+
+    def _open(self, data: Any, stop: Event | None) -> tuple[File | None, Source]:
+        if isinstance(data, str) and data == "-":
+            data = sys.stdin.buffer
+        file = File(data) if isinstance(data, str | os.PathLike) and os.path.isfile(data) else None
+        return file, Source(
+            data,
+            self.ledger.model,
+            reading_options(self.options),
+            timezone=self.ledger.timezone,
+            remembered=self.remembered,
+            size=file.size if file else None,
+            stop=stop,
+        )
 
     def commits(self) -> Iterator[Change]:
         """Commit the input, giving each change once it is durable."""
@@ -101,12 +123,13 @@ class Feed:
             for chunk in self.source.chunks():
                 yield from map(self._part, _cut([Piece(chunk.rows, chunk.where)], every or sys.maxsize))
                 yield Change(missing=chunk.missing, rejected=chunk.rejected)
+            yield Change(notes=[self.source.reused] if self.source.reused else [])
         elif every:
             rehearsal = self._whole(rehearse=True)  # so that a bad row refuses the whole file
-            if rehearsal.commit:
+            if self.read.rows:
                 yield from map(self._part, _cut(self._pieces(skip=self.fed.rows), every))
                 self._conclude()
-            yield replace(rehearsal, commit=None, added=0, duplicates=0) if rehearsal.commit else rehearsal
+            yield replace(rehearsal, commit=None, added=0, duplicates=0) if self.read.rows else rehearsal
         else:
             yield self._whole()
 
@@ -129,14 +152,14 @@ class Feed:
             if self.file and fed.finished and fed.size == self.file.size:
                 commit = log.commit_of(fed.spans[-1][1])
                 note = f"{self.stamp.source} was fed before, in commit {commit}, so nothing was added."
+                if overlaps.conventions not in (fed.conventions, [None] * 3):
+                    note += " To read it again another way, pass --overlap replace."
                 return Change(duplicates=skipped, notes=[note])
             digest = hashing.submit(self.file.digest) if self.file else None
             draft = Draft(log, self.stamp, replace_ids=overlaps.overlap == "replace")
             if self.file or overlaps.overlap:
                 draft.inspect = overlaps.inspect
-            for piece in self._pieces(skip=fed.rows):
-                draft.add(piece)
-            draft.flush()
+            self._fill(draft, overlaps)
             if overlaps.overlap == "replace":
                 overlaps.replace(draft)
             change = draft.finish()
@@ -151,6 +174,11 @@ class Feed:
                 raise _Rehearsed
             self._record(log, change, self.read.rows - fed.rows, finished=True)
         return change
+
+    def _fill(self, draft: Draft, overlaps: Overlaps) -> None:
+        for piece in self._pieces(skip=self.fed.rows):
+            draft.add(piece)
+        draft.flush()
 
     def _part(self, pieces: list[Piece]) -> Change:
         with self.ledger.database.write() as session:
@@ -178,6 +206,10 @@ class Feed:
     def _record(self, log: Log, change: Change, rows: int, finished: bool) -> None:
         """Note how far the file has been fed, in the transaction that feeds it."""
         fed, file, source = self.fed, self.file, self.source
+        named = self.options.keys() & Reading.__annotations__.keys()
+        if change.commit and (file or named) and (memory := source.memory()) != self.remembered:
+            log.tables.remember("reading", "last", memory)
+            self.remembered = memory
         if not file:
             return
         fed.extend(log.head.last_number - change.added + 1, log.head.last_number)
@@ -190,9 +222,6 @@ class Feed:
             if not fed.name:
                 fed.name, fed.first_size, fed.first_digest = log.head.uid.hex(), fed.size, fed.digest
             fed.save(log)
-            if (memory := source.memory()) != self.remembered:
-                log.tables.remember("reading", "last", memory)
-                self.remembered = memory
 
 
 def _cut(pieces: Iterable[Piece], every: int) -> Iterator[list[Piece]]:

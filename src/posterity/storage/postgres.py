@@ -48,7 +48,8 @@ class Postgres(Database):
         super().__init__()
         self.name = urls.public(url, _SCHEMES, "a store")
         self._driver = driver = require("psycopg", "postgres")
-        self.dialect, self.errors = PGDialect(paramstyle="format", dbapi=driver), (driver.Error,)
+        self.dialect = PGDialect(paramstyle="format", dbapi=driver)  # type: ignore[no-untyped-call]
+        self.errors = (driver.Error,)
         try:
             given = driver.conninfo.conninfo_to_dict("postgresql://" + url.partition("://")[2])
         except (driver.Error, UnicodeError):
@@ -114,6 +115,10 @@ class Postgres(Database):
             return StoreError(
                 f"The connection to the store {name} was lost: {reason}. No commit is left partial; "
                 "`log` shows whether one that was just ending got through."
+            )
+        if state == "54000" and "index" in reason:
+            return StoreError(
+                f"A key or name is too long for {name}: PostgreSQL indexes about 2,600 bytes. Shorten it."
             )
         if state.startswith("XX"):
             return DamageError(f"The store {name} is damaged: {reason}. Restore it from a backup.")

@@ -1,0 +1,40 @@
+"""Commands that read from a broker."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from posterity.cli.app import StreamName, command
+from posterity.cli.output import Output, grid
+from posterity.cli.writes import Model, Timezone, of_change, stopping
+from posterity.connectors.options import Consuming
+
+if TYPE_CHECKING:
+    from posterity import Store
+
+
+@command("clicks redis://127.0.0.1:6379", "ab redis://127.0.0.1:6379 --source events --value bought --key arm --once")
+def consume(
+    store: "Store",
+    stream: StreamName,
+    url: Annotated[str, typer.Argument(metavar="URL", help="The Redis or Valkey server.")],
+    model: Model = None,
+    timezone: Timezone = None,
+    *,
+    options: Consuming,
+) -> Output:
+    """Add the entries of a Redis stream as they arrive, each once."""
+    with stopping() as stop:
+        change = store.stream(stream, model, timezone=timezone).consume(url, stop=stop, **options)
+    return of_change(change, stop)
+
+
+@command("clicks")
+def rejects(store: "Store", stream: StreamName) -> Output:
+    """List the entries that `consume` set aside, and why."""
+    found = store[stream].rejects()
+    rows = ((*each[:-1], " ".join(each.fields)) for each in found)
+    return Output(
+        lambda: [each._asdict() for each in found],
+        lambda: grid(["source", "entry", "reason", "fields"], rows) if found else "Nothing was set aside.",
+    )

@@ -1,0 +1,1 @@
+"""Other systems as sources of observations, and as workers. Each needs an extra."""
