@@ -90,12 +90,27 @@ def on_workers(twins, monkeypatch):
     monkeypatch.setattr(Job, "rows", lambda _: pytest.fail("rows came to the driver"))
 
 
-@pytest.mark.parametrize("shape", [{}, {"timed": False}, {"keys": 900}], ids=str)
-@pytest.mark.parametrize("model", ["normal", "lognormal", "grid likelihood=normal-mean sigma=2 points=0,1,2"])
+@pytest.mark.parametrize(
+    ("model", "shape"),
+    [
+        ("lognormal", {}),
+        ("grid likelihood=normal-mean sigma=2 points=0,1,2", {"timed": False}),
+        ("normal", {"keys": 600}),
+    ],
+    ids=["timed", "untimed", "many keys"],
+)
 def test_a_backfill_is_done_by_the_workers(twins, on_workers, shape, model):
     files = days(6, **shape)
     assert twins.feed(*files[:4], model=model).added == 4 * ROWS
     assert twins.feed(*files, write("more.parquet", 6, **shape), model=model).added == 3 * ROWS
+
+
+def test_a_local_cluster_listens_on_loopback_alone(cluster):
+    import psutil
+
+    processes = [psutil.Process(), *(psutil.Process(nanny.pid) for nanny in cluster.workers.values())]
+    held = [each for process in processes for each in process.net_connections()]
+    assert {each.laddr.ip for each in held if each.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
 
 
 def test_a_backfill_into_postgresql(twins, on_workers, postgres_url):

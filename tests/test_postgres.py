@@ -160,6 +160,6 @@ def test_another_applications_tables_are_left_alone(cli, postgres_server, locati
 def test_a_key_too_long_for_the_index_is_refused(store):
     coin, rng = store.stream("coin", "bernoulli"), random.Random(0)
     key = "".join(chr(rng.randrange(0x4E00, 0x9FA5)) for _ in range(1000))
-    with pytest.raises(po.StoreError, match="too long"):
+    with pytest.raises(po.InputError, match="too long"):
         coin.observe(1, key=key)
     assert coin.observe(1, key=key[:866]).commit == 1

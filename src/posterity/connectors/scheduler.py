@@ -48,7 +48,7 @@ class Scheduler:
         except PosterityError:
             raise
         except Exception as error:  # whatever a worker raised, too
-            reason = printable(f"{type(error).__name__}: {error}"[:300].rstrip(". "))
+            reason = printable(f"{type(error).__name__}: {error}".partition("\n")[0][:300].rstrip(". "))
             raise PosterityError(
                 f"The cluster {quoted(self._address)} {how} ({reason}). Its scheduler must be up, and its workers need "
                 "Posterity and the memory for a file's rows."

@@ -10,7 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql.base import PGDialect
 
-from posterity.errors import DamageError, StoreError, printable, quoted
+from posterity.errors import DamageError, InputError, StoreError, printable, quoted
 from posterity.lazy import require
 from posterity.storage import urls
 from posterity.storage.database import Database, Session
@@ -34,6 +34,10 @@ SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('sync
 """
 _TYPES = {sa.Integer: "int4", sa.BigInteger: "int8", sa.Text: "text", sa.LargeBinary: "bytea"}
 _OURS = [*metadata.tables, "posteriors", "current_posteriors", "alembic_version"]
+
+
+class _TooLong(StoreError, InputError):
+    """One observation's fault, so that `consume` sets it aside and others in its batch go on."""
 
 
 def _types(table: sa.Table) -> list[str]:
@@ -117,9 +121,7 @@ class Postgres(Database):
                 "`log` shows whether one that was just ending got through."
             )
         if state == "54000" and "index" in reason:
-            return StoreError(
-                f"A key or name is too long for {name}: PostgreSQL indexes about 2,600 bytes. Shorten it."
-            )
+            return _TooLong(f"A key or name is too long for {name}: PostgreSQL indexes about 2,600 bytes. Shorten it.")
         if state.startswith("XX"):
             return DamageError(f"The store {name} is damaged: {reason}. Restore it from a backup.")
         return StoreError(f"Can't use the store {name}: {reason}. Earlier commits are intact.")
