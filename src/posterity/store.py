@@ -62,6 +62,10 @@ class Store:
     def exists(self) -> bool:
         return self._database.exists()
 
+    def check_exists(self, stream: str | None = None) -> None:
+        if not self.exists():
+            raise self._database.absent("" if stream is None else f", so no stream {quoted(stream)}")
+
     def close(self) -> None:
         self._database.close()
 
@@ -87,8 +91,7 @@ class Store:
             return streams.everything(session)
 
     def __getitem__(self, name: str) -> Stream:
-        if not self.exists():
-            raise self._database.absent(f", so no stream {quoted(name)}")
+        self.check_exists(name)
         with self._database.read() as session:
             return Stream(self._ledger(find(session, as_name(name, "stream name"))))
 
@@ -177,8 +180,7 @@ class Store:
 
     def drop(self, name: str) -> None:
         """Delete a stream and its whole history."""
-        if not self.exists():
-            raise self._database.absent(f", so no stream {quoted(name)}")
+        self.check_exists(name)
         with self._database.write() as session:
             self._database.lock(session, name := as_name(name, "stream name"))
             streams.drop(session, (row := find(session, name)).id)
@@ -215,8 +217,7 @@ class Store:
 
     def backup(self, file: Location) -> Path:
         """Write a whole copy to a new file, safely, even while others write."""
-        if not self.exists():
-            raise self._database.absent()
+        self.check_exists()
         with formats.new_file(file, replace=False) as partial:
             self._database.backup(partial)
         return Path(file)

@@ -7,7 +7,7 @@ import typer
 from posterity.cli.app import StreamName, command
 from posterity.cli.output import Output, grid, message
 from posterity.cli.writes import of_change
-from posterity.errors import InputError, NotFoundError, quoted
+from posterity.errors import InputError, quoted
 
 if TYPE_CHECKING:
     from posterity import Store
@@ -16,10 +16,7 @@ if TYPE_CHECKING:
 @command("", "--db lab.db --format json")
 def list_(store: "Store") -> Output:
     """List the streams."""
-    if not store.exists():
-        raise NotFoundError(
-            f"There is no store at {quoted(store.location)}. Name one with --db, or make one with `new`."
-        )
+    store.check_exists()
     found = store.list()
     headers = ["stream", "model", "keys", "rows", "commits", "updated (UTC)"]
     rows = ((e.stream, e.model, e.keys or None, e.rows, e.commits, f"{e.updated:%Y-%m-%d %H:%M}") for e in found)

@@ -11,7 +11,7 @@ import numpy as np
 import posterity
 from posterity.arrays import strings, take, to_numpy
 from posterity.engine.fingerprints import File
-from posterity.engine.keys import _first_seen as first_seen
+from posterity.engine.keys import first_seen as first_seen
 from posterity.errors import InputError, PosterityError, printable
 from posterity.exact import Ints
 from posterity.lazy import pa

@@ -70,8 +70,9 @@ class Change:
     """In a dry run, how each column was read."""
 
     def absorb(self, other: Change) -> None:
-        for name in ("added", "retracted", "duplicates", "missing", "rejected", "notes"):
+        for name in ("added", "retracted", "duplicates", "missing", "rejected"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
+        self.notes += [note for note in other.notes if note not in self.notes[-3:]]
         self.commit, self.columns = other.commit or self.commit, other.columns or self.columns
 
     def to_json(self) -> dict[str, Any]:

@@ -27,7 +27,7 @@ def coded(log: Log, parts: Sequence[Rows]) -> tuple[list[Rows], list[str]]:
     ], new
 
 
-def _first_seen(parts: Sequence[Rows], offsets: list[int], unknown: Any) -> Ints:
+def first_seen(parts: Sequence[Rows], offsets: list[int], unknown: Any) -> Ints:
     """The unknown names that some row uses, in the order of their first use."""
     first = np.full(len(unknown), np.iinfo(np.int64).max)
     row = 0
@@ -44,7 +44,7 @@ def _few(log: Log, parts: Sequence[Rows], offsets: list[int]) -> tuple[Ints, lis
     codes = np.array([-1 if (code := log.code(name)) is None else code for name in names], np.int64)
     new: dict[str, int] = {}
     if (codes < 0).any():
-        for at in _first_seen(parts, offsets, codes < 0).tolist():
+        for at in first_seen(parts, offsets, codes < 0).tolist():
             codes[at] = new.setdefault(names[at], log.head.key_count + len(new))
     return codes, list(new)
 
@@ -57,7 +57,7 @@ def _many(log: Log, parts: Sequence[Rows], offsets: list[int]) -> tuple[Ints, li
     codes = np.array(pc.index_in(names, value_set=known).fill_null(-1), np.int64)
     new = known[:0]
     if (codes < 0).any():
-        used = _first_seen(parts, offsets, codes < 0)
+        used = first_seen(parts, offsets, codes < 0)
         encoded = names.take(used).dictionary_encode()
         codes[used], new = len(known) + np.asarray(encoded.indices), encoded.dictionary
     log.cache.arrow_names = pa.concat_arrays([known, new]) if len(new) else known

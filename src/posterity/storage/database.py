@@ -86,7 +86,7 @@ class Database:
 
     def absent(self, so: str = "") -> NotFoundError:
         return NotFoundError(
-            f"There is no store at {quoted(self.name)}{so}. Name one with --db, or make one with `new`."
+            f"There is no store at {quoted(self.name)}{so}. Name one with --db, or make one with `new` or `feed --model`."
         )
 
     def write(self) -> Session:
