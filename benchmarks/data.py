@@ -83,6 +83,3 @@ def duck_feed(path: Path, file: Path, floats: bool = False) -> None:
             f"FROM (SELECT row_number() OVER () AS number, * FROM {duck_source(file, floats)}) "
             "WINDOW w AS (PARTITION BY key ORDER BY number ROWS UNBOUNDED PRECEDING)"
         )
-
-
-DUCK_LOOK_UP = "SELECT n, total FROM log WHERE key = ? AND {0} <= ? ORDER BY {0} DESC LIMIT 1"

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 import sqlalchemy as sa
-from data import DUCK_LOOK_UP, duck, duck_feed, feed, fresh, write_csv
+from data import duck, duck_feed, feed, fresh, write_csv
 from eventsourcing.application import Application
 from eventsourcing.domain import Aggregate, event
 from harness import bound, report, run, side_by_side, sized
@@ -35,15 +35,21 @@ def bulk(folder):
 def look_ups(store, peer, rows, keys, target):
     rng = np.random.default_rng(1)
     with po.Store(store) as opened, duck(peer) as connection:
-        stream, query = opened["s"], DUCK_LOOK_UP.format("number")
+        stream = opened["s"]
+
+        def theirs_at(key, at):
+            """A lower bound lets DuckDB skip most of the table, and literals are quicker than parameters."""
+            rows = f"key = '{key}' AND number BETWEEN {at - 30 * keys} AND {at}"
+            return connection.execute(f"SELECT n, total FROM log WHERE {rows} ORDER BY number DESC LIMIT 1").fetchone()
+
         names = stream.posteriors().keys
         asks = [(str(rng.choice(names)), int(rng.integers(1, rows))) for _ in range(200)]
         ours, theirs = side_by_side(
             lambda: [stream.posterior(key, at=at).parameters for key, at in asks],
-            lambda: [connection.execute(query, ask).fetchone() for ask in asks],
+            lambda: [theirs_at(*ask) for ask in asks],
         )
         for key, at in asks[:20]:
-            count, total = connection.execute(query, (key, at)).fetchone() or (0, 0)
+            count, total = theirs_at(key, at) or (0, 0)
             assert stream.posterior(key, at=at).parameters == {"alpha": 1 + total, "beta": 1 + count - total}
     report(f"`posterior(at=N, key=K)` there, {keys:,} keys", ours / len(asks), "DuckDB", theirs / len(asks), target)
 

@@ -4,18 +4,19 @@ import os
 import time
 from datetime import timedelta
 from functools import partial
+from itertools import count
 from threading import Thread
 
 import numpy as np
 import pyarrow as pa
-from data import DUCK_LOOK_UP, START, duck, duck_feed, duck_source, feed, fresh, tables, write_csv
+from data import START, duck, duck_feed, duck_source, feed, fresh, tables, write_csv
 from harness import bound, duration, report, run, side_by_side, sized
 
 import posterity as po
 
 
-def moments(rows, count):
-    return [(START + np.timedelta64(int(n), "s")).item() for n in np.random.default_rng(1).integers(0, rows, count)]
+def moments(rows, many):
+    return [(START + np.timedelta64(int(n), "s")).item() for n in np.random.default_rng(1).integers(0, rows, many)]
 
 
 def views(folder):
@@ -35,27 +36,32 @@ def timed_views(stream, connection, rows, shuffled):
     def compare(work, view, peer, query, values, target, asks=ends):
         ours, theirs = side_by_side(
             lambda: [stream.posterior("key-1", **view(*ask)).parameters for ask in asks],
-            lambda: [connection.execute(query, values(*ask)).fetchone() for ask in asks],
+            lambda: [connection.execute(query.format(*values(*ask))).fetchone() for ask in asks],
         )
         report(f"{work}, one key of 3, {order}", ours / len(asks), f"DuckDB's {peer}", theirs / len(asks), target)
 
     window = ("`--since`, `--until`", lambda since, until: {"since": since, "until": until})
     if shuffled:
-        query = "SELECT count(*), sum(value) FROM log WHERE key = 'key-1' AND time BETWEEN ? AND ?"
+        query = "SELECT count(*), sum(value) FROM log WHERE key = 'key-1' AND time BETWEEN '{}' AND '{}'"
         compare(*window, "filtered sum", query, lambda *ask: ask, 1)
     else:
-        look_up = ("look-up", DUCK_LOOK_UP.format("time"), lambda _, until: ("key-1", until), 0.5)
+        look_up = ("look-up", "SELECT n, total FROM log WHERE time = '{}'", lambda _, until: (until,), 0.5)
         compare("`--until`", lambda _, until: {"until": until}, *look_up)
         compare(*window, *look_up)
         compare("`--as-of`", lambda *_: {"as_of": 1}, *look_up)
     query = (
         "SELECT sum(w), sum(w * value) FROM "
-        "(SELECT exp((epoch_us(time) - ?) * (ln(2) / 604800e6)) AS w, value FROM log WHERE key = 'key-1')"
+        "(SELECT exp((epoch_us(time) - {}) * (ln(2) / 604800e6)) AS w, value FROM log WHERE key = 'key-1')"
     )
     last = int((START + np.timedelta64(rows, "s")).astype("M8[us]").astype(int))
-    compare(
-        "`--half-life`", lambda *_: {"half_life": timedelta(7)}, "weighted sum", query, lambda *_: (last,), 1, ends[:3]
-    )
+    fresh_spans = (timedelta(7, seconds) for seconds in count(1))
+    for work, span in {
+        "a new `--half-life`": fresh_spans.__next__,
+        "the same `--half-life` again": lambda: "7d",
+    }.items():
+        compare(
+            work, lambda *_, span=span: {"half_life": span()}, "weighted sum", query, lambda *_: (last,), 1, ends[:3]
+        )
 
 
 def beside_a_tenth(what, small, large):
@@ -112,11 +118,11 @@ def pipe_latency(folder):
     stream, (reader, writer), waits = po.Store(folder / "s.db").stream("s", "bernoulli"), os.pipe(), []
     with open(reader, "rb") as pipe:
         (feeding := Thread(target=stream.feed, args=[pipe])).start()
-        for count in range(1, 101):
+        for sent in range(1, 101):
             time.sleep(0.02)
             start = time.perf_counter()
             os.write(writer, b"1\n")
-            while stream.posterior().observations < count:
+            while stream.posterior().observations < sent:
                 time.sleep(0.001)
             waits.append(time.perf_counter() - start)
         os.close(writer)

@@ -187,14 +187,16 @@ def sum_of_products(factors: Sequence[Floats], reduce: Reduce) -> Exact | None:
 
     `reduce` is any way of adding up entries by group, such as `bincount` or `reduceat`.
     """
-    result = None
-    for tame, exponent in _tamed(list(factors), 0):
+    result, factors = None, list(factors)
+    for position in range(len(factors) - 1, -1, -1):  # a factor of zeros and ones can't cause rounding
+        factor = factors[position]
+        if len(factors) > 1 and {*factor[:9].tolist()} <= {0, 1} and ((factor == 0) | (factor == 1)).all():
+            del factors[position]
+            factors[0] = factors[0] * factor
+    for tame, exponent in _tamed(factors, 0):
         parts = [tame[0]]
         for factor in tame[1:]:
-            if ((factor == 0) | (factor == 1)).all():
-                parts = [part * factor for part in parts]
-            else:
-                parts = [half for part in parts for half in two_product(part, factor)]
+            parts = [half for part in parts for half in two_product(part, factor)]
         for part in parts:
             for ints, unit in _extracted(part, reduce):
                 piece = Exact(ints, unit + exponent)
@@ -208,8 +210,9 @@ def _tamed(factors: list[Floats], exponent: int) -> Iterator[tuple[list[Floats],
     for position, factor in enumerate(factors):
         if position and factor is factors[position - 1]:
             continue
-        top = max(factor.max(initial=0), -factor.min(initial=0))
-        if top < limit and (len(factors) == 1 or not factor[np.abs(factor) < 1 / limit].any()):
+        low = factor.min(initial=limit)
+        top = max(factor.max(initial=0), -low)
+        if top < limit and (len(factors) == 1 or low > 1 / limit or not _has_tiny(factor, 1 / limit)):
             continue
         shift = math.frexp(top)[1]
         large = np.abs(factor) > math.ldexp(2 / limit, shift)
@@ -220,6 +223,10 @@ def _tamed(factors: list[Floats], exponent: int) -> Iterator[tuple[list[Floats],
             yield from _tamed([np.where(large, 0.0, other) for other in factors], exponent)
         return
     yield factors, exponent
+
+
+def _has_tiny(values: Floats, bound: float) -> bool:
+    return bool(np.count_nonzero(np.abs(values) < bound) > np.count_nonzero(values == 0))
 
 
 def _extracted(values: Floats, reduce: Reduce) -> Iterator[tuple[Ints, int]]:

@@ -231,6 +231,12 @@ def starts_of(*columns: Any) -> Ints:
     return np.flatnonzero(changes)
 
 
+def distinct(*arrays: Any) -> Any:
+    """Their values in ascending order, once each. `np.unique` hashes integers, which is ten times slower."""
+    values = np.sort(np.hstack(arrays))
+    return values[starts_of(values)]
+
+
 def sum_one(layout: Layout, terms: Mapping[str, Term], count: float) -> Totals:
     """The totals of one row, whose terms are plain floats."""
     times = int(count)

@@ -56,6 +56,7 @@ class Catalogue:
         self.run = np.repeat(np.arange(len(runs)), counts)
         self.position = np.arange(len(joined)) - np.repeat(np.cumsum(counts) - counts, counts).astype(np.int64)
         self.commit = np.array([run.commit for run in runs], np.int64)[self.run]
+        self.by_time = np.array([run.by_time for run in runs], bool)[self.run]
         self.retracts = np.array([run.retracts for run in runs], bool)[self.run]
 
     def touched(self, selection: Selection, retracted_after: int | None = None) -> Ints:
@@ -78,6 +79,12 @@ class Catalogue:
         """Which of these blocks' stored totals can stand for their rows: those of one key, wholly selected."""
         by_number, by_time = self.inside(index, selection)
         return by_number & by_time & (self.blocks["key_lo"][index] == self.blocks["key_hi"][index])
+
+    def intact(self, index: Ints, selection: Selection) -> Any:
+        """Which of these blocks are `summed`, and have no retraction within their range of numbers."""
+        gone, low, high = self.touched(selection, 0), self.blocks["number_lo"], self.blocks["number_hi"]
+        clean = np.sort(low[gone]).searchsorted(high[index], "right") == np.sort(high[gone]).searchsorted(low[index])
+        return clean & self.summed(index, selection)
 
     def inside(self, index: Ints, selection: Selection) -> tuple[Any, Any]:
         """Which of these blocks lie wholly within the selection's numbers, and which within its times."""

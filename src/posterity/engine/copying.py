@@ -20,6 +20,7 @@ from posterity.models import Model
 from posterity.rows import NO_TIME, Rows
 from posterity.storage.commits import Commit
 from posterity.storage.runs import IDS, NUMBERS
+from posterity.totals import distinct
 
 
 class Copy:
@@ -92,7 +93,7 @@ class Copy:
         """Our live copies of rows that they retracted."""
         theirs, ours = self.theirs, self.ours
         origins, wanted = theirs.commits_of(gone.numbers), []
-        for origin in np.unique(origins).tolist():
+        for origin in distinct(origins).tolist():
             rows, there, here = gone.take(origins == origin), theirs.commit(origin), ours.commit(self.local[origin])
             plain = np.full(rows.size, True) if rows.ids is None else np.asarray(rows.ids.is_null())
             if there.added == here.added:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache
+from random import Random
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +33,9 @@ SMALL_ROWS = 1024
 """A commit of no more rows keeps them in its own row, which costs a single page."""
 _TAIL_COMMITS, _TAIL_ROWS = 1024, 1 << 15  # when so many small commits or rows have piled up, they are copied to a run
 _MOST = 2**62  # observations of one key
+_IDS = Random()  # seeded by the system, which is too slow to ask at every commit
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_IDS.seed)
 
 
 class Piece(NamedTuple):
@@ -96,9 +100,20 @@ def _tail_is_full(head: Commit) -> bool:
 def _append(log: Log, stamp: Stamp, time: int, counts: Sequence[int], digest: bytes, rows: bytes) -> None:
     """Chain a commit to the head. `counts` are its fields from `added` to `packed_number`."""
     head = log.head
+    source, note, author, uid, _ = stamp
+    uid = uid or _IDS.randbytes(16)
     fields = (
-        *(head.stream, head.number + 1, time, *counts),
-        *(stamp.author or _author(), stamp.source, stamp.note, stamp.uid or os.urandom(16), head.hash, digest, rows),
+        head.stream,
+        head.number + 1,
+        time,
+        *counts,
+        author or _author(),
+        source,
+        note,
+        uid,
+        head.hash,
+        digest,
+        rows,
     )
     log.head = log.cache.head = commit = Commit._make((*fields, hashed(fields)))
     log.tables.add_commit(commit)

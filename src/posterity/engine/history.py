@@ -140,10 +140,9 @@ def _steps(log: Log, window: Window, every: int | str | Stride) -> Iterator[tupl
 def _split_blocks(log: Log, selection: Selection) -> tuple[Ints, Ints]:
     """The blocks to read, and those short enough, whole and free of retractions, to be a step by themselves."""
     catalogue = log.catalogue
-    index, gone = catalogue.touched(selection), catalogue.touched(selection, retracted_after=0)
-    low, high = catalogue.blocks["number_lo"], catalogue.blocks["number_hi"]
-    clean = np.sort(low[gone]).searchsorted(high[index], "right") == np.sort(high[gone]).searchsorted(low[index])
-    summed = catalogue.summed(index, selection) & clean & (high[index] - low[index] < selection.last / 25)
+    index = catalogue.touched(selection)
+    short = catalogue.blocks["number_hi"][index] - catalogue.blocks["number_lo"][index] < selection.last / 25
+    summed = catalogue.intact(index, selection) & short & ~catalogue.by_time[index]
     return index[~summed], index[summed]
 
 

@@ -38,6 +38,8 @@ class Cache:
     catalogue: Catalogue | None = None
     tail: tuple[int, int, Rows] | None = None
     """The rows of the commits after the first number, up to the second."""
+    decayed: tuple[int, Keyed] | None = None
+    """A half-life, and some blocks' totals under it, each weighted as of its own latest time."""
     arrow_names: Any = None
     """A writer's `names`, for looking up many at once."""
     totals: dict[int, Totals] = field(default_factory=dict)
@@ -139,7 +141,10 @@ class Log:
         return known[2]
 
     def added(self, selection: Selection, fields: Collection[int], blocks: Ints | None = None) -> Iterator[Rows]:
-        """Selected rows, retracted or not, from these blocks and the tail: a run at a time, each sorted by key."""
+        """Selected rows, retracted or not, from these blocks and the tail: a run at a time, each sorted by key.
+
+        If their numbers are asked for, each key's rows are in order of number.
+        """
         yield from self.read(self.catalogue.touched(selection) if blocks is None else blocks, selection, fields)
         if selection.last > self.head.packed_number:
             rows = selection.keeps(self.tail())
@@ -222,7 +227,8 @@ class Log:
             rows.columns = {
                 name: column(at) for at, name in enumerate(sorted(c.name for c in self.model.columns), COLUMNS)
             }
-        return selection.keeps(rows, by_number, by_time)
+        rows = selection.keeps(rows, by_number, by_time)
+        return rows.by_number().by_key() if run.by_time and NUMBERS in fields else rows
 
 
 def summed(model: Model, rows: Rows, weights: Any = None) -> Keyed:

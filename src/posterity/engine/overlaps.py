@@ -17,6 +17,7 @@ from posterity.options import Feeding
 from posterity.reading.source import Source
 from posterity.rows import Rows
 from posterity.storage.runs import NUMBERS, TIMES
+from posterity.totals import distinct
 
 _CHOICES = "Pass --overlap add if these are further observations, or --overlap replace if they correct those."
 
@@ -125,7 +126,7 @@ class Overlaps:
             return
         since, until = int(np.min(rows.times)), int(np.max(rows.times))
         if self.overlap:
-            self._keys = np.union1d(self._keys, rows.keys)
+            self._keys = distinct(self._keys, rows.keys)
             dated = rows.full(rows.times)
             self._since = min(self._since, int(dated.min(where=dated != ALWAYS[0], initial=ALWAYS[1])))
             self._until = max(self._until, until)

@@ -11,6 +11,7 @@ from posterity.exact import Ints
 from posterity.lazy import pa, pc
 from posterity.rows import NO_TIME, Rows
 from posterity.storage import ids
+from posterity.totals import distinct
 
 
 class Sifted(NamedTuple):
@@ -38,7 +39,7 @@ def sift(
     fresh = np.ones(rows.size, bool)
 
     twins = np.flatnonzero(hashes[1:] == hashes[:-1])
-    if len(suspects := np.unique(order[np.concatenate([twins, twins + 1])])):
+    if len(suspects := distinct(order[twins], order[twins + 1])):
         names = rows.ids.take(suspects)
         firsts = suspects[np.asarray(pc.index_in(names, value_set=names))]
         again, firsts = suspects[firsts != suspects], firsts[firsts != suspects]
@@ -50,8 +51,8 @@ def sift(
     if len(numbers := ids.find(log.tables, hashes)[1]):
         settle()
     for stored in log.numbered(numbers):
-        near = hashes.searchsorted(ids.hashes_of(stored.ids))
-        suspects = order[np.isin(hashes, hashes[near])] if len(twins) else order[near]
+        theirs = np.sort(ids.hashes_of(stored.ids))
+        suspects = order[theirs[np.minimum(theirs.searchsorted(hashes), len(theirs) - 1)] == hashes]
         suspects = np.sort(suspects[fresh[suspects]])
         found = np.asarray(pc.index_in(rows.ids.take(suspects), value_set=stored.ids).fill_null(-1))
         again, earlier = suspects[found >= 0], stored.take(found[found >= 0])

@@ -13,13 +13,14 @@ from posterity import progress
 from posterity.engine.catalogue import ALWAYS, Selection
 from posterity.engine.log import Log, summed
 from posterity.errors import InputError, NotFoundError, listed, quoted
-from posterity.exact import Floats
+from posterity.exact import Floats, Ints
 from posterity.keyed import Keyed, Tally
 from posterity.models import Model
 from posterity.options import View, check_names
 from posterity.reading import clock
 from posterity.rows import NO_KEY, as_name
 from posterity.storage.runs import COLUMNS, TIMES
+from posterity.totals import starts_of
 
 
 class Window(NamedTuple):
@@ -90,7 +91,7 @@ def _commit_named(log: Log, name: Any) -> int:
 def totals(log: Log, window: Window) -> Keyed:
     """The totals of each key that has something in the view."""
     if window.half_life:
-        parts = scanned(log, window, log.model)
+        parts = _decayed(log, window, window.half_life)
     elif window.selection.timed:
         parts = chain(_by_blocks(log, window.selection, None), map(neg, _by_blocks(log, window.selection, 0)))
     else:
@@ -124,18 +125,40 @@ def _by_blocks(log: Log, selection: Selection, retracted_after: int | None) -> I
         yield from (summed(log.model, rows) for rows in log.read(index[~whole], selection, [COLUMNS]))
 
 
-def scanned(log: Log, window: Window, model: Model) -> Iterator[Keyed]:
+def _decayed(log: Log, window: Window, half_life: int) -> Iterator[Keyed]:
+    """A whole block is weighted once as of its own latest time; any later view of that half-life only scales it."""
+    catalogue, selection, layout = log.catalogue, window.selection, log.model.layout
+    index, latest = catalogue.touched(selection), catalogue.blocks["time_hi"]
+    intact = catalogue.intact(index, selection)
+    yield from scanned(log, window, log.model, index[~intact])
+    if not len(whole := index[intact]):
+        return
+    cached = log.cache.decayed
+    known = Tally(layout, [cached[1]] if cached and cached[0] == half_life else [])
+    new = whole[~np.isin(whole, known.result().codes)]
+    for blocks in np.split(new, starts_of(catalogue.run[new])[1:]):
+        for rows in log.read(blocks, selection, [COLUMNS, TIMES]):
+            sizes = catalogue.blocks["size"][blocks]
+            weights = decay(np.repeat(latest[blocks], sizes) - rows.times, half_life)
+            known.add(Keyed(blocks, log.model.total(rows, np.cumsum(sizes) - sizes, weights)))
+            progress.advance("Reading", float(blocks[-1] + 1) / (new[-1] + 1))
+    log.cache.decayed = half_life, (found := known.result())
+    weights = decay(reference(log, selection) - latest[whole], half_life)
+    yield Keyed(catalogue.blocks["key_lo"][whole], found.at(whole).scaled(weights))
+
+
+def scanned(log: Log, window: Window, model: Model, blocks: Ints | None = None) -> Iterator[Keyed]:
     """Sums of the rows themselves, under any model that can take them."""
     selection, half_life = window.selection, window.half_life
     moment, done = reference(log, selection) if half_life else 0, 0
-    for rows in log.live(selection, [COLUMNS, TIMES] if half_life else [COLUMNS]):
+    for rows in log.live(selection, [COLUMNS, TIMES] if half_life else [COLUMNS], blocks):
         weights = decay(moment - rows.full(rows.times), half_life) if half_life else None
         yield summed(model, rows if model is log.model else model.adopt(rows, log.model), weights)
         progress.advance("Reading", (done := done + rows.size) / selection.last)
 
 
 def decay(ages: Any, half_life: int) -> Floats:
-    weights: Floats = np.exp2(ages / -half_life)
+    weights: Floats = np.exp2(ages / -float(half_life))
     return weights
 
 
@@ -146,12 +169,13 @@ def reference(log: Log, selection: Selection) -> int:
     selection = selection._replace(key=None)
     index = log.catalogue.touched(selection)
     highest = log.catalogue.blocks["time_hi"][index]
+    intact = log.catalogue.intact(index, selection)
     order = np.argsort(-highest)
 
     def latest(within: Selection, blocks: Any) -> int:
         return max((int(np.max(rows.times)) for rows in log.live(within, [TIMES], blocks)), default=ALWAYS[0])
 
-    found = latest(selection, index[:0])
+    found = max(latest(selection, index[:0]), int(highest[intact].max(initial=ALWAYS[0])))
     for at in order.tolist():
         if highest[at] <= found:
             break

@@ -21,7 +21,7 @@ from posterity.models.posterior import Posterior
 from posterity.models.priors import spelled_out
 from posterity.models.wide import Wide
 from posterity.rows import Rows, varies
-from posterity.totals import COUNTS, Layout, Term, Totals, sum_one, sum_rows
+from posterity.totals import COUNTS, Layout, Term, Totals, distinct, sum_one, sum_rows
 
 Row = Mapping[str, Any]
 """An observation's columns by name: plain floats for one observation, or float64 arrays (and floats) for many."""
@@ -278,7 +278,7 @@ class Model(BaseModel):
         """The totals of each stretch of rows."""
         if rows.size <= _SLICE:
             return sum_rows(self.layout, self.terms(rows.columns), rows.columns["count"], rows.size, starts, weights)
-        cuts = np.union1d(starts, np.arange(0, rows.size, _SLICE))
+        cuts = distinct(starts, np.arange(0, rows.size, _SLICE))
         numeric, parts = Rows(rows.size, rows.columns), []
         for first in range(0, rows.size, _SLICE):
             part = slice(first, first + _SLICE)

@@ -16,6 +16,8 @@ import sqlalchemy as sa
 from posterity.errors import NotFoundError, StoreError, quoted
 from posterity.storage.schema import REVISIONS, metadata
 
+Lease = tuple[Any, Callable[[bool], None]]
+
 
 class Statement:
     """A Core statement, compiled once for each dialect and then run through the driver, which is far quicker."""
@@ -47,7 +49,8 @@ class Database:
     def __init__(self) -> None:
         self.pool = sa.QueuePool(self.connect, max_overflow=-1, use_lifo=True, reset_on_return=None)
         self.ready = False
-        self.writing = threading.local()
+        self.writers: set[int] = set()
+        """The threads that are writing."""
         _OPEN.add(self)
 
     def connect(self) -> Any:
@@ -61,9 +64,10 @@ class Database:
     def translated(self, error: BaseException) -> StoreError:
         raise NotImplementedError
 
-    def queue(self) -> Callable[[], None]:
-        """Wait for a turn to write. Gives what to call when the write is over."""
-        return lambda: None
+    def lease(self, writes: bool) -> Lease:
+        """A cursor, once it is this caller's turn; and what to call afterwards, saying whether its connection failed."""
+        connection = self.pool.connect()
+        return connection.cursor(), lambda failed: connection.invalidate() if failed else connection.close()
 
     def lock(self, session: Session, stream: str | None) -> None:
         """Within a write, keep other writers off one stream, or off the schema."""
@@ -86,12 +90,12 @@ class Database:
 
     def absent(self, so: str = "") -> NotFoundError:
         return NotFoundError(
-            f"There is no store at {quoted(self.name)}{so}. Name one with --db, or make one with `new` or `feed --model`."
+            f"There is no store at {quoted(self.name)}{so}. Name one with --db, or use `new` or `feed --model`."
         )
 
     def write(self) -> Session:
         """A transaction that is durable once it ends. The store is created if need be."""
-        if not self.exists():
+        if not (self.ready or self.exists()):
             self._migrate()
         return Session(self, writes=True)
 
@@ -119,7 +123,7 @@ class Database:
         config.set_main_option("script_location", str(folder).replace("%", "%%"))
         with _MIGRATING, Session(self, writes=True) as session:
             self.lock(session, None)
-            borrowed: Any = _Borrowed(session.connection.dbapi_connection)
+            borrowed: Any = _Borrowed(session.cursor.connection)
             pool = sa.StaticPool(lambda: borrowed, reset_on_return=None)
             config.attributes["connection"] = sa.Connection(sa.Engine(pool, self.dialect, sa.make_url("posterity://")))
             try:
@@ -131,6 +135,9 @@ class Database:
     def close(self) -> None:
         """Close idle connections. Using the store again opens new ones."""
         self.pool.dispose()
+
+    def forked(self) -> None:
+        """Let go of what another thread of the parent process was using."""
 
 
 class _Borrowed:
@@ -148,17 +155,14 @@ class Session:
         self.database, self._writes = database, writes
 
     def __enter__(self) -> Session:
-        database = self.database
-        self._release: Callable[[], None] | None = None
-        self.connection: Any = None
-        if self._writes and getattr(database.writing, "now", False):
+        database, thread = self.database, threading.get_ident()
+        self._release: Callable[[bool], None] | None = None
+        if self._writes and thread in database.writers:
             raise StoreError("This thread is already writing to the store; a write inside it would wait for ever.")
         try:
+            self.cursor, self._release = database.lease(self._writes)
             if self._writes:
-                self._release = database.queue()
-                database.writing.now = True
-            self.connection = database.pool.connect()
-            self.cursor = self.connection.dbapi_connection.cursor()
+                database.writers.add(thread)
             self.cursor.execute(database.begin_write if self._writes else database.begin_read)
         except BaseException as error:
             self.__exit__(type(error), error, None)
@@ -167,26 +171,25 @@ class Session:
 
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
         database = self.database
-        try:
-            if error is None:
-                try:
-                    self.cursor.execute("COMMIT")
-                except BaseException as failure:
-                    error = failure
-            if error is not None and self.connection is not None:
-                with suppress(*database.errors):
-                    self.connection.dbapi_connection.rollback()
-                if isinstance(error, database.errors):
-                    self.connection.invalidate()
-        finally:
-            if self.connection is not None:
-                self.connection.close()
-            if self._release:
-                database.writing.now = False
-                self._release()
+        if self._release:
+            try:
+                if error is None:
+                    try:
+                        self.cursor.execute("COMMIT")
+                    except BaseException as failure:
+                        error = failure
+                if error is not None:
+                    with suppress(*database.errors):
+                        self.cursor.connection.rollback()
+            finally:
+                if self._writes:
+                    database.writers.discard(threading.get_ident())
+                self._release(error is not None and isinstance(error, database.errors))
+        if error is None:
+            return
         if isinstance(error, database.errors):
             raise database.translated(error) from None
-        if error is not None and kind is None:
+        if kind is None:
             raise error
 
     def run(self, statement: Statement, **values: Any) -> Any:
@@ -206,10 +209,13 @@ _MIGRATING = threading.Lock()  # Alembic keeps its context in globals
 _OPEN: weakref.WeakSet[Database] = weakref.WeakSet()
 
 
-def _close_all() -> None:
+def _for_all(act: Callable[[Database], None]) -> None:
     for database in list(_OPEN):
-        database.close()
+        act(database)
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_close_all)  # a connection that crosses a fork can corrupt the store
+if hasattr(os, "register_at_fork"):  # a connection that crosses a fork can corrupt the store
+    os.register_at_fork(
+        before=lambda: _for_all(lambda database: database.close()),
+        after_in_child=lambda: _for_all(lambda database: database.forked()),
+    )

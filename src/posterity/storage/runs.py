@@ -17,7 +17,7 @@ from posterity.exact import Ints
 from posterity.keyed import Keyed
 from posterity.rows import Rows, varies
 from posterity.storage import codec
-from posterity.totals import Layout, Totals, starts_of
+from posterity.totals import Layout, Totals, distinct, starts_of
 
 RUN_ROWS = 1 << 20
 _SHARED_ROWS = 1 << 14  # in a block that many keys share
@@ -38,22 +38,24 @@ class Run:
     commit: int
     retracts: bool
     """Whether it holds copies of rows that its commit retracted."""
+    by_time: bool
+    """Whether some key's rows were dealt to its blocks by time, so that they are not in order of number."""
     constants: dict[int, Any]
     """The fields that are the same in every row, and so have no blocks."""
     directory: Any
     totals: Totals
 
     def to_bytes(self) -> bytes:
-        head = json.dumps([self.commit, self.retracts, list(self.constants.items()), len(self.directory)]).encode()
-        return b"".join([head, b"\n", self.directory.tobytes(), *self.totals.to_blobs()])
+        head = json.dumps([self.commit, self.retracts, self.by_time, [*self.constants.items()], len(self.directory)])
+        return b"".join([head.encode(), b"\n", self.directory.tobytes(), *self.totals.to_blobs()])
 
     @staticmethod
     def from_bytes(layout: Layout, data: bytes) -> Run:
         head, _, body = data.partition(b"\n")
-        commit, retracts, constants, count = json.loads(head)
+        commit, retracts, by_time, constants, count = json.loads(head)
         blobs = np.frombuffer(body, np.uint8, offset=count * DIRECTORY.itemsize).reshape(count, -1)
         directory = np.frombuffer(body, DIRECTORY, count)
-        return Run(commit, retracts, dict(constants), directory, Totals.from_matrix(layout, blobs))
+        return Run(commit, retracts, by_time, dict(constants), directory, Totals.from_matrix(layout, blobs))
 
 
 @dataclass
@@ -74,7 +76,9 @@ def pack(rows: Rows, total: Callable[[Rows, Ints], Totals], retracts: bool = Fal
     key_starts = rows.key_starts()
     starts = _cuts(key_starts, rows.size)
     ends = np.append(starts[1:], rows.size)
-    pieces = np.union1d(key_starts, starts)
+    if (order := _dealt_by_time(rows, key_starts, starts)) is not None:
+        rows = rows.take(order)
+    pieces = distinct(key_starts, starts)
     totals = total(rows, pieces)
 
     directory = np.empty(len(starts), DIRECTORY)
@@ -94,7 +98,7 @@ def pack(rows: Rows, total: Callable[[Rows, Ints], Totals], retracts: bool = Fal
         if field != KEYS or shared[position]
     ]
     constants = {field: cells for field, cells in fields.items() if not varies(cells)}
-    run = Run(0, retracts, constants, directory, totals.grouped(np.searchsorted(pieces, starts)))
+    run = Run(0, retracts, order is not None, constants, directory, totals.grouped(np.searchsorted(pieces, starts)))
     by_key = Keyed(rows.keys_at(key_starts), totals.grouped(np.searchsorted(pieces, key_starts)))
     return Packed(run, blocks, digest_of(data for *_, data in blocks), by_key)
 
@@ -106,6 +110,22 @@ def digest_of(blocks: Iterable[Any]) -> bytes:
     return digest.digest()
 
 
+def _dealt_by_time(rows: Rows, key_starts: Ints, starts: Ints) -> Ints | None:
+    """Where a frequent key's times are shuffled, an order that gives each of its blocks a span of time of its own.
+
+    A window of time then reads two blocks of the run, not all; and a view by number, all of one run, not one block.
+    """
+    order, ends = None, np.append(key_starts[1:], rows.size)
+    frequent = (ends - key_starts > 2 * _OWN_ROWS) & varies(rows.times)
+    for start, end in zip(key_starts[frequent].tolist(), ends[frequent].tolist(), strict=True):
+        times = rows.times[start:end]
+        if np.median([np.ptp(part) for part in np.array_split(times, 3)]) > 0.7 * np.ptp(times):
+            order = np.arange(rows.size) if order is None else order
+            blocks = np.split(np.argsort(times), starts[(starts > start) & (starts < end)] - start)
+            order[start:end] = start + np.concatenate([np.sort(block) for block in blocks])
+    return order
+
+
 def _cuts(key_starts: Ints, size: int) -> Ints:
     """Where blocks begin. A rare key is never split, and a frequent one never shares."""
     lengths = np.diff(key_starts, append=size)
@@ -114,5 +134,5 @@ def _cuts(key_starts: Ints, size: int) -> Ints:
     for start, length in zip(key_starts[own].tolist(), lengths[own].tolist(), strict=True):
         count = -(-length // _OWN_ROWS)
         cuts.append(start + np.arange(count + 1) * length // count)
-    starts = np.unique(np.concatenate(cuts))
+    starts = distinct(*cuts)
     return starts[starts < size]

@@ -3,17 +3,29 @@
 import os
 import sqlite3
 import time
-from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
+from threading import Lock
 
-import locket
 from sqlalchemy.dialects import sqlite
 
 from posterity.errors import DamageError, StoreError, quoted
-from posterity.storage.database import Database, Session
+from posterity.storage.database import Database, Lease, Session
+from posterity.storage.locking import FileLock
 
 _PATIENCE = 60  # seconds to wait for another program's lock; our own writers queue for as long as it takes
+
+
+def _log_ahead(cursor: sqlite3.Cursor) -> None:
+    deadline = time.monotonic() + _PATIENCE
+    while True:
+        try:
+            cursor.execute("PRAGMA journal_mode=WAL").fetchall()
+            return
+        except sqlite3.OperationalError as error:  # this switch ignores the busy timeout
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
 
 
 class SQLite(Database):
@@ -23,13 +35,14 @@ class SQLite(Database):
     begin_write = "BEGIN IMMEDIATE"
 
     def __init__(self, location: str | os.PathLike[str]) -> None:
-        super().__init__()
         self.name = os.fspath(location)
         if self.name in ("", ":memory:"):
             raise StoreError(f"A store is a file, so it can't be {quoted(self.name)}. `Model.update` needs no store.")
         self.path = Path(location).expanduser().resolve()
-        self._lock = locket.lock_file(f"{self.path}-lock")
-        self._logging_ahead = False
+        self._turn = Lock()
+        self._lock: FileLock | None = None
+        self._writer: sqlite3.Cursor | None = None
+        super().__init__()
 
     def connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(self.path, _PATIENCE, isolation_level=None, check_same_thread=False)
@@ -52,35 +65,51 @@ class SQLite(Database):
     def _foreign(self) -> StoreError:
         return StoreError(f"{quoted(self.name)} is not a Posterity store. Name another file with --db.")
 
-    def queue(self) -> Callable[[], None]:
-        """Writers block on one file lock, held until COMMIT returns.
+    def lease(self, writes: bool) -> Lease:
+        """Writers share one connection, and block on one file lock, which is held until COMMIT returns.
 
         SQLite's own lock is polled, so a busy writer starves the rest; and it is released before the automatic
         checkpoint, which before SQLite 3.51.3 can corrupt the file if it overlaps another connection's commit.
         """
+        if not writes:
+            return super().lease(writes)
+        self._turn.acquire()
         try:
+            if self._lock is None:
+                self._lock = FileLock(f"{self.path}-lock")
             self._lock.acquire()
-        except OSError as error:
-            raise StoreError(f"Can't write to the store {quoted(self.name)}: {error.strerror}.") from None
-        try:
-            if not self._logging_ahead:
-                self._log_ahead()
-        except BaseException:
-            self._lock.release()
+            if self._writer is None:
+                self._writer = self.connect().cursor()
+                _log_ahead(self._writer)
+        except BaseException as error:
+            self._release(True)
+            if isinstance(error, OSError):
+                raise StoreError(f"Can't write to the store {quoted(self.name)}: {error.strerror}.") from None
             raise
-        return self._lock.release  # type: ignore[no-any-return]
+        return self._writer, self._release
 
-    def _log_ahead(self) -> None:
-        deadline = time.monotonic() + _PATIENCE
-        with closing(self.pool.connect()) as connection:
-            while not self._logging_ahead:
-                try:
-                    connection.cursor().execute("PRAGMA journal_mode=WAL").fetchall()
-                    self._logging_ahead = True
-                except sqlite3.OperationalError as error:  # this switch ignores the busy timeout
-                    if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                        raise
-                    time.sleep(0.01)
+    def _release(self, hang_up: bool) -> None:
+        try:
+            if hang_up and self._writer:
+                writer, self._writer = self._writer, None
+                writer.connection.close()
+            if self._lock:
+                self._lock.release()
+            if hang_up and self._lock:
+                self._lock.close()
+                self._lock = None
+        finally:
+            self._turn.release()
+
+    def close(self) -> None:
+        super().close()
+        if self._turn.acquire(blocking=False):
+            self._release(True)
+
+    def forked(self) -> None:
+        if self._lock:
+            self._lock.close()
+        self._turn, self._lock, self._writer = Lock(), None, None
 
     def backup(self, target: Path) -> None:
         try:

@@ -138,7 +138,8 @@ class Tables:
         return names
 
     def add_keys(self, names: Sequence[str], first: int) -> None:
-        codes = range(first, first + len(names))
+        order = sorted(range(len(names)), key=names.__getitem__)  # as the table is, which halves the time
+        names, codes = [names[at] for at in order], [first + at for at in order]
         crcs = map(crc32, map(str.encode, names), codes)
         self.session.insert_many(keys, zip(repeat(self.stream), names, codes, crcs))
 
