@@ -40,7 +40,7 @@ INPUTS = {
 CELLS = defaultdict(dict)
 
 
-def verbs(rows, key, few_keys):
+def verbs(rows, key, seen, few_keys):
     """Each verb's label, its options, and its route if it has one. Those that write come last."""
     middle, one = str(START + np.timedelta64(rows // 2, "s")), {"key": key}
     yield "show", {}, "posteriors"
@@ -54,7 +54,7 @@ def verbs(rows, key, few_keys):
         yield f"{verb} --key", one, None
     yield (
         "forecast --key",
-        {**one, "trials": rows + 1000 if few_keys else 100_000, "above": 0.3, "confidence": 0.9},
+        {**one, "trials": seen + 1000, "above": 0.3, "confidence": 0.9},
         None,
     )
     for verb in ("compare", "choose", "weights", "efficacy") if few_keys else ():
@@ -107,11 +107,12 @@ def survey(column, shape, folder):
         key = store["s"].posteriors(at=1)[0].key
         for number in np.random.default_rng(0).choice(rows, 1000 * ("retractions" in column), replace=False):
             store["s"].retract(number=number + 1)
+        seen = store["s"].posterior(key).observations
 
     with serving("-m", "posterity", "serve", "--db", path, "--port") as port:
         client = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=None, trust_env=False)
         fetch(client, "GET", "posteriors", params={"key": key})
-        for label, options, route in verbs(rows, key, shape.get("keys", 3) < 10):
+        for label, options, route in verbs(rows, key, seen, shape.get("keys", 3) < 10):
             verb = label.split()[0]
             options = options | ({"output": folder / options["output"]} if "output" in options else {})
             note(label, "Python", partial(in_python, path, verb, options))
@@ -173,10 +174,12 @@ def models(column, shape, folder):
 
 def file_formats(column, shape, folder):
     path, table = folder / "s.db", pa.concat_tables(tables(**shape))
-    for suffix in ("jsonl", "json", "parquet", "csv.gz", "csv.zst", "xlsx"):
+    for suffix in ("jsonl", "json", "parquet", "csv.gz", "csv.zst", "txt", "xlsx"):
         file, label = folder / f"rows.{suffix}", f"feed .{suffix}"
         if suffix == "parquet":
             parquet.write_table(table, file)
+        elif suffix == "txt":
+            file.write_bytes(write_csv(file, **shape).read_bytes().replace(b",", b"   "))
         elif suffix == "xlsx":
             sheet, label = (book := openpyxl.Workbook(write_only=True)).create_sheet(), f"{label}, 50,000 rows at most"
             for row in [table.column_names, *(list(row.values()) for row in table[:50_000].to_pylist())]:

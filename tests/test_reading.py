@@ -20,6 +20,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import posterity as po
 from posterity.errors import InputError
 from posterity.models.registry import from_spec
 from posterity.reading import blocks, delimited, jsons
@@ -445,3 +446,44 @@ def test_reading_text_does_not_import_pandas(tmp_path):
         "print(sum(c.rows.size for c in Source('a.csv', from_spec('normal'), {}).chunks()), 'pandas' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "1 False\n"
+
+
+def fed(store, name, path, **options):
+    change = store.feed(name, path, model="normal", **options)
+    return change.added, store[name].export().drop(["commit", "time"]).to_pydict()
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+@pytest.mark.parametrize("odd", ["plain", "a}, {b", 'quote"d', {"nested": [1]}])
+def test_a_long_json_array_reads_as_its_lines_do(store, tmp_path, monkeypatch, indent, odd):
+    monkeypatch.setattr("posterity.reading.blocks.FIRST_BYTES", 2000)
+    monkeypatch.setattr("posterity.reading.jsons._BLOCK_BYTES", 40_000)
+    records = [{"key": f"é{n % 7}", "value": n / 7, "note": odd if n == 1500 else "x"} for n in range(3000)]
+    (tmp_path / "a.json").write_text(json.dumps(records, indent=indent, ensure_ascii=False), "utf-8")
+    (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, records)))
+    assert fed(store, "array", tmp_path / "a.json") == fed(store, "lines", tmp_path / "a.jsonl")
+    records[2500]["value"] = "many"
+    (tmp_path / "b.json").write_text(json.dumps(records, indent=indent))
+    with pytest.raises(po.InputError, match=f'{"line 12502" if indent else "item 2501"}, column "value": "many"'):
+        fed(store, "bad", tmp_path / "b.json")
+
+
+def test_aligned_columns_keep_single_spaces_and_true_line_numbers(store, tmp_path):
+    (path := tmp_path / "a.txt").write_text("key       value\n  New York   1.5  \r\nRome\t2\n   \nRome    x\n")
+    with pytest.raises(po.InputError, match="line 5"):
+        fed(store, "s", path)
+    path.write_text("key       value\n  New York   1.5  \r\nRome\t2\n")
+    found = fed(store, "s", path)[1]
+    assert (found["key"], found["value"]) == (["New York", "Rome"], [1.5, 2])
+
+
+@pytest.mark.parametrize("rows", ["value 1e9 1 -2 -2 3 1e9", "time,value 2020,5 2021,6 2022,7 2023,8 2024,9 2025,35"])
+def test_a_last_row_that_equals_the_sum_by_chance_is_an_observation(store, tmp_path, rows):
+    (path := tmp_path / "a.csv").write_text(rows.replace(" ", "\n"))
+    assert fed(store, "s", path)[0] == 6
+
+
+def test_keys_that_differ_only_in_case_are_kept_apart_and_pointed_out(store):
+    change = store.feed("s", {"key": ["control", "b", "Control"], "value": [1, 2, 3]}, model="normal")
+    assert list(store["s"].posteriors().keys) == ["control", "b", "Control"]
+    assert '"control" and "Control"' in change.notes[0]

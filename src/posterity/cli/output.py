@@ -80,7 +80,7 @@ def message(fields: Mapping[str, Any], text: str) -> Output:
 
 
 def of_posteriors(found: Any) -> Output:
-    """`Posteriors`, or a list of them one by one."""
+    """`Posteriors`, `Replays`, or a list of single ones."""
 
     def table() -> Any:
         from posterity.cli import posteriors
@@ -88,8 +88,10 @@ def of_posteriors(found: Any) -> Output:
         return posteriors.table(found)
 
     if isinstance(found, list):
-        return Output(getattr(found, "to_json", lambda: [each.to_json() for each in found]), table)
-    return Output(found.to_json, table, lambda: [found.to_arrow()], large=len(found) > 2000)
+        return Output(lambda: [each.to_json() for each in found], table)
+    if len(groups := getattr(found, "groups", [found])) > 1:  # several models' columns differ
+        return Output(found.to_json, table)
+    return Output(found.to_json, table, lambda: [groups[0].to_arrow()], large=len(found) > 2000)
 
 
 @contextmanager

@@ -133,11 +133,22 @@ class Copy:
                     copy.extend(commit.last_number - commit.added + 1, commit.last_number)
                 if copy.spans:
                     copy.save(ours)
-        for kind in ("reading", "position", "rejected"):
-            held = ours.tables.memos(kind)
-            for name, value in theirs.tables.memos(kind).items():
-                if name not in held or (kind == "position" and value["id"] > held[name]["id"]):
-                    ours.tables.remember(kind, name, value)
+        if not ours.tables.memos("reading"):
+            for name, value in theirs.tables.memos("reading").items():
+                ours.tables.remember("reading", name, value)
+        self._copy_positions()
+
+    def _copy_positions(self) -> None:
+        """A consumer goes on from the further of the two places. What was set aside before ours, we have dealt with."""
+        theirs, ours = self.theirs.tables, self.ours.tables
+        held = {name: position["id"] for name, position in ours.memos("position").items()}
+        for name, position in theirs.memos("position").items():
+            if name not in held or position["id"] > held[name]:
+                ours.remember("position", name, position)
+        for name, reject in theirs.memos("rejected").items():
+            source, entry = reject[:2]
+            if source not in held or [int(part) for part in entry.split("-")] > held[source]:
+                ours.remember("rejected", name, reject)
 
 
 def piece_of(log: Log, rows: Rows, model: Model) -> Piece:

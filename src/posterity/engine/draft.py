@@ -128,7 +128,7 @@ def commit_one(log: Log, stamp: Stamp, key: str, time: int, row: dict[str, Any],
     observations = totals["observations"].whole()
     if model.impossible(totals) or observations > _MOST:
         return None
-    moment, layout = max(now(), head.time), log.ledger.format
+    moment, layout = max(stamp.time or now(), head.time), log.ledger.format
     record = layout.record.pack(code, moment if time == NO_TIME else time, *[row[name] for name in layout.numeric])
     _append(log, stamp, moment, (1, 0, head.last_number + 1, *head[6:11]), b"", record)
     known[code] = totals
@@ -211,6 +211,7 @@ class Draft:
             log.tables.add_keys(new, log.head.key_count)
             log.head = log.head._replace(key_count=log.head.key_count + len(new))
             self._keys.update(key_bytes(new))
+            self.change.notes += keys.lookalikes(log, new)
         return Rows.join(parts)
 
     def append(self, packed: Future[Packed], size: int) -> None:
@@ -262,6 +263,8 @@ class Draft:
     def finish(self) -> Change:
         """Store each touched key's posterior, and the commit. Only a copy is committed if it changes nothing."""
         log, base, change, model = self.log, self.base, self.change, self.log.model
+        if self._commit_alone():
+            return change
         self.flush()
         self._drain()
         self._workers.shutdown()
@@ -292,6 +295,22 @@ class Draft:
         log.cache.totals.clear()
         change.commit = log.head.number
         return change
+
+    def _commit_alone(self) -> bool:
+        """Commit the draft by `commit_one`, if it is a single plain row and nothing else."""
+        log, change = self.log, self.change
+        if len(self._waiting) != 1 or self.inspect or change.added or change.retracted or change.duplicates:
+            return False
+        rows, layout = self._waiting[0].rows, log.ledger.format
+        if rows.size != 1 or rows.ids is not None or any(rows.columns[name] is not None for name in layout.text):
+            return False
+        key, time = rows.names[int(rows.full(rows.keys)[0])], int(rows.full(rows.times)[0])
+        row = dict.fromkeys(layout.text) | {name: float(rows.full(rows.columns[name])[0]) for name in layout.numeric}
+        stamp, time = self.stamp._replace(time=self.time), self.default_time if time == NO_TIME else time
+        if not commit_one(log, stamp, key if type(key) is str else key.as_py(), time, row, log.model.total_one(row)):
+            return False
+        change.commit, change.added = log.head.number, 1
+        return True
 
     def _check(self, after: Keyed) -> None:
         """Refuse evidence that rules out every hypothesis, naming the observation that left none."""

@@ -15,7 +15,8 @@ from posterity.rows import Rows
 def batches(log: Log, window: Window) -> Iterator[Any]:
     """At least one batch, so that an empty view still has its columns."""
     selection = window.selection
-    names = pa.array([name or None for name in log.names()], pa.string())
+    codes = np.arange(log.head.key_count) if selection.key is None else np.array([selection.key])
+    names = pa.array(log.names_of(codes), pa.string())
     moment = reference(log, selection) if window.half_life else 0
 
     def batch(rows: Rows) -> Any:
@@ -24,7 +25,7 @@ def batches(log: Log, window: Window) -> Iterator[Any]:
             "number": rows.numbers,
             "commit": log.commits_of(rows.numbers),
             "time": pa.array(times, pa.timestamp("us", "UTC")),
-            "key": names.take(rows.full(rows.keys)),
+            "key": names.take(rows.full(rows.keys) - (selection.key or 0)),
             "id": pa.nulls(rows.size, pa.string()) if rows.ids is None else rows.ids,
         }
         for column in log.model.columns:

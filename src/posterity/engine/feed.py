@@ -18,7 +18,7 @@ from posterity.engine.fingerprints import Fed, File
 from posterity.engine.ledger import Ledger
 from posterity.engine.log import Log
 from posterity.engine.overlaps import Overlaps
-from posterity.errors import ConflictError, InputError, PosterityError, printable, quoted
+from posterity.errors import ConflictError, InputError, PosterityError, StoreError, printable, quoted
 from posterity.options import Feeding, Reading, check_names
 from posterity.reading.rejects import Rejects
 from posterity.reading.source import Source
@@ -53,6 +53,8 @@ def feed(
                 total.absorb(change)
     except (PosterityError, KeyboardInterrupt) as error:
         kept = f"The {total.added:,} observations before that are kept, up to commit {total.commit}."
+        if isinstance(error, StoreError) and not total.commit:  # a lost connection leaves the last commit in doubt
+            raise
         if isinstance(error, PosterityError):
             raise type(error)(f"{error} {kept if total.commit else 'Nothing was stored.'}") from None
         if total.commit:
@@ -120,6 +122,9 @@ class Feed:
             change = self._whole(rehearse=True)
             yield replace(change, commit=None, columns=self.source.described())
         elif self.source.live:
+            if self.options.get("overlap") == "replace" and not self.source.identified:
+                self.source.close()
+                raise InputError("On a pipe, --overlap replace needs --id. Otherwise save the rows, and feed the file.")
             for chunk in self.source.chunks():
                 yield from map(self._part, _cut([Piece(chunk.rows, chunk.where)], every or sys.maxsize))
                 yield Change(missing=chunk.missing, rejected=chunk.rejected)

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from posterity.engine.log import Log
+from posterity.errors import quoted
 from posterity.exact import Ints
 from posterity.lazy import pa, pc
+from posterity.models.columns import folded
 from posterity.rows import Rows, varies
 
 
@@ -25,6 +27,15 @@ def coded(log: Log, parts: Sequence[Rows]) -> tuple[list[Rows], list[str]]:
         replace(part, keys=each if varies(each) else int(each), names=None)
         for part, each in zip(parts, keys, strict=True)
     ], new
+
+
+def lookalikes(log: Log, new: list[str]) -> list[str]:
+    """Among a handful of keys, two that differ only in case or spacing are more likely a slip than meant."""
+    first: dict[str, str] = {}
+    for name in log.names() if log.head.key_count <= 100 else ():
+        if (other := first.setdefault(folded(name), name)) != name and name in new:
+            return [f"The keys {quoted(other)} and {quoted(name)} differ only in case or spacing, and are kept apart."]
+    return []
 
 
 def first_seen(parts: Sequence[Rows], offsets: list[int], unknown: Any) -> Ints:

@@ -14,7 +14,7 @@ from posterity.exact import Ints
 from posterity.keyed import Keyed
 from posterity.lazy import pa
 from posterity.models import Model
-from posterity.rows import Rows
+from posterity.rows import NO_KEY, Rows
 from posterity.storage import codec, seals
 from posterity.storage.commits import Commit
 from posterity.storage.runs import COLUMNS, IDS, KEYS, NUMBERS, TIMES, Run
@@ -95,6 +95,18 @@ class Log:
         if len(names) < count:
             names = self.cache.names = names + self.tables.key_names(len(names), count)
         return names if len(names) == count else names[:count]
+
+    def names_of(self, codes: Ints) -> Any:
+        """An array of these keys' names, with None for no key. Keys that were looked up by name need no reading."""
+        if len(self.cache.names) < self.head.key_count and len(self.cache.codes) < 1000:
+            met = {code: name for name, code in self.cache.codes.copy().items()}
+            if np.isin(codes, list(met)).all():
+                known = np.array(sorted(met), np.int64)
+                return np.array([met[code] or None for code in known.tolist()], object)[known.searchsorted(codes)]
+        names = np.array(self.names(), object)
+        if (code := self.code(NO_KEY)) is not None:
+            names[code] = None
+        return names[codes]
 
     # Stored totals
 

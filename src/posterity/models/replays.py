@@ -10,12 +10,26 @@ from posterity.models.distributions.base import quiet
 from posterity.models.posterior import Posterior, Posteriors
 
 
-class Replays(list[Posterior]):
+class Replays(Sequence[Posterior]):
     """Every key under the first model, then under the next. `groups` has each model's together."""
 
     def __init__(self, groups: Sequence[Posteriors]) -> None:
-        super().__init__(each for group in groups for each in group)
         self.groups = groups
+
+    def __len__(self) -> int:
+        return sum(map(len, self.groups))
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(at := range(len(self))[index], range):
+            return [self[each] for each in at]
+        group, key = divmod(at, len(self.groups[0]))
+        return self.groups[group][key]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        return "\n".join(map(repr, self.groups))
 
     def to_json(self) -> list[dict[str, Any]]:
         return [entry for group in self.groups for entry in group.to_json()]

@@ -75,6 +75,18 @@ class Dialect:
                 break
         return cells
 
+    def unaligned(self, data: bytes) -> bytes:
+        """Lines that are aligned with spaces and hold no quotes, with `_ALONE` between their cells."""
+        values = np.frombuffer(data, np.uint8)
+        blank = (values == 32) | (values == 9)
+        starts, ends = np.flatnonzero(np.diff(blank, prepend=False, append=False)).reshape(-1, 2).T
+        padded = np.pad(values, 1, constant_values=10)
+        outer = np.isin(padded[starts], (10, 13)) | np.isin(padded[ends + 1], (10, 13))
+        gaps = ~outer & ((ends - starts >= len(self.delimiter)) | (values[starts] == 9))
+        cells, kept = values.copy(), ~blank
+        cells[starts[gaps]], kept[starts[~outer]] = ord(_ALONE), True
+        return cells[kept].tobytes()
+
     def cut(self, data: bytes) -> int:
         """Where the last whole record ends."""
         end = after_last_line(data)
@@ -106,7 +118,7 @@ class Delimited(Table):
             raise InputError(f"{self.name} has more than the limit of {COLUMNS:,} columns.")
         self._skip = records[header.start - 1].end if header.start else 0
         self._length = min(BLOCK_BYTES, BATCH_ROWS * (len(head) // (line_breaks(head) + 1) + 1))
-        self._regular = not self._dialect.spaced and f'{self._dialect.delimiter} "'.encode() not in head
+        self._regular = f'{self._dialect.delimiter} "'.encode() not in head
 
     def _survey(self, head: bytes, wanted: Wanted) -> tuple[Dialect, list[Record], list[list[str]], Header]:
         """The delimiter under which the first rows name the wanted columns, and are most alike."""
@@ -145,14 +157,18 @@ class Delimited(Table):
         return self._split(block, list(hints))
 
     def _parsed(self, block: Block, hints: Mapping[int, Hint]) -> Batch | None:
-        data = block.data
+        data = cells = block.data
+        if spaced := self._dialect.spaced:
+            if b'"' in data or _ALONE.encode() in data:
+                return None
+            cells = self._dialect.unaligned(data)
         mark = next((hint.mark for hint in hints.values() if hint.mark), ".")
         types = {str(at): (hint.mark in (None, mark) and hint.type) or pa.string() for at, hint in hints.items()}
         types |= {str(at): pa.null() for at in range(len(trimmed(self.header)), self._width) if str(at) not in types}
         table = csv.read_csv(
-            pa.py_buffer(data),
+            pa.py_buffer(cells),
             csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=map(str, range(self._width))),
-            csv.ParseOptions(delimiter=self._dialect.delimiter),
+            csv.ParseOptions(delimiter=_ALONE if spaced else self._dialect.delimiter),
             csv.ConvertOptions(
                 check_utf8=False,
                 column_types=types,
@@ -166,7 +182,8 @@ class Delimited(Table):
         spans = cache(partial(_line_spans, data))
         # pyarrow lets an open quote run on in silence, which shows as fewer rows than lines.
         lines = block.breaks + (not data.endswith((b"\n", b"\r")))
-        if b'"' in data and (count(data, b'"') % 2 or (len(table) != lines and len(table) != len(spans()[0]))):
+        odd = b'"' in data and count(data, b'"') % 2
+        if odd or ((spaced or b'"' in data) and len(table) != lines and len(table) != len(spans()[0])):
             return None
 
         def raw(row: int) -> str:

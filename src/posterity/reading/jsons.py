@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, partial
 from itertools import islice
 from typing import Any
@@ -76,14 +77,14 @@ def _faithful(column: Any) -> bool:
 class JsonLines(Table):
     sparse, unit = True, "line"
 
-    def __init__(self, text: Text, head: bytes) -> None:
+    def __init__(self, text: Text, head: bytes, header: list[str] | None = None) -> None:
         self.name, self._text = text.name, text
         records, lines = [], []
         for _, line in islice(_lines(head), 5000):
             with suppress(ValueError):
                 records.append(_record(line))
                 lines.append(line)
-        self.header = fields(records, self.name) or ["value"]
+        self.header = header or fields(records, self.name) or ["value"]
         self._schema = None
         with suppress(pa.ArrowException):
             found = arrow_json.read_json(pa.py_buffer("\n".join(lines).encode())).schema
@@ -92,7 +93,7 @@ class JsonLines(Table):
                 pa.field(f.name, pa.string()) if f.type == pa.null() or pa.types.is_timestamp(f.type) else f
                 for f in found
             ]
-            if len(plain) == len(self.header):
+            if sorted(folded(f.name) for f in plain) == sorted(map(folded, self.header)):
                 self._schema = pa.schema(plain)
 
     def parts(self, commas: bool = False) -> Iterator[Part]:
@@ -139,6 +140,25 @@ class JsonLines(Table):
         return batch
 
 
+def _flat_records(text: str) -> tuple[bytes, Any, int] | None:
+    """If an array goes on with flat records: all but the last as JSON Lines, the line ends before each, and how
+    many characters they took."""
+    data = np.frombuffer(raw := text.encode(), np.uint8).copy()
+    opens, closes, quotes, commas, breaks = (np.flatnonzero(data == mark) for mark in b'{}",\n')
+    count = len(opens) - 1
+    if count < 100 or len(closes) < count or not len(commas) or b'\\"' in raw:
+        return None
+    starts, closes, nexts = opens[:-1], closes[:count], opens[1:]
+    gaps = commas[np.minimum(commas.searchsorted(closes), len(commas) - 1)]
+    unquoted = not ((quotes.searchsorted(opens) & 1).any() or (quotes.searchsorted(closes) & 1).any())
+    if not unquoted or not ((starts < closes) & (closes < gaps) & (gaps < nexts)).all():
+        return None
+    if (quotes.searchsorted(breaks[breaks < opens[-1]]) & 1).any():
+        return None
+    data[breaks], data[gaps] = 32, 10
+    return data[: gaps[-1] + 1].tobytes(), breaks.searchsorted(starts), len(raw[: gaps[-1] + 1].decode())
+
+
 class JsonArray(Table):
     """The items of one array, or else values that follow one another over any number of lines."""
 
@@ -150,12 +170,16 @@ class JsonArray(Table):
         self.header = fields(items, self.name)
         self.unit = "line" if len(set(lines)) == len(lines) else "item"
 
-    def _items(self) -> Iterator[tuple[list[Any], list[int], float]]:
-        """Items in batches, with their lines and the share read."""
+    def _items(self, bulk: bool = False) -> Iterator[tuple[Any, Sequence[int], float]]:
+        """Items in batches, with their lines and the share read. With `bulk`, a batch may be JSON Lines instead."""
         text, line, after = "", 1, ""  # `after` is the last thing seen: [ or , or ] or an item, in or out of an array
         for (data, done, last), failed in self._text.pieces(_BLOCK_BYTES // 2):
             text, at, counted = text + data.decode(), 0, 0
-            items, lines = [], []
+            items: list[Any] = []
+            lines = []
+            if bulk and after == "," and text.startswith("{") and (flat := _flat_records(text)):
+                at = flat[2]
+                yield flat[0], line + flat[1], done
             while (at := _SPACE.match(text, at).end()) < len(text):  # type: ignore[union-attr]
                 line, counted, mark = line + text.count("\n", counted, at), at, text[at]
                 if (after, mark) in (("", "["), ("inside", ","), ("inside", "]"), ("[", "]"), (",", "]")):
@@ -188,10 +212,18 @@ class JsonArray(Table):
             raise InputError(f"{self.name}, line {line}: the JSON array is never closed. Is the file whole?")
 
     def parts(self, commas: bool = False) -> Iterator[Part]:
-        start = 1
-        for items, lines, done in self._items():
-            yield partial(self._load, items, lines if self.unit == "line" else range(start, start + len(items)), done)
-            start += len(items)
+        start, flat = 1, None
+        for items, lines, done in self._items(bulk=True):
+            places = lines if self.unit == "line" else range(start, start + len(lines))
+            if isinstance(items, bytes):
+                flat = flat or JsonLines(self._text, items[: items.rfind(b"\n", 0, 2**19) + 1], self.header)
+                yield partial(self._load_flat, flat, Block(items, 0, len(lines), done, False), places)
+            else:
+                yield partial(self._load, items, places, done)
+            start += len(lines)
+
+    def _load_flat(self, flat: JsonLines, block: Block, places: Sequence[int], hints: Mapping[int, Hint]) -> Batch:
+        return replace(flat._load(block, hints), line=lambda row: int(places[row]))
 
     def _load(self, items: list[Any], lines: Sequence[int], done: float, hints: Mapping[int, Hint]) -> Batch:
         batch = record_batch(items, self.header, hints, lines.__getitem__)

@@ -65,7 +65,7 @@ class Database:
         raise NotImplementedError
 
     def lease(self, writes: bool) -> Lease:
-        """A cursor, once it is this caller's turn; and what to call afterwards, saying whether its connection failed."""
+        """A cursor, once it is this caller's turn; and what to call afterwards, saying if its connection failed."""
         connection = self.pool.connect()
         return connection.cursor(), lambda failed: connection.invalidate() if failed else connection.close()
 

@@ -128,14 +128,14 @@ class Tables:
     def key_names(self, first: int, end: int) -> list[str]:
         """The names of the codes in a range."""
         rows = self.run(_KEYS, first=first, last=end - 1).fetchall()
-        names = [""] * (end - first)
-        for code, name, crc in rows:
-            if not (type(name) is str and type(code) is int and crc == crc32(name.encode(), code)):
-                raise seals.damaged("a key")
-            names[code - first] = name
-        if len(rows) != len(names):
+        codes, names, crcs = zip(*rows, strict=True) if rows else ((), (), ())
+        try:
+            sound = len(rows) == end - first and tuple(map(crc32, map(str.encode, names), codes)) == crcs
+        except TypeError:
+            sound = False
+        if not sound:
             raise seals.damaged("the list of keys")
-        return names
+        return list(np.array(names, object)[np.argsort(codes)])
 
     def add_keys(self, names: Sequence[str], first: int) -> None:
         order = sorted(range(len(names)), key=names.__getitem__)  # as the table is, which halves the time

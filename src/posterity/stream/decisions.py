@@ -15,7 +15,9 @@ from posterity.analysis.lineup import Lineup
 from posterity.analysis.ranking import rank
 from posterity.deciding import Choosing, Comparing, Controlled, Forecasting, Protecting, Ranking
 from posterity.engine import history, views
+from posterity.engine.log import Log
 from posterity.errors import ModelError
+from posterity.keyed import Keyed, Tally
 from posterity.models import Model, Posteriors
 from posterity.models.summaries import Record
 from posterity.options import View, check_names
@@ -107,11 +109,10 @@ class Decisions(Views):
         named = [*priors, *([] if control is None else [control])]
         with self._ledger.reading() as log:
             window = views.resolve(log, view)
-            found = self._gathered(log, window, None, self.model, views.totals(log, window), {})
             if arms := options.get("arm"):
-                named, keys = [as_name(key, "key") for key in ([arms] if isinstance(arms, str) else arms)], []
-            else:
-                keys = [key for key in found.keys if keyless or key is not None]
+                named = [as_name(key, "key") for key in ([arms] if isinstance(arms, str) else arms)]
+            found = self._gathered(log, window, None, self.model, _totals(log, window, named if arms else None), {})
+            keys = [] if arms else [key for key in found.keys if keyless or key is not None]
             for key in () if new and arms else named:
                 views.code_of(log, key)
         keys, had = list(dict.fromkeys(keys + named)), list(found.keys)
@@ -194,6 +195,15 @@ def _view(options: Mapping[str, Any], kind: type) -> View:
     check_names(options, kind)
     view: Any = {name: value for name, value in options.items() if name in View.__annotations__}
     return view  # type: ignore[no-any-return]
+
+
+def _totals(log: Log, window: views.Window, keys: list[str] | None) -> Keyed:
+    """The totals of all keys; or only of these, where they are few among many."""
+    if keys is None or 100 * len(keys) > log.head.key_count:
+        return views.totals(log, window)
+    codes = {code for key in keys if (code := log.code(key)) is not None}
+    each = (views.totals(log, window._replace(selection=window.selection._replace(key=code))) for code in codes)
+    return Tally(log.model.layout, each).result()
 
 
 def _only(found: Posteriors, keys: list[Any]) -> Posteriors:

@@ -28,7 +28,7 @@ class Questions(Views):
             if window.half_life:
                 weight = views.decay(views.reference(log, window.selection) - row.full(row.times), window.half_life)
             totals = views.totals(log, window._replace(selection=window.selection._replace(key=code))).totals.take(0)
-            name = log.names()[code] or None
+            name = log.names_of(np.array([code]))[0]
         before = Posterior(self.model, totals - summed(self.model, row, weight).totals.take(0), self.name, name)
         after = Posterior(self.model, totals, self.name, name)
         return explained(before, after, int(row.numbers[0]), self.model.shown(row.columns, 0), level)

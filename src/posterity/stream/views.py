@@ -14,6 +14,7 @@ from posterity.engine.replay import keep, replayed
 from posterity.errors import InputError, listed, quoted
 from posterity.keyed import Keyed
 from posterity.models import Model, Posterior, Posteriors, side_by_side
+from posterity.models.replays import Replays
 from posterity.options import View, check_names
 from posterity.reading.specs import load_model
 from posterity.rows import NO_KEY, as_name
@@ -95,7 +96,7 @@ class Views(Core):
         key: str | None = None,
         into: str | None = None,
         **options: Unpack[Showing],
-    ) -> list[Posterior]:
+    ) -> Replays:
         """The final posteriors from the raw log, under the stream's own model or under each of these in turn.
 
         `into` names a new stream that keeps the result.
@@ -145,7 +146,4 @@ def _shown(key: object) -> str | None:
 def _keys(log: Log, found: Keyed, key: str | None) -> Any:
     if key is not None:
         return np.full(len(found.codes), _shown(key), object)
-    names = np.array(log.names(), object)
-    if (code := log.code(NO_KEY)) is not None:
-        names[code] = None
-    return names[found.codes]
+    return log.names_of(found.codes)
