@@ -7,11 +7,13 @@ import doctest
 import os
 import re
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
 import typer
 
+import posterity as po
 from posterity.cli.app import COMMANDS, build
 
 ROOT = Path(__file__).parents[1]
@@ -19,10 +21,16 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 LOOSELY = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 
+def forget_families(known):
+    for kind in po.REGISTRY.keys() - known:
+        del po.REGISTRY[kind]
+
+
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if re.search(r"```console|>>> ", p.read_text("utf-8"))], ids=lambda p: p.name
 )
-def test_examples_print_what_the_page_shows(page, cli, tmp_path, monkeypatch):
+def test_examples_print_what_the_page_shows(page, cli, tmp_path, monkeypatch, request):
+    request.addfinalizer(partial(forget_families, set(po.REGISTRY)))
     shutil.copytree(ROOT / "samples", tmp_path / "samples")
     monkeypatch.delenv("POSTERITY_DB")
     names, ran = {}, 0

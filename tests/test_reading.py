@@ -464,7 +464,8 @@ def test_a_long_json_array_reads_as_its_lines_do(store, tmp_path, monkeypatch, i
     assert fed(store, "array", tmp_path / "a.json") == fed(store, "lines", tmp_path / "a.jsonl")
     records[2500]["value"] = "many"
     (tmp_path / "b.json").write_text(json.dumps(records, indent=indent))
-    with pytest.raises(po.InputError, match=f'{"line 12502" if indent else "item 2501"}, column "value": "many"'):
+    place = f"line {12506 if isinstance(odd, dict) else 12502}" if indent else "item 2501"
+    with pytest.raises(po.InputError, match=f'{place}, column "value": "many"'):
         fed(store, "bad", tmp_path / "b.json")
 
 

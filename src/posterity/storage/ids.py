@@ -4,6 +4,7 @@ It only finds candidates. The log has the ids themselves, and says whether a row
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ Hashes = NDArray[np.uint64]
 
 _BITS = 10
 _AT_ONCE = 32  # buckets read together
-_MOST_PIECES = 64  # a bucket's small pieces are joined once it has this many
+_MOST_PIECES = 32  # a bucket's small pieces are joined once it has this many
 _SMALL = 2048  # bytes
 
 _bounded = (id_pieces.c.bucket.between(sa.bindparam("first"), sa.bindparam("last")),)
@@ -58,13 +59,11 @@ def _buckets(hashes: Hashes) -> Any:
 
 def add(tables: Tables, hashes: Hashes, numbers: Ints) -> None:
     """Index hashes that are in ascending order."""
-    entries = np.column_stack([hashes.view(np.int64), numbers]).astype("<i8", copy=False)
+    data = np.column_stack([hashes.view(np.int64), numbers]).astype("<i8", copy=False).tobytes()
     buckets = _buckets(hashes)
     starts = starts_of(buckets)
-    pieces = np.split(entries, starts[1:])
-    rows = (
-        _row(tables, bucket, piece.tobytes()) for bucket, piece in zip(buckets[starts].tolist(), pieces, strict=True)
-    )
+    spans = zip(buckets[starts].tolist(), pairwise([*(16 * starts).tolist(), len(data)]), strict=True)
+    rows = (_row(tables, bucket, data[start:end]) for bucket, (start, end) in spans)
     tables.session.insert_many(id_pieces, rows)
 
 
@@ -90,23 +89,33 @@ def everything(tables: Tables) -> Iterator[tuple[Hashes, Ints]]:
         yield _entries(_pieces(tables, first, first + _AT_ONCE - 1))
 
 
+def _beside(tables: Tables, wanted: Hashes) -> Iterator[tuple[Hashes, Ints]]:
+    """The entries of the buckets that these fall in, a few megabytes at a time. Crowded buckets are tidied."""
+    buckets = _buckets(wanted)
+    starts = starts_of(buckets // _AT_ONCE if len(wanted) > 1 << _BITS else buckets)
+    held: list[bytes] = []
+    size = 0
+    for first, last in zip(buckets[starts].tolist(), np.roll(buckets, 1)[np.roll(starts, -1)].tolist(), strict=True):
+        pieces = _pieces(tables, first, last)
+        if first == last and len(small := [data for data in pieces if len(data) < _SMALL]) > _MOST_PIECES:
+            tables.run(_DELETE, first=first, last=last)
+            tables.session.insert(id_pieces, _row(tables, first, b"".join([data[:-4] for data in small])))
+        held += pieces
+        if (size := size + sum(map(len, pieces))) > 1 << 21:
+            yield _entries(held)
+            held, size = [], 0
+    yield _entries(held)
+
+
 def find(tables: Tables, wanted: Hashes) -> tuple[Ints, Ints]:
     """Every match of hashes in ascending order: its position among them, and its number. Only for writers."""
-    buckets = _buckets(wanted)
-    starts = starts_of(buckets // _AT_ONCE if len(wanted) > 1 << _BITS else buckets).tolist()
-    positions, numbers = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
-    for start, end in zip(starts, [*starts[1:], len(wanted)], strict=True):
-        first, last = int(buckets[start]), int(buckets[end - 1])
-        if not (pieces := _pieces(tables, first, last)):
-            continue
-        if first == last and len(small := [data[:-4] for data in pieces if len(data) < _SMALL]) > _MOST_PIECES:
-            tables.run(_DELETE, first=first, last=last)
-            tables.session.insert(id_pieces, _row(tables, first, b"".join(small)))
-        hashes, stored = _entries(pieces)
-        sieve = np.zeros(1 << (16 * (end - start)).bit_length(), bool)  # much quicker than searching for every one
-        sieve[wanted[start:end].view(np.int64) & len(sieve) - 1] = True
-        likely = np.flatnonzero(sieve[hashes.view(np.int64) & len(sieve) - 1])
-        at = np.minimum(start + np.searchsorted(wanted[start:end], hashes[likely]), end - 1)
+    shift = np.uint64(64 - max((16 * len(wanted)).bit_length(), _BITS + 6))
+    sieve = np.zeros(1 << 64 - int(shift), bool)  # much quicker than searching for every entry
+    sieve[(wanted >> shift).view(np.int64)] = True
+    positions, numbers = [], []
+    for hashes, stored in _beside(tables, wanted):
+        likely = np.flatnonzero(sieve[(hashes >> shift).view(np.int64)])
+        at = np.minimum(wanted.searchsorted(hashes[likely]), len(wanted) - 1)
         found = wanted[at] == hashes[likely]
         positions.append(at[found])
         numbers.append(stored[likely[found]])
