@@ -171,3 +171,14 @@ def test_every_rule_and_model_finds_a_plain_winner(options):
 )
 def test_refusals_say_what_is_needed(trial, cli, line, words):
     assert words in cli.refused(line)
+
+
+def test_a_forecast_of_plain_counts_takes_their_number(store):
+    stream = store.stream("counts", "poisson shape=1 rate=1")
+    stream.feed({"value": [3, 1, 4]})
+    more = np.arange(400)
+    wins = stats.gamma.sf(2, 9 + more, scale=1 / 11) > 0.95
+    assert stream.forecast(trials=10, above=2)[0].p_success == pytest.approx(stats.nbinom.pmf(more, 9, 4 / 11) @ wins)
+    stream.observe(2, exposure=5)
+    with pytest.raises(po.InputError, match="--exposure"):
+        stream.forecast(trials=10, above=2)
