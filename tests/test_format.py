@@ -95,6 +95,7 @@ def write(store):
         stream.retract(number=2)
         stream.observe(*values * 10, time="2026-01-04", **inputs)
     store["hypotheses"].weigh({"fair": 1, "bent": 3}, key="a")
+    store["normal-mean"].observe(4, time="2026-01-05")
     keys, times = rng.choice(list("aaaaaabc"), 3000), np.datetime64("2026-01-01") + np.arange(3000).astype("m8[m]")
     store["normal"].feed({"key": keys, "time": times, "value": 1e9 + rng.normal(size=3000)})
     store["poisson"].feed({"value": rng.poisson(3, 1100), "id": [None] * 1090 + list("abcdefghij")}, id="id")

@@ -228,3 +228,42 @@ def test_an_undefined_posterior_is_shown_with_its_reason(cli):
     assert "undefined" in shown and "collinear" in shown
     assert "collinear" in cli.refused("sample fit")
     assert '"b"' in cli.refused("predict fit a=1")
+
+
+def test_replay_keeps_a_sigma_that_a_row_gave_even_if_it_equals_the_models(cli, tmp_path):
+    cli("new m --model 'normal-mean sigma=2'")
+    cli("observe m 10 --sigma 2 --id own")
+    cli("observe m 0 --id left")
+    assert cli("replay m --model 'normal-mean sigma=1' --into n")[0]["parameters"]["mu"] == 2
+    assert cli("replay n --model 'normal-mean sigma=4'")[0]["parameters"]["mu"] == 8
+    assert cli("replay m --model normal-mean")[0]["parameters"]["mu"] == 5
+    assert cli("replay m --model normal")[0]["parameters"]["mu"] == 5
+    assert [row["sigma"] for row in cli("export n")] == [2, 1]
+    cli("export m --output m.jsonl")
+    assert cli("feed m m.jsonl --id id")["duplicates"] == 2
+    (tmp_path / "bad.csv").write_text("value,sigma\n1,inf\n")
+    assert "inf" in cli.refused("feed m bad.csv")
+    assert "inf" in cli.refused("observe m 1 --sigma inf")
+
+
+@pytest.mark.parametrize("precision", [None, [3, 0], [[3, 1], [1, 2]]])
+def test_a_regression_moves_as_a_weighted_average(store, cli, precision):
+    x, y = np.array([1, 2, 4, 7.5]), np.array([1.2, 1.9, 4.4, 6])
+    prior = {"precision": precision, "coefficients": {"x": 2}} if precision else {}
+    store.stream("r", po.Regression(features=["x"], **prior)).feed({"value": y, "x": x})
+    start = np.array(precision or [0, 0], float)
+    start, design = np.diag(start) if start.ndim == 1 else start, np.c_[x, np.ones(4)]
+
+    def slope(n):
+        inverse = np.linalg.inv(start + design[:n].T @ design[:n])
+        return (inverse @ (start @ [2, 0] + design[:n].T @ y[:n]))[0], 1 / inverse[0, 0]
+
+    (before, old), (after, new), found = slope(3), slope(4), cli("explain r")
+    step, overall = found["step"], found["overall"]
+    assert (step["prior_mean"], step["prior_weight"]) == pytest.approx((before, old / new))
+    for each in step, overall:
+        mixed = (each["prior_mean"] or 0) * each["prior_weight"] + each["estimate"] * each["data_weight"]
+        assert (mixed, each["posterior_mean"]) == pytest.approx((after, after))
+    if not start[1, 1]:
+        assert overall["estimate"] == pytest.approx(np.polyfit(x, y, 1)[0])
+    assert "this step" in cli.text("explain r --at 1")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -13,7 +14,7 @@ from posterity.engine.catalogue import Selection
 from posterity.engine.draft import Change, Draft, Piece, Stamp
 from posterity.engine.fingerprints import Fed, feeds
 from posterity.engine.log import EVERYTHING, Log
-from posterity.errors import quoted
+from posterity.errors import ConflictError, quoted
 from posterity.exact import Ints
 from posterity.lazy import pc
 from posterity.models import Model
@@ -35,6 +36,8 @@ class Copy:
             c.number: known[c.uid.hex()] for c in theirs.tables.commits(1, theirs.head.number) if c.uid.hex() in known
         }
         """Our number for each of their commits that we have."""
+        self.names: dict[str, str] = {}
+        """Our name for each of their feeds that holds all of one of ours."""
 
     def run(self, through: int) -> Change:
         theirs, total = self.theirs, Change()
@@ -51,18 +54,42 @@ class Copy:
     def _pair_twins(self) -> None:
         """A file that was fed to both stores counts once, as it would had it been fed to one of them twice."""
         theirs, ours = self.theirs, self.ours
-        mine = {fed.digest: fed for fed in feeds(ours) if fed.overlap != "add"}
+        mine = defaultdict(list)
+        for twin in feeds(ours):
+            for digest in {twin.first_digest, twin.digest}:
+                mine[digest].append(twin)
         for fed in feeds(theirs):
-            twin = mine.get(fed.digest)
-            if not twin or twin.name == fed.name or fed.overlap or twin.identity != fed.identity or fed.identified:
-                continue
-            if fed.timed or (fed.path, fed.modified) == (twin.path, twin.modified):
-                pairs = [list(_commits(log, each)) for log, each in ((theirs, fed), (ours, twin))]
-                if [c.added for c in pairs[0]] == [c.added for c in pairs[1]] and twin.live_rows(ours):
-                    for commit, local in zip(*pairs, strict=True):
-                        if commit.number not in self.local:
-                            self.local[commit.number] = local.number
-                            ours.tables.remember("twin", commit.uid.hex(), local.number)
+            for twin in (*mine[fed.digest], *mine[fed.first_digest]):
+                if _are_twins(fed, twin) and twin.live_rows(ours):
+                    self._pair(fed, twin)
+                    break
+
+    def _pair(self, fed: Fed, twin: Fed) -> None:
+        """Match two feeds of a file commit by commit, as far as they agree; either may have seen it grow."""
+        theirs, ours = self.theirs, self.ours
+        there, here = list(_commits(theirs, fed)), list(_commits(ours, twin))
+        for commit, local in zip(there, here, strict=False):
+            if commit.number not in self.local:
+                if commit.added != local.added or not (fed.digest == twin.digest or self._agree(commit, local)):
+                    break
+                self.local[commit.number] = local.number
+                ours.tables.remember("twin", commit.uid.hex(), local.number)
+        shared = set(self.local.values())
+        if all(local.number in shared for local in here):
+            self.names[fed.name] = twin.name
+        elif fed.digest == twin.digest and (lacked := [c for c in there if c.number not in self.local]):
+            doubled = [local for local in here if local.number not in shared and _any_live(ours, local)]
+            if doubled and any(_any_live(theirs, commit) for commit in lacked):
+                raise ConflictError(
+                    f"Both stores were fed {quoted(doubled[0].source)}, cut into different commits, so it would count "
+                    f"twice. First retract commit {doubled[0].number} of stream {quoted(ours.ledger.name)} here."
+                )
+
+    def _agree(self, commit: Commit, local: Commit) -> bool:
+        new = Rows.join(list(added_by(self.theirs, commit))).by_number()
+        old = Rows.join(list(added_by(self.ours, local))).by_number()
+        same_keys = self.theirs.names_of(new.full(new.keys)) == self.ours.names_of(old.full(old.keys))
+        return bool(same_keys.all() and not repeats.differing(replace(new, keys=old.keys), old).any())
 
     def _retracted_already(self) -> Ints:
         """Their rows that a commit which we have took back. Where two stores had one id, both then end without it."""
@@ -109,7 +136,7 @@ class Copy:
                     match = rows.take(np.asarray(pc.index_in(found.ids, value_set=rows.ids)))
                     keys = [ours.code(theirs.names()[code]) for code in match.full(match.keys).tolist()]
                     match = replace(match, keys=np.array([-1 if k is None else k for k in keys]), times=NO_TIME)
-                    mine |= ~repeats.differing(match, found) & (found.numbers <= here.last_number - here.added)
+                    mine |= ~repeats.differing(ours, match, found) & (found.numbers <= here.last_number - here.added)
                 wanted.append(found.numbers[mine])
         yield from ours.numbered(np.concatenate([np.empty(0, np.int64), *wanted]))
 
@@ -127,8 +154,13 @@ class Copy:
         twins = ours.tables.memos("twin")
         for fed in feeds(theirs):
             numbers = [self.local.get(commit.number) for commit in _commits(theirs, fed)]
-            if None not in numbers and fed.name not in twins and fed.rows > mine.get(fed.name, Fed()).rows:
-                copy = replace(fed, spans=[])
+            name = self.names.get(fed.name, fed.name)
+            if (
+                None not in numbers
+                and (fed.name in self.names or name not in twins)
+                and fed.rows > mine.get(name, Fed()).rows
+            ):
+                copy = replace(fed, name=name, spans=[])
                 for commit in map(ours.commit, filter(None, numbers)):
                     copy.extend(commit.last_number - commit.added + 1, commit.last_number)
                 if copy.spans:
@@ -175,6 +207,17 @@ def added_by(log: Log, commit: Commit, fields: tuple[int, ...] = EVERYTHING) -> 
         yield from log.added(
             Selection(commit.number, commit.last_number, commit.last_number - commit.added + 1), fields
         )
+
+
+def _are_twins(fed: Fed, twin: Fed) -> bool:
+    if fed.identified or twin.identity != fed.identity:
+        return False
+    untouched = (fed.path, fed.modified) == (twin.path, twin.modified)
+    return (fed.timed or untouched) and (fed.name == twin.name or not (fed.overlap or twin.overlap == "add"))
+
+
+def _any_live(log: Log, commit: Commit) -> bool:
+    return Fed([[commit.last_number - commit.added + 1, commit.last_number]]).live_rows(log) > 0
 
 
 def _without_ids(log: Log, commit: Commit) -> Ints:

@@ -29,7 +29,7 @@ def batches(log: Log, window: Window) -> Iterator[Any]:
             "id": pa.nulls(rows.size, pa.string()) if rows.ids is None else rows.ids,
         }
         for column in log.model.columns:
-            cells = rows.columns[column.name]
+            cells = column.filled(rows.columns[column.name])
             if column.kind == "label":
                 cells = pa.array(column.labels, pa.string()).take(rows.full(cells).astype(np.int64))
             elif column.kind == "text":

@@ -43,7 +43,7 @@ def sift(
         names = rows.ids.take(suspects)
         firsts = suspects[np.asarray(pc.index_in(names, value_set=names))]
         again, firsts = suspects[firsts != suspects], firsts[firsts != suspects]
-        if (changed := differing(rows.take(again), rows.take(firsts))).any():
+        if (changed := differing(log, rows.take(again), rows.take(firsts))).any():
             raise ConflictError(f"{where(int(again[changed][0]), 'id')} came earlier with other content. Fix one.")
         fresh[again] = False
 
@@ -56,10 +56,10 @@ def sift(
         suspects = np.sort(suspects[fresh[suspects]])
         found = np.asarray(pc.index_in(rows.ids.take(suspects), value_set=stored.ids).fill_null(-1))
         again, earlier = suspects[found >= 0], stored.take(found[found >= 0])
-        changed = differing(rows.take(again), earlier)
+        changed = differing(log, rows.take(again), earlier)
         if (refused := changed & (earlier.numbers > correctable)).any():
             number = int(earlier.numbers[refused][0])
-            advice = "Fix one." if correctable else "To correct it, pass --overlap replace."
+            advice = "Fix one." if correctable else "To correct it, retract that one, or feed with --overlap replace."
             cell = where(int(again[refused][0]), "id")
             raise ConflictError(f"{cell} is already the id of observation {number}, with other content. {advice}")
         fresh[again[~changed]] = False
@@ -76,12 +76,12 @@ def _argsort(hashes: ids.Hashes) -> Ints:
     return order[np.argsort(hashes[order], kind="stable")]
 
 
-def differing(new: Rows, old: Rows) -> Any:
+def differing(log: Log, new: Rows, old: Rows) -> Any:
     """Where rows differ in key or value, or in time if the new one has a time."""
     differs = np.zeros(new.size, bool) | (new.keys != old.keys) | ((new.times != old.times) & (new.times != NO_TIME))
-    for name, cells in new.columns.items():
-        pair = cells, old.columns[name]
-        if isinstance(cells, np.ndarray | float):
+    for column in log.model.columns:
+        pair = column.filled(new.columns[column.name]), column.filled(old.columns[column.name])
+        if isinstance(pair[0], np.ndarray | float):
             differs |= pair[0] != pair[1]
         elif any(each is not None for each in pair):
             texts = [(pa.nulls(new.size, pa.string()) if each is None else each).fill_null("") for each in pair]

@@ -96,6 +96,11 @@ class Model(BaseModel):
         """The main parameter's mean and what it weighs against new data, if it moves as a weighted average."""
         return None
 
+    def estimate(self, then: Totals, now: Totals) -> Any:
+        """What the data between two totals pull that mean towards."""
+        classical = self.classical(now - then, 0.5)
+        return classical.estimate if classical else None
+
     def classical(self, totals: Totals, level: float) -> Classical | None:
         return None
 
@@ -261,12 +266,14 @@ class Model(BaseModel):
         return found
 
     def adopt(self, rows: Rows, origin: Model) -> Rows:
-        """Another model's stored rows as this one's. An input left at that model's default takes this one's."""
+        """Another model's stored rows as this one's. An input that was left to that model is left to this one."""
         theirs = {column.name: column for column in origin.columns}
         try:
             columns = {c.name: c.adopt(theirs.pop(c.name, None), rows.columns.get(c.name)) for c in self.columns}
             for name, column in theirs.items():  # a feature may be left out, but trials change what a value means
-                if column.default is not None and np.any(rows.columns[name] != column.default):
+                if column.default is not None and np.any(
+                    column.filled(rows.columns[name]) != column.filled(column.default)
+                ):
                     raise InputError(f"It has no use for their {quoted(name)}")
             return self.checked(replace(rows, columns=columns))
         except InputError as error:

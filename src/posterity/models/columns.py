@@ -23,6 +23,8 @@ WORDS = dict.fromkeys(("true", "yes", "y", "heads", "h", "success"), 1.0) | dict
 )
 WEIGHED = "(weights)"
 """The value of an observation made by `weigh`."""
+UNSET = math.inf
+"""Held where a row leaves an input to its model. Nobody can give it, so it is never taken for a row's own."""
 
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d{1,4})?|[+-]?\d{1,300}/\d{1,300}", re.ASCII)
 
@@ -76,6 +78,16 @@ class Column:
     labels: tuple[str, ...] = ()
     aliases: tuple[tuple[str, int], ...] = ()
     """Other ways to write a label, each with its position."""
+    fallback: float | None = None
+    """What a default of UNSET stands for, which under another model may be something else."""
+
+    def filled(self, cells: Any) -> Any:
+        """The cells, with the fallback for those that are unset."""
+        if self.fallback is None:
+            return cells
+        if isinstance(cells, np.ndarray):
+            return np.where(cells == UNSET, self.fallback, cells)
+        return self.fallback if cells == UNSET else cells
 
     @cached_property
     def _positions(self) -> dict[str, float]:
@@ -125,22 +137,20 @@ class Column:
             if self.default is None and self.kind != "text":
                 raise InputError(f"They have no {quoted(self.name)}")
             return self.default
-        if origin == self:
+        if origin == self or self.default == origin.default == UNSET:
             return cells
+        cells = origin.filled(cells)
         if origin.kind == "binary" and (words := {WORDS.get(folded(label)): label for label in self.labels}).keys() >= {
             0,
             1,
         }:
             origin = Column(origin.name, "label", labels=(words[0], words[1])) if np.max(cells) <= 1 else origin
-        if "label" in (self.kind, origin.kind):
-            held, index = np.unique(cells, return_inverse=True)
-            found = np.array([self.read(origin.show(each)) for each in held.tolist()])[index]
-        elif None not in (self.default, origin.default) and self.default != origin.default:
-            found = np.where(cells == origin.default, np.float64(self.default), cells)
-        else:
+        if "label" not in (self.kind, origin.kind):
             return cells
+        held, index = np.unique(cells, return_inverse=True)
+        found = np.array([self.read(origin.show(each)) for each in held.tolist()])[index]
         return found if np.ndim(cells) else found.item()
 
     def show(self, held: float) -> str:
         """The reverse of `read`, for messages."""
-        return self.labels[int(held)] if self.kind == "label" else plain(held)
+        return self.labels[int(held)] if self.kind == "label" else plain(self.filled(held))

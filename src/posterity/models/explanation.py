@@ -57,14 +57,15 @@ def explained(before: Posterior, after: Posterior, number: int, observation: Map
 
 def _average(model: Model, then: Totals, now: Totals) -> dict[str, Any] | None:
     """The later mean, as a weighted average of the earlier one and of what the data between them say alone."""
-    prior, posterior = (model.leaning(model.with_inherited(totals)) for totals in (then, now))
-    if not (prior and posterior and (classical := model.classical(now - then, 0.5))):
+    then, now = model.with_inherited(then), model.with_inherited(now)
+    prior, posterior = model.leaning(then), model.leaning(now)
+    if not (prior and posterior) or (estimate := model.estimate(then, now)) is None:
         return None
     weight = prior[1] / posterior[1]
     return {
         "prior_mean": prior[0],
         "prior_weight": weight,
-        "estimate": classical.estimate,
+        "estimate": estimate,
         "data_weight": 1 - weight,
         "posterior_mean": posterior[0],
     }

@@ -7,7 +7,7 @@ import numpy as np
 
 from posterity.exact import Exact, Floats
 from posterity.models.base import Classical, OneParameter, Row
-from posterity.models.columns import Column, Rule, number
+from posterity.models.columns import UNSET, Column, Rule, number
 from posterity.models.distributions import Distribution, Gaussian
 from posterity.models.fields import Number, Spread
 from posterity.models.trees import by_arrays
@@ -31,20 +31,20 @@ class NormalMean(OneParameter):
             raise ValueError('a prior mean "mu" needs its "sd"; without both, the prior is flat')
 
     def inputs(self) -> tuple[Column, ...]:
-        return Column("value"), Column("sigma", default=self.sigma)
+        return Column("value"), Column("sigma", default=self.sigma and UNSET, fallback=self.sigma)
+
+    def _sigma(self, row: Row) -> Any:
+        return self.columns[1].filled(row["sigma"])
 
     def rules(self, row: Row) -> Iterator[Rule]:
-        yield (
-            "sigma",
-            (row["sigma"] >= 1e-150) & (row["sigma"] <= 1e150),
-            "is not a positive number from 1e-150 to 1e150",
-        )
+        sigma = self._sigma(row)
+        yield "sigma", (sigma >= 1e-150) & (sigma <= 1e150), "is not a positive number from 1e-150 to 1e150"
 
     def sums(self) -> Layout:
         return {"w": 0, "wx": 0, "wxx": 0, "log_scale": 0}
 
     def terms(self, row: Row) -> dict[str, Term]:
-        x, sigma = row["value"], row["sigma"]
+        x, sigma = row["value"], self._sigma(row)
         w = 1 / (sigma * sigma)
         return {"w": (w,), "wx": (x, w), "wxx": (x, x, w), "log_scale": ((log(sigma) + HALF_LOG_TAU).hi,)}
 
@@ -73,11 +73,11 @@ class NormalMean(OneParameter):
         return -(gap * gap * (Wide.of(w) * 0.5)[:, None] + least[:, None])
 
     def sampling(self, points: Floats, given: Row) -> Distribution:
-        return Gaussian(points, given["sigma"])
+        return Gaussian(points, self._sigma(given))
 
     def predictive(self, totals: Totals, given: Row) -> Distribution:
         mu, sd = self.parameters(totals).values()
-        return Gaussian(mu, np.hypot(sd, given["sigma"]))
+        return Gaussian(mu, np.hypot(sd, self._sigma(given)))
 
     def leaning(self, totals: Totals) -> tuple[Any, Any]:
         w, wx, _ = self._pooled(totals)

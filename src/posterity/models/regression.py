@@ -105,10 +105,14 @@ class Regression(Model):
         products = combinations_with_replacement(enumerate(factors), 2)
         return {"n": (), **{f"{i}*{j}": first + second for (i, first), (j, second) in products}}
 
-    def _fit(self, totals: Totals) -> _Fit:
+    def _products(self, totals: Totals) -> Exact:
+        """Each key's sums of products, the prior's included: a matrix with the value last."""
         size = len(self.names)
         cells = Exact.join([totals[f"{min(i, j)}*{max(i, j)}"][None] for i in range(size + 1) for j in range(size + 1)])
-        sums = Exact(cells.ints.T.reshape(-1, size + 1, size + 1), cells.exponent) + self._prior[0]
+        return Exact(cells.ints.T.reshape(-1, size + 1, size + 1), cells.exponent) + self._prior[0]
+
+    def _fit(self, totals: Totals) -> _Fit:
+        size, sums = len(self.names), self._products(totals)
         ints = sums.ints.astype(object)
         swept, det = _swept(ints)
         if self._prior[1]:
@@ -159,6 +163,23 @@ class Regression(Model):
             **dict(zip(self.names, (means + noise * np.sqrt(variance)[:, None]).T, strict=True)),
             "variance": variance,
         }
+
+    def _first(self, totals: Totals) -> tuple[Exact, Exact, Exact]:
+        """The first coefficient's precision with the others integrated out, that times its mean, and their divisor."""
+        size, sums = len(self.names), self._products(totals)
+        order = [*range(1, size), 0, size]
+        reached = [_eliminated(each[np.ix_(order, order)])[-2] for each in sums.ints.astype(object)]
+        precision, pull, divisor = np.array([(*column[-2:], last) for column, last in reached], object).T
+        return Exact(precision, sums.exponent), Exact(pull, sums.exponent), Exact(divisor)
+
+    def leaning(self, totals: Totals) -> tuple[Any, Any]:
+        precision, pull, divisor = self._first(totals)
+        return pull / precision, precision / divisor
+
+    def estimate(self, then: Totals, now: Totals) -> Any:
+        """One row has no least-squares slope, but it has one given what was known of the other coefficients."""
+        (old, old_pull, old_divisor), (new, pull, divisor) = self._first(then), self._first(now)
+        return (pull * old_divisor - old_pull * divisor) / (new * old_divisor - old * divisor)
 
     def classical(self, totals: Totals, level: float) -> Classical:
         flat = Regression(features=self.features, intercept=self.intercept)
