@@ -291,3 +291,20 @@ def test_refusals_say_what_is_needed(store, cli, line, words):
     store.stream("thin", po.Normal()).feed({"key": list("aab"), "value": [1, 2, 3]})
     store.stream("urn", po.Urn(size=2, colors=["B", "W"])).feed({"key": list("ab"), "value": list("BW")})
     assert words in cli.refused(line)
+
+
+@pytest.mark.parametrize(
+    "line, kept",
+    [
+        ("compare ab", ["P(beats)", "median", "95% interval"]),
+        ("compare ab --every 5", ["0 best)", "4 best)", "verdict"]),
+        ("rank ab --above 0.1 --below 0.02", ["trials", "P(> 0.1)", "P(< 0.02)"]),
+        ("show ab --above 0.1 --below 0.02 --mode", ["mode", "P(> 0.1)", "P(< 0.02)"]),
+    ],
+)
+def test_a_wide_table_continues_below(store, cli, line, kept):
+    keys = [f"landing page, spring variant {n}" for n in range(5)]
+    store.stream("ab", "bernoulli").feed({"key": keys, "value": [1e10, 2e10, 3e10, 4e10, 5e10], "trials": [1e12] * 5})
+    text = cli.text(line)
+    assert max(map(len, text.splitlines())) <= 80
+    assert all(each in text for each in kept)

@@ -41,14 +41,19 @@ def paragraph(text: str) -> str:
     return fill(printable(text), 80, break_on_hyphens=False)
 
 
-def columns_of(columns: Columns) -> str:
-    """Leaving out the columns that matter least, until it fits 80."""
-    for spare in (None, "median", "sd", "time (UTC)", "observations"):
+def columns_of(columns: Columns, spares: Sequence[str] = ("median", "sd", "time (UTC)", "observations")) -> str:
+    """Leaving out the columns that matter least, until it fits 80; failing that, as one table under another."""
+    for spare in (None, *spares):
         columns = {name: cells for name, cells in columns.items() if name != spare}
         text = grid(list(columns), zip(*columns.values(), strict=True))
         if max(map(len, text.split("\n"))) <= 80:
-            break
-    return text
+            return text
+    labels = [name for at, name in enumerate(columns) if not at or name in ("key", "model", "number", "")]
+    rest = [name for name in columns if name not in labels]
+    if len(rest) < 2:
+        return text
+    halves = rest[: len(rest) // 2], rest[len(rest) // 2 :]
+    return "\n\n".join(columns_of({name: columns[name] for name in (*labels, *half)}, ()) for half in halves)
 
 
 def bars(title: str, chances: Mapping[str, float | None]) -> str:

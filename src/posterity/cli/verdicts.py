@@ -45,7 +45,8 @@ def comparison(found: Comparison) -> str:
             each = getattr(arm, name)
             first = [clipped(arm.key), chance(arm.p_beats_control)] if name == "difference" else [None, None]
             rows.append([*first, name, Figure(each["median"], 10 * (width(each) or 0)), interval(each)])
-    against = grid([f"against {clipped(found.control, 16)}", "P(beats)", "", "median", f"{level} interval"], rows)
+    headers = [f"against {clipped(found.control, 16)}", "P(beats)", "", "median", f"{level} interval"]
+    against = columns_of(dict(zip(headers, map(list, zip(*rows, strict=True)), strict=True)), ())
     if len(others) > _CONTRASTS:
         against += f"\n... and {counted(len(others) - _CONTRASTS, 'other')}; --format csv or json has them all."
     notes = map(paragraph, [*found.notes, found.verdict.reason])
@@ -65,8 +66,7 @@ def course(steps: Sequence[Comparison], timezone: str) -> str:
     for arm in filter(leading.__contains__, last.arms):
         columns[f"P({clipped(arm.key, 16)} best)"] = [chance(step[arm.key].p_best) for step in steps]
     columns["verdict"] = [f"{step.verdict.decision} {clipped(step.verdict.winner) or ''}" for step in steps]
-    table = grid(list(columns), zip(*columns.values(), strict=True))
-    return _joined(table, *map(paragraph, [*last.notes, last.verdict.reason]))
+    return _joined(columns_of(columns, ()), *map(paragraph, [*last.notes, last.verdict.reason]))
 
 
 def weights(found: Mapping[str, float]) -> str:
