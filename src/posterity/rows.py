@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -37,9 +37,20 @@ def checked_text(text: object, what: str, longest: int = 100_000) -> str:
 
 def as_name(name: object, what: str) -> str:
     """A key, an id, a tag or a stream's name as it is stored: accents composed, no outer spaces."""
+    if type(name) is not str and isinstance(name, float | np.floating):  # as pandas turns whole numbers, and gaps
+        if name != name:
+            raise InputError(f"The {what} {quoted(name)} is missing.")
+        name = int(name) if name.is_integer() else name
     if not (text := unicodedata.normalize("NFC", checked_text(name, what, LONGEST_NAME).strip())):
         raise InputError(f"The {what} {quoted(name)} is blank.")
     return text
+
+
+def several(given: Any) -> list[Any]:
+    """The items of a list, a set, an array, a series or the like; or anything else as the only one."""
+    if isinstance(given, np.ndarray):
+        return list(np.atleast_1d(given))
+    return list(given) if isinstance(given, Collection) and not isinstance(given, str | bytes | Mapping) else [given]
 
 
 @dataclass(slots=True)

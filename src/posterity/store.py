@@ -104,7 +104,7 @@ class Store:
     def _wanted(self, name: str, model: Spec | None, timezone: str | None) -> Ledger:
         """The stream if it exists and agrees; else one that its first write will make."""
         if timezone is not None:
-            clock.zone(timezone)
+            clock.zone(timezone := str(timezone))  # a ZoneInfo gives its name
         if model is None:
             ledger = self[name]._ledger
             ledger.agree(None, timezone)

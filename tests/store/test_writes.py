@@ -3,8 +3,10 @@
 import json
 import threading
 from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import numpy as np
+import pandas as pd
 import pytest
 from catalogue import EXAMPLES, columns
 from hypothesis import Phase, find, settings
@@ -246,3 +248,39 @@ def test_every_model_survives_packing_and_retraction(store, name):
     wanted = model.update(kept.pop("value"), **kept)
     assert stream.posterior() == stream.posterior(since="2020") == stream.replay()[0] == wanted
     assert store.verify()
+
+
+def test_values_may_be_named_or_come_in_any_collection(store):
+    stream = store.stream("s", po.Normal())
+    stream.observe(value=1)
+    stream.observe(range(2, 4))
+    stream.observe(np.array(4))
+    stream.observe(pd.Series([5, 6], index=[7, 8]))
+    with pytest.raises(po.InputError):
+        stream.observe([[1], [2, 3]])
+    assert stream.export()["value"].to_pylist() == [1, 2, 3, 4, 5, 6]
+
+
+def test_retracting_an_empty_list_retracts_nothing(store):
+    stream = store.stream("s", po.Normal())
+    stream.observe(1, 2, 3, key="a")
+    assert [stream.retract(key="a", **{name: []}).retracted for name in ("commit", "number", "id")] == [0, 0, 0]
+    assert stream.retract(number={1}).retracted == stream.retract(number=pd.Series([3])).retracted == 1
+
+
+def test_a_whole_float_names_the_same_key_and_id_as_in_a_frame(store):
+    stream = store.stream("s", po.Normal())
+    stream.feed({"value": [1], "key": [7.0], "id": [8.0]}, id="id")
+    assert stream.observe(1, key=7.0, id=np.float64(8)).observations == 1
+    assert stream.observe(2, key=7.0).observations == 2
+    with pytest.raises(po.InputError, match="nan"):
+        stream.observe(1, key=float("nan"))
+
+
+def test_zones_lengths_and_open_ends_as_people_give_them(store):
+    stream = store.stream("s", po.Bernoulli(), timezone=ZoneInfo("America/New_York"))
+    stream.observe(1, time="2026-03-01")
+    stream.observe(1, time="2026-03-02")
+    assert stream.timezone == "America/New_York"
+    assert stream.posterior(since="0001-01-01", until="9999-12-31").observations == 2
+    assert stream.posterior(half_life=np.timedelta64(1, "D")).parameters["alpha"] == 2.5

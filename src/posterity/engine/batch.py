@@ -77,10 +77,10 @@ class Batch:
         if not self._open:
             raise PosterityError("This batch has ended. Start another with `with stream.batch() as batch:`.")
         moment = NO_TIME if time is None else clock.instant(time, self._ledger.timezone)
-        key = key if key is None else str(key)
-        if (code := self._codes.get(key)) is None:
+        text = key if key is None else str(key)
+        if (code := self._codes.get(text)) is None:
             self._names.append(NO_KEY if key is None else as_name(key, "key"))
-            code = self._codes[key] = len(self._names) - 1
+            code = self._codes[text] = len(self._names) - 1
         if id is not None:
             self._texts["id"][len(self)] = as_name(id, "id")
         self._numbers += numbers

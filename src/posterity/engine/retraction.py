@@ -1,6 +1,6 @@
 """Choosing the observations to take back."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,16 @@ from posterity.engine.log import Log
 from posterity.errors import InputError, NotFoundError, quoted
 from posterity.lazy import pa
 from posterity.options import View
-from posterity.rows import Rows, as_name
+from posterity.rows import Rows, as_name, several
 from posterity.storage import ids
 
 
 def chosen(log: Log, commit: Any, number: Any, id: Any, key: str | None, times: View) -> Iterator[Rows]:
     """The live rows that meet every condition given. Each of the first three may be a list."""
-    commits, numbers, names = map(_listed, (commit, number, id))
+    lists = [None if each is None else several(each) for each in (commit, number, id)]
+    if [] in lists:  # no row meets that condition
+        return
+    commits, numbers, names = (each or [] for each in lists)
     if not (commits or numbers or names) and key is None and all(each is None for each in times.values()):
         raise InputError("Say what to retract: --commit, --number, --id, or --since, --until and --key.")
     selection = views.resolve(log, times, key).selection
@@ -31,10 +34,6 @@ def chosen(log: Log, commit: Any, number: Any, id: Any, key: str | None, times: 
     found = [log.commit(each) for each in sorted({views.check_commit(log, each) for each in commits})]
     for first, last in [(c.last_number - c.added + 1, c.last_number) for c in found] or [(1, selection.last)]:
         yield from log.live(selection._replace(first=first, last=last))
-
-
-def _listed(given: Any) -> Sequence[Any]:
-    return [] if given is None else list(given) if isinstance(given, list | tuple | range | np.ndarray) else [given]
 
 
 def _with_ids(log: Log, names: list[str]) -> Any:

@@ -102,6 +102,8 @@ def _number(value: float, typed: bool) -> tuple[datetime, str]:
 def _text(text: str) -> tuple[datetime, str]:
     if _ISO.fullmatch(text):
         return datetime.fromisoformat(text), ""
+    if re.fullmatch(r"\d{4}-\d\d-\d\d", text, re.ASCII):  # 9999-12-31 too, which people write for "no end"
+        return datetime.fromisoformat(text), "D"
     if re.fullmatch(r"[0-9]{1,19}(\.[0-9]+)?", text):
         return _number(float(text) if "." in text else int(text), typed=True)
     if not (found := layout(text)):
@@ -154,10 +156,12 @@ def span(value: Any, timezone: str = "UTC") -> tuple[int, int]:
     return first, int(from_local(after, timezone)[0]) - 1
 
 
-def duration(value: str | timedelta) -> int:
+def duration(value: str | timedelta | np.timedelta64) -> int:
     """A length of time such as 7d, 1.5h or 1h30m, in microseconds."""
     micros = 0.0
     part = r"([0-9]{1,15}(?:\.[0-9]+)?|\.[0-9]+) *([A-Za-z]+) *"
+    if isinstance(value, np.timedelta64):
+        value = value.astype("m8[us]").item()
     if isinstance(value, timedelta):
         micros = value // _MICROSECOND
     elif isinstance(value, str) and re.fullmatch(f"(?:{part})+", value.strip()):

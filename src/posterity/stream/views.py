@@ -1,6 +1,6 @@
 """Posteriors: now, in any view, through time, and under other models."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -17,7 +17,7 @@ from posterity.models import Model, Posterior, Posteriors, side_by_side
 from posterity.models.replays import Replays
 from posterity.options import View, check_names
 from posterity.reading.specs import load_model
-from posterity.rows import NO_KEY, as_name
+from posterity.rows import NO_KEY, as_name, several
 from posterity.stream.core import Core
 from posterity.totals import Totals
 
@@ -92,7 +92,7 @@ class Views(Core):
     def replay(
         self,
         *models: Spec,
-        model: Spec | None = None,
+        model: Spec | Sequence[Spec] | None = None,
         key: str | None = None,
         into: str | None = None,
         **options: Unpack[Showing],
@@ -102,7 +102,7 @@ class Views(Core):
         `into` names a new stream that keeps the result.
         """
         view, asking = _split(options)
-        chosen = [load_model(each) for each in (*models, *([] if model is None else [model]))] or [self.model]
+        chosen = [load_model(each) for each in (*models, *([] if model is None else several(model)))] or [self.model]
         if into is not None and len(chosen) > 1:
             raise InputError("--into keeps one replay, so give it one --model.")
         with self._ledger.reading() as log:

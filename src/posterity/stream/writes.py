@@ -14,7 +14,7 @@ from posterity.errors import ConflictError, InputError, PosterityError, quoted
 from posterity.models import Posterior
 from posterity.options import Feeding, Time
 from posterity.reading import clock
-from posterity.rows import NO_KEY, NO_TIME, Rows, as_name, checked_text
+from posterity.rows import NO_KEY, NO_TIME, Rows, as_name, checked_text, several
 from posterity.stream.core import Core
 
 
@@ -36,8 +36,10 @@ class Writes(Core):
 
         `inputs` are the model's own, such as `trials=`, `count=` or a regression's features.
         """
-        if len(values) == 1 and isinstance(values[0], list | tuple | np.ndarray) and np.ndim(values[0]):
-            values = tuple(values[0])
+        if "value" in inputs:
+            values = (*values, inputs.pop("value"))
+        if len(values) == 1 and hasattr(values[0], "__len__") and not isinstance(values[0], str):
+            values = tuple(several(values[0]))
         if id is not None and len(values) > 1:
             raise InputError(f"The id {quoted(id)} names one observation, but there are {len(values)} values.")
         row = self._ledger.model.row
