@@ -147,3 +147,51 @@ def test_a_replay_that_is_kept_has_the_same_past(store):
     stream.replay(into="early", at=3)
     assert (store["mended"].posterior(), store["early"].posterior()) == (result, po.Normal().update([1, 4]))
     assert len(store.verify()) == 4
+
+
+@pytest.mark.parametrize("copied", [False, True])
+@pytest.mark.parametrize("both", [False, True])
+def test_a_growing_file_that_both_stores_follow_counts_once(store, site, tmp_path, copied, both):
+    path = tmp_path / "a.csv"
+    path.write_text("time,value\n2026-03-01,1\n")
+    store.feed("s", path, model="normal")
+    site.merge(store) if copied else site.feed("s", path, model="normal")
+    path.write_text("time,value\n2026-03-01,1\n2026-03-02,2\n")
+    for each in (site, store)[: 1 + both]:
+        each.feed("s", path)
+    assert [value for value, _ in exchange(store, site)] == [1, 2]
+    assert store.feed("s", path).added == site.feed("s", path).added == 0
+
+
+def test_copies_of_a_file_that_grew_apart_share_only_their_start(store, site, tmp_path):
+    for each, value in ((store, 2), (site, 3)):
+        (path := tmp_path / f"{value}.csv").write_text("time,value\n2026-03-01,1\n")
+        each.feed("s", path, model="normal")
+        path.write_text(f"time,value\n2026-03-01,1\n2026-03-02,{value}\n")
+        each.feed("s", path)
+    assert [value for value, _ in exchange(store, site)] == [1, 2, 3]
+
+
+@pytest.mark.parametrize(("more", "every"), [("", 1), ("2026-03-03,3\n", None)])
+def test_a_file_that_the_stores_cut_differently_is_not_doubled(store, site, tmp_path, more, every):
+    (path := tmp_path / "a.csv").write_text("time,value\n2026-03-01,1\n2026-03-02,2\n")
+    store.feed("s", path, model="normal")
+    path.write_text(path.read_text() + more)
+    site.feed("s", path, model="normal", commit_every=every)
+    with pytest.raises(po.ConflictError, match="retract --commit 1"):
+        store.merge(site)
+    store["s"].retract(commit=1)
+    assert [value for value, _ in exchange(store, site)] == [1, 2, 3][: 2 + bool(more)]
+
+
+def test_other_rows_under_one_path_are_merged(store, site, tmp_path):
+    for each, value in ((store, 2), (site, 3)):
+        (path := tmp_path / "a.csv").write_text(f"time,value\n2026-03-01,1\n2026-03-02,{value}\n")
+        each.feed("s", path, model="normal")
+    assert [value for value, _ in exchange(store, site)] == [1, 1, 2, 3]
+
+
+def test_replay_takes_a_list_of_models(store):
+    store.stream("s", "bernoulli").observe(1)
+    found = store["s"].replay(model=["bernoulli alpha=2", po.Bernoulli(alpha=3)])
+    assert [each.parameters["alpha"] for each in found] == [3, 4]

@@ -56,40 +56,48 @@ class Copy:
         theirs, ours = self.theirs, self.ours
         mine = defaultdict(list)
         for twin in feeds(ours):
-            for digest in {twin.first_digest, twin.digest}:
-                mine[digest].append(twin)
+            for mark in {twin.digest, twin.first_digest, twin.path}:
+                mine[mark].append(twin)
         for fed in feeds(theirs):
-            for twin in (*mine[fed.digest], *mine[fed.first_digest]):
-                if _are_twins(fed, twin) and twin.live_rows(ours):
-                    self._pair(fed, twin)
+            if all(commit.number in self.local for commit in _commits(theirs, fed)):
+                continue
+            for twin in (*mine[fed.digest], *mine[fed.first_digest], *mine[fed.path]):
+                if _may_be_twins(fed, twin) and twin.live_rows(ours) and self._pair(fed, twin):
                     break
 
-    def _pair(self, fed: Fed, twin: Fed) -> None:
-        """Match two feeds of a file commit by commit, as far as they agree; either may have seen it grow."""
+    def _pair(self, fed: Fed, twin: Fed) -> bool:
+        """Match two feeds commit by commit, as far as they agree; either may have seen the file grow."""
         theirs, ours = self.theirs, self.ours
         there, here = list(_commits(theirs, fed)), list(_commits(ours, twin))
+        same = fed.digest == twin.digest
         for commit, local in zip(there, here, strict=False):
             if commit.number not in self.local:
-                if commit.added != local.added or not (fed.digest == twin.digest or self._agree(commit, local)):
+                began_alike = fed.first_digest == twin.first_digest
+                if commit.added != local.added or not (same or (began_alike and self._agree(commit, local))):
                     break
                 self.local[commit.number] = local.number
                 ours.tables.remember("twin", commit.uid.hex(), local.number)
         shared = set(self.local.values())
-        if all(local.number in shared for local in here):
+        lacked = [commit for commit in there if commit.number not in self.local and _any_live(theirs, commit)]
+        own = [local for local in here if local.number not in shared and _any_live(ours, local)]
+        if lacked and own and (same or self._agree(lacked[0], own[0])):
+            log, fewer = (ours, own) if twin.rows <= fed.rows else (theirs, lacked)
+            raise ConflictError(
+                f"Both stores were fed {quoted(own[0].source)}, cut into different commits, so rows would count twice. "
+                f"In stream {quoted(log.ledger.name)} of {quoted(log.ledger.database.name)}, first retract "
+                f"{' '.join(f'--commit {commit.number}' for commit in fewer[:20])}."
+            )
+        if (paired := self.local.get(there[0].number) == here[0].number) and not own:
             self.names[fed.name] = twin.name
-        elif fed.digest == twin.digest and (lacked := [c for c in there if c.number not in self.local]):
-            doubled = [local for local in here if local.number not in shared and _any_live(ours, local)]
-            if doubled and any(_any_live(theirs, commit) for commit in lacked):
-                raise ConflictError(
-                    f"Both stores were fed {quoted(doubled[0].source)}, cut into different commits, so it would count "
-                    f"twice. First retract commit {doubled[0].number} of stream {quoted(ours.ledger.name)} here."
-                )
+        return paired
 
     def _agree(self, commit: Commit, local: Commit) -> bool:
-        new = Rows.join(list(added_by(self.theirs, commit))).by_number()
-        old = Rows.join(list(added_by(self.ours, local))).by_number()
+        """Whether two commits' rows are the same, as far as the shorter goes."""
+        part = slice(min(commit.added, local.added))
+        new = Rows.join(list(added_by(self.theirs, commit))).by_number().take(part)
+        old = Rows.join(list(added_by(self.ours, local))).by_number().take(part)
         same_keys = self.theirs.names_of(new.full(new.keys)) == self.ours.names_of(old.full(old.keys))
-        return bool(same_keys.all() and not repeats.differing(replace(new, keys=old.keys), old).any())
+        return bool(same_keys.all() and not repeats.differing(self.ours, replace(new, keys=old.keys), old).any())
 
     def _retracted_already(self) -> Ints:
         """Their rows that a commit which we have took back. Where two stores had one id, both then end without it."""
@@ -209,7 +217,7 @@ def added_by(log: Log, commit: Commit, fields: tuple[int, ...] = EVERYTHING) -> 
         )
 
 
-def _are_twins(fed: Fed, twin: Fed) -> bool:
+def _may_be_twins(fed: Fed, twin: Fed) -> bool:
     if fed.identified or twin.identity != fed.identity:
         return False
     untouched = (fed.path, fed.modified) == (twin.path, twin.modified)
