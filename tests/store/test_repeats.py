@@ -161,7 +161,7 @@ def test_a_bad_row_refuses_the_whole_file_however_it_is_cut(feed):
 def test_a_later_file_that_is_refused_leaves_the_earlier_and_says_so(feed, tmp_path):
     (tmp_path / "a.csv").write_text("value\n1\n0\n")
     (tmp_path / "b.csv").write_text("value\n7\n")
-    with pytest.raises(po.InputError, match="2 observations before that are kept, up to commit 1"):
+    with pytest.raises(po.InputError, match="kept: 2 observations, up to commit 1"):
         feed.stream.feed(tmp_path / "a.csv", tmp_path / "b.csv")
 
 
@@ -172,3 +172,39 @@ def test_a_dry_run_and_a_refused_feed_make_no_stream(store, tmp_path):
         store.feed("new", {"value": [1, 2]}, model="bernoulli")
     assert store.feed("new", {"value": [1]}, model="bernoulli", dry_run=True).commit is None
     assert list(store) == []
+
+
+@pytest.mark.parametrize("other", [{"id": "user"}, {"key": "user"}, {"time": "paid"}])
+def test_the_same_cells_under_other_labels_are_a_question(feed, other):
+    lines = "user,time,paid,value,other 1,2026-03-01,2026-04-01,1,0 2,2026-03-02,2026-04-02,0,0"
+    feed("a.csv", lines)
+    with pytest.raises(po.ConflictError, match="commit 1 with other options"):
+        feed("a.csv", lines + " 3,2026-03-03,2026-04-03,1,0", **other)
+    assert feed("a.csv", overlap="replace", **other) == (3, 2)
+    assert feed("a.csv", value="other", as_key="other") == (3, 0)
+
+
+def test_feeding_again_keeps_the_rejects(feed, tmp_path):
+    assert feed("a.csv", "value 1 maybe", rejects=tmp_path / "bad.csv") == (1, 0)
+    first = (tmp_path / "bad.csv").read_text()
+    assert feed("a.csv", rejects=tmp_path / "bad.csv") == (0, 0)
+    assert (tmp_path / "bad.csv").read_text() == first and "maybe" in first
+
+
+def test_in_a_dry_run_each_file_meets_those_before_it(feed, tmp_path):
+    a, b = tmp_path / "a.csv", tmp_path / "b.csv"
+    a.write_text("time,value\n13/03/2026,1\n01/04/2026,1\n")
+    b.write_text("time,value\n02/04/2026,0\n")
+    assert feed.stream.feed(a, a, b, dry_run=True).added == 3
+    b.write_text("time,value\n01/04/2026,0\n")
+    with pytest.raises(po.ConflictError, match="same key and time"):
+        feed.stream.feed(a, b, dry_run=True)
+    assert feed.stream.log() == []
+    assert feed("a.csv") == (2, 0)
+
+
+def test_a_file_that_gives_no_rows_says_why(feed):
+    feed("a.csv", "HTTH")
+    assert feed.last.notes[0].endswith("a.csv has no rows of data.")
+    feed("b.csv", "arm,value a,1", where="arm=b")
+    assert feed.last.notes[0].endswith("b.csv has no rows that match --where.")

@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, nullcontext, suppress
 from dataclasses import replace
 from numbers import Integral
 from threading import Event
@@ -19,10 +19,12 @@ from posterity.engine.ledger import Ledger
 from posterity.engine.log import Log
 from posterity.engine.overlaps import Overlaps
 from posterity.errors import ConflictError, InputError, PosterityError, StoreError, printable, quoted
+from posterity.figures import counted
 from posterity.options import Feeding, Reading, check_names
 from posterity.reading.rejects import Rejects
 from posterity.reading.source import Source
 from posterity.rows import checked_text
+from posterity.storage.database import Session
 
 
 class _Rehearsed(Exception):
@@ -34,6 +36,14 @@ def _here(ledger: Ledger, inputs: Sequence[Any], options: Feeding, stop: Event |
         yield from Feed(ledger, data, options, len(inputs) == 1, stop).commits()
 
 
+def _dry(ledger: Ledger, inputs: Sequence[Any], options: Feeding, stop: Event | None) -> Generator[Change]:
+    """Feed them all in one transaction that is rolled back, so that each input meets those before it."""
+    with suppress(_Rehearsed), ledger.database.write() as session:
+        for data in inputs:
+            yield Feed(ledger, data, options, len(inputs) == 1, stop, session).tried()
+        raise _Rehearsed
+
+
 def feed(
     ledger: Ledger,
     inputs: Sequence[Any],
@@ -43,7 +53,7 @@ def feed(
 ) -> Change:
     """Each input in turn, by way of `commits`. A refusal says what was stored before it."""
     _check(inputs, options)
-    total = Change()
+    total, commits = Change(), _dry if options.get("dry_run") else commits
     try:
         with ExitStack() as stack:
             if (path := options.get("rejects")) is not None and not isinstance(path, Rejects):
@@ -52,7 +62,7 @@ def feed(
             for change in stack.enter_context(closing(commits(ledger, inputs, options, stop))):
                 total.absorb(change)
     except (PosterityError, KeyboardInterrupt) as error:
-        kept = f"The {total.added:,} observations before that are kept, up to commit {total.commit}."
+        kept = f"What came before that is kept: {counted(total.added, 'observation')}, up to commit {total.commit}."
         if isinstance(error, StoreError) and not total.commit:  # a lost connection leaves the last commit in doubt
             raise
         if isinstance(error, PosterityError):
@@ -91,9 +101,12 @@ def reading_options(options: Feeding) -> Reading:
 class Feed:
     """One input on its way into a stream."""
 
-    def __init__(self, ledger: Ledger, data: Any, options: Feeding, alone: bool, stop: Event | None) -> None:
-        self.ledger, self.options, self.alone = ledger, options, alone
-        self.remembered = remembered(ledger)
+    def __init__(
+        self, ledger: Ledger, data: Any, options: Feeding, alone: bool, stop: Event | None, dry: Session | None = None
+    ) -> None:
+        """`dry` is the transaction of a dry run."""
+        self.ledger, self.options, self.alone, self.dry = ledger, options, alone, dry
+        self.remembered = ledger.claim(dry).tables.memos("reading").get("last") if dry else remembered(ledger)
         self.file, self.source = self._open(data, stop)
         self.stamp = Stamp(printable(self.source.name), checked_text(options.get("note") or "", "note"))
         self.read = Fed()
@@ -115,13 +128,13 @@ class Feed:
             stop=stop,
         )
 
+    def tried(self) -> Change:
+        return replace(self._whole(), commit=None, columns=self.source.described())
+
     def commits(self) -> Iterator[Change]:
         """Commit the input, giving each change once it is durable."""
         every = self.options.get("commit_every")
-        if self.options.get("dry_run"):
-            change = self._whole(rehearse=True)
-            yield replace(change, commit=None, columns=self.source.described())
-        elif self.source.live:
+        if self.source.live:
             if self.options.get("overlap") == "replace" and not self.source.identified:
                 self.source.close()
                 raise InputError("On a pipe, --overlap replace needs --id. Otherwise save the rows, and feed the file.")
@@ -149,7 +162,8 @@ class Feed:
             progress.advance(self.stamp.source, chunk.done)
 
     def _whole(self, rehearse: bool = False) -> Change:
-        with suppress(_Rehearsed), self.ledger.database.write() as session, ThreadPoolExecutor(1) as hashing:
+        transaction = nullcontext(self.dry) if self.dry else self.ledger.database.write()
+        with suppress(_Rehearsed), transaction as session, ThreadPoolExecutor(1) as hashing:
             log = self.ledger.claim(session)
             overlaps = Overlaps(log, self.source, self.file, self.options, self.alone)
             self.fed = fed = overlaps.resumed or Fed(overlap=overlaps.overlap, conventions=overlaps.conventions)
@@ -159,6 +173,9 @@ class Feed:
                 note = f"{self.stamp.source} was fed before, in commit {commit}, so nothing was added."
                 if overlaps.conventions not in (fed.conventions, [None] * 3):
                     note += " To read it again another way, pass --overlap replace."
+                if fed.rejected and self.options.get("rejects"):  # or the file of rejects would be emptied
+                    for _ in self.source.chunks():
+                        pass
                 return Change(duplicates=skipped, notes=[note])
             digest = hashing.submit(self.file.digest) if self.file else None
             draft = Draft(log, self.stamp, replace_ids=overlaps.overlap == "replace")
@@ -172,6 +189,9 @@ class Feed:
             change.missing = max(self.read.missing - fed.missing, 0)
             change.rejected = max(self.read.rejected - fed.rejected, 0)
             change.notes += [self.source.reused] if self.source.reused else []
+            if self.file and not (self.read.rows or self.read.missing or self.read.rejected):
+                lack = "that match --where" if self.source.identity["where"] else "of data"
+                change.notes.append(f"{self.stamp.source} has no rows {lack}.")
             if self.file and digest:
                 digest.result()
                 self.file.confirm()

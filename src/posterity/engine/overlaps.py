@@ -39,6 +39,7 @@ class Overlaps:
         if self.alike and not self.overlap:
             how = "begins with the bytes of" if self._begins_with(self.alike[0]) else "has changed since it was"
             earlier = f"the file fed in {self._commits(self.alike[:1])}"
+            earlier += " with other options" * (self.alike[0].identity != source.identity)
             raise ConflictError(f"{printable(source.name)} {how} {earlier}. {_CHOICES}")
         self._colliding: list[Fed] = []
         self._keys, self._since, self._until = np.empty(0, np.int64), ALWAYS[1], ALWAYS[0]
@@ -84,7 +85,22 @@ class Overlaps:
         changed = fed.path == file.path and not source.timed and not source.identified
         alike = self._bytes_tell(fed) and (changed or self._begins_with(fed))
         misread = self.overlap == "replace" and not source.identified and self._repeats(fed)
-        return (alike or misread) and fed.live_rows(self.log) > 0
+        return (alike or misread or self._relabels(file, fed)) and fed.live_rows(self.log) > 0
+
+    def _relabels(self, file: File, fed: Fed) -> bool:
+        """Whether an earlier feed took the same cells, but another column for their keys, times or ids.
+
+        Those can then no longer show that the observations are the same.
+        """
+        now, then = self.source.identity, fed.identity
+        changed = {name for name, _ in now["columns"].items() ^ then["columns"].items()}
+        return (
+            bool(changed & {"id"} if self.source.identified else changed & {"key", "time"})
+            and "value" not in changed
+            and all(now[name] == then[name] for name in ("where", "as_key", "as_time", "sheet"))
+            and (fed.path == file.path or fed.size == file.size)
+            and file.begins_with(fed.size, fed.digest)
+        )
 
     def _named(self, commits: Any) -> list[Fed]:
         if commits is None or commits in ([], ()):
