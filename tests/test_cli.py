@@ -133,3 +133,25 @@ def test_long_work_shows_a_bar_on_a_terminal():
     drawn = os.read(screen, 1 << 16)
     assert b"[big].csv" in drawn and b"50%" in drawn
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).stderr == b""
+
+
+def test_a_csv_export_with_rows_that_lack_keys_or_ids_feeds_back(cli):
+    cli("new s --model bernoulli")
+    cli("observe s 1 1 0")
+    cli("observe s 1 --key a --id x")
+    cli("export s --output s.csv")
+    assert cli("feed t s.csv --model bernoulli --id id")["added"] == 4
+    assert [(row["key"], row["id"]) for row in cli("export t")] == [(None, None)] * 3 + [("a", "x")]
+
+
+def test_one_column_beside_its_row_numbers_needs_no_options(cli, tmp_path):
+    (tmp_path / "a.csv").write_text('"","x"\n"1",3.5\n"2",4.5\n')
+    cli("feed s a.csv --model normal")
+    assert [row["value"] for row in cli("export s")] == [3.5, 4.5]
+
+
+def test_total_among_the_last_keys_is_a_name_unless_it_is_their_sum(cli, tmp_path):
+    (tmp_path / "a.csv").write_text("key,value\nEni,2\nShell,3\nTotal,5\nBP,6\n")
+    assert "totals" in cli.refused("feed s a.csv --model normal")
+    (tmp_path / "a.csv").write_text("key,value\nEni,2\nShell,3\nTotal,4\nBP,6\n")
+    assert cli("feed s a.csv --model normal")["added"] == 4

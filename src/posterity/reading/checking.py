@@ -22,6 +22,7 @@ from posterity.reading.times import Times
 from posterity.rows import LONGEST_NAME, NO_KEY, NO_TIME, Rows, varies
 
 _TOTALS = "{} looks like a row of totals, which would count the data twice."
+_EXPORTED = ["number", "commit", "time", "key", "id"]
 _NONE = np.empty(0, np.int64)
 
 
@@ -42,6 +43,10 @@ class Checked:
 
 def _pick(cells: Any, rows: Any) -> Any:
     return [cells[row] for row in rows.tolist()] if isinstance(cells, list) else take(cells, rows)
+
+
+def _nulled(names: Any) -> Any:
+    return pc.if_else(pc.equal(names, strings([""])[0]), strings([None])[0], names)
 
 
 class Checker:
@@ -144,13 +149,15 @@ class Checker:
 
     def _read_labels(self, checked: Checked) -> None:
         cells, rows, nullable = checked.batch.cells, checked.rows, self._table.typed
+        exported = self._table.header[:5] == _EXPORTED  # whose blank keys and ids stand for none
         if "key" in self._positions:
             rows.keys, names = coded(cells[self._positions["key"]])
-            names, fit = tidied(names, nullable)
+            names, fit = tidied(_nulled(names) if exported else names, nullable or exported)
             rows.names = names.fill_null(strings([NO_KEY])[0]) if names.null_count else names
             checked.faults += [] if fit is None else [("key", fit[rows.keys], None)]
         if "id" in self._positions:
-            ids, fit = tidied(texts(cells[self._positions["id"]]), nullable)
+            ids = texts(cells[self._positions["id"]])
+            ids, fit = tidied(_nulled(ids) if exported else ids, nullable or exported)
             rows.ids = ids if ids.null_count < len(ids) else None
             checked.faults += [] if fit is None else [("id", fit, None)]
 

@@ -24,6 +24,13 @@ def begins_as_totals(cells: Iterable[Any]) -> str | None:
     return first if _LABEL.fullmatch(folded(first)) else None
 
 
+def _is_a_name(text: str, values: Any, at: int, earlier: float) -> bool:
+    """With data under it, and nowhere near the sum of what is above, Total is a name, such as the company's."""
+    if not len(values) or not re.fullmatch(_WORD, folded(text)):
+        return False
+    return bool(abs(earlier + values[:at].sum() - values[at]) > 0.1 * abs(values[at]))
+
+
 def summary_rows(batch: Batch, rows: Any, values: Any, earlier: float, columns: Mapping[str, int]) -> dict[int, str]:
     """Those of an input's last good `rows` that sum up the others, each with the text that shows it.
 
@@ -41,7 +48,9 @@ def summary_rows(batch: Batch, rows: Any, values: Any, earlier: float, columns: 
                 column = ["".join(each[at : at + 1]) for each in texts]
                 while len(column) > 1 and _LABEL.fullmatch(folded(column[-1])):
                     column.pop()
-                if own[at] not in column[:index] + column[index + 1 :]:
+                if own[at] in column[:index] + column[index + 1 :]:
+                    continue
+                if index >= len(column) or not _is_a_name(own[at], values, index - len(near), earlier):
                     found[near[index]] = own[at]
     if found or len(near) < 2:
         return found
