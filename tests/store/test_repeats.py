@@ -208,3 +208,35 @@ def test_a_file_that_gives_no_rows_says_why(feed):
     assert feed.last.notes[0].endswith("a.csv has no rows of data.")
     feed("b.csv", "arm,value a,1", where="arm=b")
     assert feed.last.notes[0].endswith("b.csv has no rows that match --where.")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "options"),
+    [
+        ("value T T", "F", {}),
+        ("time,value 01/02/2026,1", "01/13/2026,1", {"date_format": "%d/%m/%Y"}),
+        ("value won void lost lost won", "void void", {"success": "won", "rejects": "bad.csv"}),
+    ],
+)
+def test_new_rows_may_not_change_how_the_old_ones_read(feed, tmp_path, monkeypatch, old, new, options):
+    monkeypatch.chdir(tmp_path)
+    feed("a.csv", old, **options)
+    again = {name: value for name, value in options.items() if name != "date_format"}
+    with pytest.raises(po.ConflictError, match="read differently from what commit 1 stored"):
+        feed("a.csv", f"{old} {new}", **again, value="value")
+
+
+def test_a_label_for_one_file_leaves_the_remembered_column(feed):
+    feed("a.csv", "arm,out a,1", value="out", key="arm")
+    feed("b.csv", "arm,out b,1", as_key="z")
+    feed("c.csv", "arm,out c,1")
+    assert feed.stream.export()["key"].to_pylist() == ["a", "z", "c"]
+
+
+def test_a_grown_file_is_known_across_runs_keys_and_other_commits(feed, miniature):
+    lines = "time,key,value"
+    for count in (3, 70, 1, 2, 45, 1):
+        lines += "".join(f" {2000 + n * 7 % 50}-01-01,k{n % 3},{n % 5 % 2}" for n in range(count))
+        assert feed("a.csv", lines) == (count, 0)
+        feed.stream.observe(1)
+        feed.stream.retract(number=count)

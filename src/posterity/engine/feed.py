@@ -14,7 +14,7 @@ from typing import Any, cast
 
 from posterity import progress
 from posterity.engine.draft import Change, Draft, Piece, Stamp
-from posterity.engine.fingerprints import Fed, File
+from posterity.engine.fingerprints import Checksum, Fed, File
 from posterity.engine.ledger import Ledger
 from posterity.engine.log import Log
 from posterity.engine.overlaps import Overlaps
@@ -23,7 +23,7 @@ from posterity.figures import counted
 from posterity.options import Feeding, Reading, check_names
 from posterity.reading.rejects import Rejects
 from posterity.reading.source import Source
-from posterity.rows import checked_text
+from posterity.rows import Rows, checked_text
 from posterity.storage.database import Session
 
 
@@ -151,10 +151,12 @@ class Feed:
         else:
             yield self._whole()
 
-    def _pieces(self, skip: int) -> Iterator[Piece]:
+    def _pieces(self, skip: int, skipped: Callable[[Rows], None] | None = None) -> Iterator[Piece]:
         read = self.read = Fed()
         for chunk in self.source.chunks():
             start = min(max(skip - read.rows, 0), chunk.rows.size)
+            if start and skipped:
+                skipped(chunk.rows.take(slice(start)))
             read.rows += chunk.rows.size
             read.missing += chunk.missing
             read.rejected += chunk.rejected
@@ -201,8 +203,10 @@ class Feed:
         return change
 
     def _fill(self, draft: Draft, overlaps: Overlaps) -> None:
-        for piece in self._pieces(skip=self.fed.rows):
+        earlier = Checksum()
+        for piece in self._pieces(self.fed.rows, earlier.add):
             draft.add(piece)
+        overlaps.confirm_resumed(earlier)
         draft.flush()
 
     def _part(self, pieces: list[Piece]) -> Change:

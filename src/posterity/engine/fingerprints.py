@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import hashlib
 import os
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from posterity.engine.catalogue import Selection
 from posterity.engine.log import Log
 from posterity.errors import InputError, quoted
+from posterity.rows import NO_TIME, Rows
 
 
 class File:
@@ -51,6 +55,23 @@ class File:
         later = File(self.path)
         if later.modified != self.modified and not later.begins_with(self.size, self.digest()):
             raise InputError(f"{quoted(self.path)} changed while it was being read. Feed it again.")
+
+
+@dataclass
+class Checksum:
+    """Of rows' values and times, in order. `timed` is whether every row has a time."""
+
+    rows: int = 0
+    values: int = 0
+    times: int = 0
+    timed: bool = True
+
+    def add(self, rows: Rows) -> None:
+        values, times = rows.full(rows.columns["value"]) + 0.0, rows.full(rows.times)  # -0.0 counts as 0.0
+        self.rows += rows.size
+        self.values = zlib.crc32(np.asarray(values, np.float64).tobytes(), self.values)
+        self.times = zlib.crc32(np.asarray(times, np.int64).tobytes(), self.times)
+        self.timed &= bool(times.min() != NO_TIME)
 
 
 @dataclass

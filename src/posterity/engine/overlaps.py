@@ -9,14 +9,14 @@ import numpy as np
 
 from posterity.engine.catalogue import ALWAYS, Selection
 from posterity.engine.draft import Draft, Where
-from posterity.engine.fingerprints import Fed, File, feeds
+from posterity.engine.fingerprints import Checksum, Fed, File, feeds
 from posterity.engine.log import Log
 from posterity.engine.views import check_commit
 from posterity.errors import ConflictError, InputError, printable
 from posterity.options import Feeding
 from posterity.reading.source import Source
 from posterity.rows import Rows
-from posterity.storage.runs import NUMBERS, TIMES
+from posterity.storage.runs import COLUMNS, NUMBERS, TIMES
 from posterity.totals import distinct
 
 _CHOICES = "Pass --overlap add if these are further observations, or --overlap replace if they correct those."
@@ -79,6 +79,22 @@ class Overlaps:
         if known and self.overlap == "replace" and self._repeats(fed):
             return not fed.retracted_rows(self.log) and self.conventions in (fed.conventions, [None] * 3)
         return known and fed.live_rows(self.log) > 0
+
+    def confirm_resumed(self, read: Checksum) -> None:
+        """A grown file's new rows may change how its old ones read: T among Fs, or dates that prove month first."""
+        if not (fed := self.resumed) or fed.identified:
+            return
+        stored = Checksum()
+        for each in fed.selections(self.before):
+            for rows in self.log.added(each, [COLUMNS, NUMBERS, TIMES]):
+                stored.add(rows.by_number())
+        if stored.rows == fed.rows and (read.values != stored.values or (read.timed and read.times != stored.times)):
+            first, last = (self.log.commit_of(number) for number in (fed.spans[0][0], fed.spans[-1][1]))
+            raise ConflictError(
+                f"{printable(self.source.name)} has grown, and its earlier rows now read differently from what commit "
+                f"{first}{f' and those up to {last}' * (last > first)} stored. Write the new rows like the old, "
+                "or retract the old and feed the file again."
+            )
 
     def _is_alike(self, file: File, fed: Fed) -> bool:
         source = self.source

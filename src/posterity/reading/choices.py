@@ -45,6 +45,8 @@ class Choices:
         """The same, without the fields that records may have but haven't shown yet."""
         self.filters: list[tuple[int, str]] = []
         self.reused: list[str] = []
+        self.bypassed: dict[str, str] = {}
+        """Remembered columns that an `--as-` option stands in for, this once."""
 
         names = [self.columns, self.remembered.get("columns", {})]
         values = {folded(names[0].get("value", "value")), folded(names[1].get("value", names[0].get("value", "value")))}
@@ -90,6 +92,11 @@ class Choices:
         if not titles.issuperset(folded(title) for title in (*columns.values(), *dict(where))):
             self.remembered = {}
             return
+        self.bypassed = {
+            name: title
+            for name, title in last.get("columns", {}).items()
+            if name not in columns and folded(title) in titles
+        }
         labels = {name: label for name, label in last.get("labels", {}).items() if name not in self.labels}
         self.remembered["conventions"] = {
             name: kept for name, kept in last.get("conventions", {}).items() if name not in self.labels

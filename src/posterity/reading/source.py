@@ -174,7 +174,7 @@ class Source:
         choices, table = self._choices, self._table
         if not table.header:
             return choices.remembered
-        columns = dict(choices.columns)
+        columns = choices.columns | choices.bypassed
         if table.headed and (choices.labels or choices.missing is not None):
             columns.setdefault("value", table.header[choices.positions["value"]].strip())
         return {
