@@ -85,7 +85,7 @@ class Dialect:
         gaps = ~outer & ((ends - starts >= len(self.delimiter)) | (values[starts] == 9))
         cells, kept = values.copy(), ~blank
         cells[starts[gaps]], kept[starts[~outer]] = ord(_ALONE), True
-        return cells[kept].tobytes()
+        return bytes(cells[kept].data)
 
     def cut(self, data: bytes) -> int:
         """Where the last whole record ends."""

@@ -135,4 +135,4 @@ def _cuts(key_starts: Ints, size: int) -> Ints:
         count = -(-length // _OWN_ROWS)
         cuts.append(start + np.arange(count + 1) * length // count)
     starts = distinct(*cuts)
-    return starts[starts < size]
+    return np.compress(starts < size, starts)
