@@ -173,7 +173,9 @@ class Model(BaseModel):
 
     def __str__(self) -> str:
         fields = self.spec()
-        return printable(" ".join([fields.pop("kind"), *(f"{name}={in_brief(each)}" for name, each in fields.items())]))
+        heir = ["(with inherited totals)"] if fields.pop("inherited", None) else []
+        words = [fields.pop("kind"), *(f"{name}={in_brief(each)}" for name, each in fields.items()), *heir]
+        return printable(" ".join(words))
 
     def __repr_args__(self) -> Iterable[tuple[str | None, Any]]:
         return [(name, value) for name, value in super().__repr_args__() if value is not None]

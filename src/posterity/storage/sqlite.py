@@ -45,7 +45,7 @@ class SQLite(Database):
         super().__init__()
 
     def connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(self.path, _PATIENCE, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(self.path, timeout=_PATIENCE, isolation_level=None, check_same_thread=False)
         for pragma in ("synchronous=FULL", "fullfsync=ON", "journal_size_limit=16777216", "cache_size=-16000"):
             connection.execute(f"PRAGMA {pragma}")
         return connection

@@ -52,11 +52,11 @@ class Mixed(Distribution):
         inside = (stepped >= low) & (stepped <= high)
         done = ~(low < high) | (inside & (np.abs(miss) < 1e-8 * np.minimum(q, 1 - q)))
         x = np.where(inside, stepped, np.where(done, low, low / 2 + high / 2))
-        if (todo := ~done).any():
+        if (unsettled := ~done).any():
             wide = (*x.shape, self.weights.shape[-1])
-            rest = self._remade([self], lambda arrays: np.broadcast_to(arrays[0], wide)[todo])
-            q = np.broadcast_to(q, x.shape)[todo]
-            x[todo] = rest._refined(q, x[todo], low[todo], high[todo], upper, steps - 1)
+            rest = self._remade([self], lambda arrays: np.broadcast_to(arrays[0], wide)[unsettled])
+            q = np.broadcast_to(q, x.shape)[unsettled]
+            x[unsettled] = rest._refined(q, x[unsettled], low[unsettled], high[unsettled], upper, steps - 1)
         return x
 
     def log_density(self, x: Any) -> Any:
