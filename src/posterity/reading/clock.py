@@ -152,7 +152,7 @@ def span(value: Any, timezone: str = "UTC") -> tuple[int, int]:
     first = _utc(moment, timezone)
     if not unit:
         return first, first
-    after = (np.array([moment], f"M8[{unit}]") + np.timedelta64(1, unit)).astype("M8[us]").astype(np.int64)
+    after = (np.array([moment], f"M8[{unit}]") + np.array(1, f"m8[{unit}]")).astype("M8[us]").astype(np.int64)
     return first, int(from_local(after, timezone)[0]) - 1
 
 
