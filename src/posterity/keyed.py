@@ -46,7 +46,7 @@ class Tally:
     def add(self, part: Keyed) -> None:
         self._parts.append(part)
         self._waiting += len(part.codes) * (1 + max(self._layout.values()))
-        if self._waiting > 1 << 21:
+        if self._waiting > (1 << 19) + 2 * len(self._parts[0].codes):
             self._parts, self._waiting = [self.result()], 0
 
     def result(self) -> Keyed:

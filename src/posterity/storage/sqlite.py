@@ -3,17 +3,30 @@
 import os
 import sqlite3
 import time
+from collections.abc import Iterable, Sequence
 from contextlib import closing
+from functools import cache
+from itertools import chain, islice
 from pathlib import Path
 from threading import Lock
+from typing import Any
 
+import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
 from posterity.errors import DamageError, StoreError, quoted
 from posterity.storage.database import Database, Lease, Session
 from posterity.storage.locking import FileLock
+from posterity.storage.schema import keys, snapshots
 
 _PATIENCE = 60  # seconds to wait for another program's lock; our own writers queue for as long as it takes
+_TOGETHER = 100
+
+
+@cache
+def _insert_together(table: sa.Table) -> str:
+    head, _, values = str(table.insert().compile(dialect=SQLite.dialect)).partition(" VALUES ")
+    return f"{head} VALUES {', '.join([values] * _TOGETHER)}"
 
 
 def _log_ahead(cursor: sqlite3.Cursor) -> None:
@@ -110,6 +123,15 @@ class SQLite(Database):
         if self._lock:
             self._lock.close()
         self._turn, self._lock, self._writer = Lock(), None, None
+
+    def insert_many(self, session: Session, table: sa.Table, rows: Iterable[Sequence[Any]]) -> None:
+        """Narrow rows go in a hundred to a statement: each statement hands the interpreter to another thread."""
+        if table not in (keys, snapshots):
+            return super().insert_many(session, table, rows)
+        rows = iter(rows)
+        while len(some := list(islice(rows, _TOGETHER))) == _TOGETHER:
+            session.cursor.execute(_insert_together(table), list(chain.from_iterable(some)))
+        return super().insert_many(session, table, some)
 
     def backup(self, target: Path) -> None:
         try:
