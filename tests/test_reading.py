@@ -478,6 +478,15 @@ def test_aligned_columns_keep_single_spaces_and_true_line_numbers(store, tmp_pat
     assert (found["key"], found["value"]) == (["New York", "Rome"], [1.5, 2])
 
 
+def test_an_array_with_a_record_on_each_line_is_parsed_in_bulk(store, tmp_path, monkeypatch):
+    monkeypatch.setattr("posterity.reading.blocks.FIRST_BYTES", 2000)
+    slowly, item = [], jsons._item
+    monkeypatch.setattr(jsons, "_item", lambda text, start: slowly.append(start) or item(text, start))
+    (path := tmp_path / "a.json").write_text("[" + ",\n ".join(json.dumps({"value": n}) for n in range(50_000)) + "]")
+    assert fed(store, "s", path)[1]["value"] == list(range(50_000))
+    assert len(slowly) < 10_000
+
+
 @pytest.mark.parametrize("rows", ["value 1e9 1 -2 -2 3 1e9", "time,value 2020,5 2021,6 2022,7 2023,8 2024,9 2025,35"])
 def test_a_last_row_that_equals_the_sum_by_chance_is_an_observation(store, tmp_path, rows):
     (path := tmp_path / "a.csv").write_text(rows.replace(" ", "\n"))

@@ -99,6 +99,8 @@ class Column:
 
     def read(self, value: Any) -> Any:
         """One value, as typed or passed in Python, as this column holds it."""
+        if type(value) is float and self.kind == "number" and math.isfinite(value):
+            return value
         if type(value) is int and self.kind in ("number", "binary") and abs(value) < 2**53:
             return float(value)
         if self.kind == "text":

@@ -177,7 +177,7 @@ class JsonArray(Table):
             text, at, counted = text + data.decode(), 0, 0
             items: list[Any] = []
             lines = []
-            if bulk and after == "," and text.startswith("{") and (flat := _flat_records(text)):
+            if bulk and after == "," and text.lstrip()[:1] == "{" and (flat := _flat_records(text)):
                 at = flat[2]
                 yield flat[0], line + flat[1], done
             while (at := _SPACE.match(text, at).end()) < len(text):  # type: ignore[union-attr]

@@ -127,15 +127,15 @@ class Tables:
 
     def key_names(self, first: int, end: int) -> list[str]:
         """The names of the codes in a range."""
-        rows = self.run(_KEYS, first=first, last=end - 1).fetchall()
-        codes, names, crcs = zip(*rows, strict=True) if rows else ((), (), ())
+        names: list[Any] = [None] * (end - first)
         try:
-            sound = len(rows) == end - first and tuple(map(crc32, map(str.encode, names), codes)) == crcs
-        except TypeError:
-            sound = False
-        if not sound:
+            for code, name, crc in self.run(_KEYS, first=first, last=end - 1):  # rows die young, and cost no collection
+                names[code - first] = name if crc == crc32(name.encode(), code) else None
+        except (TypeError, AttributeError, IndexError):
+            names = [None]
+        if None in names:
             raise seals.damaged("the list of keys")
-        return list(np.array(names, object)[np.argsort(codes)])
+        return names
 
     def add_keys(self, names: Sequence[str], first: int) -> None:
         order = sorted(range(len(names)), key=names.__getitem__)  # as the table is, which halves the time
@@ -165,7 +165,7 @@ class Tables:
 
     def snapshots(self, first: int, end: int, commit: int) -> list[bytes]:
         """`snapshot` for a range of keys, all of which existed then."""
-        blobs = [blob for (blob,) in self.run(_LATEST, first=first, last=end - 1, commit=commit).fetchall()]
+        blobs = [blob for (blob,) in self.run(_LATEST, first=first, last=end - 1, commit=commit)]
         seals.check(blobs, seals.seed(self.stream, np.arange(first, end)).tolist(), "a stored posterior")
         return blobs
 
