@@ -93,7 +93,7 @@ class JsonLines(Table):
                 pa.field(f.name, pa.string()) if f.type == pa.null() or pa.types.is_timestamp(f.type) else f
                 for f in found
             ]
-            if sorted(folded(f.name) for f in plain) == sorted(map(folded, self.header)):
+            if len({folded(f.name) for f in plain}) == len(plain) > 0:
                 self._schema = pa.schema(plain)
 
     def parts(self, commas: bool = False) -> Iterator[Part]:
