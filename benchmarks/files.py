@@ -4,6 +4,8 @@ import itertools
 from pathlib import Path
 
 import duckdb
+import numpy as np
+from data import fresh, tables
 from harness import report, run, side_by_side, sized
 from pyarrow import csv
 
@@ -57,5 +59,19 @@ def other_forms(folder: Path) -> None:
         report(f"feed the same rows: {work}", ours, "the clean CSV", theirs, target)
 
 
+def many_files(folder: Path) -> None:
+    (table,) = tables(2000)
+    paths = [folder / f"{hour}.csv" for hour in range(sized(3000))]
+    for hour, path in enumerate(paths):
+        csv.write_csv(table.set_column(0, "time", [table["time"].to_numpy() + np.timedelta64(hour, "h")]), path)
+
+    def backfill(some: list[Path]) -> None:
+        with po.Store(fresh(folder / "s.db")) as store:
+            store.feed("s", *some, model="normal")
+
+    ours, tenth = side_by_side(lambda: backfill(paths), lambda: backfill(paths[: len(paths) // 10]), rounds=3)
+    report(f"feed {len(paths):,} hourly files of 2,000 rows", ours, "a tenth of them", tenth, 1 / 12)
+
+
 if __name__ == "__main__":
-    run(clean_csv, other_forms)
+    run(clean_csv, other_forms, many_files)

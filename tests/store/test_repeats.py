@@ -6,6 +6,7 @@ import pytest
 
 import posterity as po
 from posterity.engine.draft import Draft
+from posterity.storage.tables import Tables
 
 
 @pytest.fixture
@@ -240,3 +241,27 @@ def test_a_grown_file_is_known_across_runs_keys_and_other_commits(feed, miniatur
         assert feed("a.csv", lines) == (count, 0)
         feed.stream.observe(1)
         feed.stream.retract(number=count)
+
+
+def test_an_open_store_reads_the_records_of_its_files_once(feed, monkeypatch):
+    feed("1.csv", day(1))
+    kinds, memos = [], Tables.memos
+    monkeypatch.setattr(Tables, "memos", lambda self, kind, *more: kinds.append(kind) or memos(self, kind, *more))
+    assert [feed(f"{number}.csv", day(number)) for number in (2, 3, 1, 2)] == [(2, 0), (2, 0), (0, 0), (0, 0)]
+    assert "feed" not in kinds
+
+
+def test_an_open_store_knows_what_others_fed_and_forgets_what_was_rolled_back(feed, location, tmp_path):
+    feed("a.csv", day(1))
+    (tmp_path / "b.csv").write_text("time,key,value\n2026-03-02,a,1\n")
+    with po.Store(location) as other:
+        other["s"].feed(tmp_path / "b.csv")
+    assert feed("b.csv") == (0, 0)
+    assert feed("a.csv", day(1) + " 2026-03-05,a,1", dry_run=True) == feed("a.csv") == (1, 0)
+    assert feed("c.csv", day(3), dry_run=True) == feed("c.csv") == (2, 0)
+    with open(tmp_path / "b.csv", "a") as file:  # this changes the file's record, and makes no commit
+        file.write("2026-03-02,a,NA\n")
+    with po.Store(location) as other:
+        assert other["s"].feed(tmp_path / "b.csv").missing == 1
+    assert feed("b.csv") == (0, 0)
+    assert feed.last.missing == 0

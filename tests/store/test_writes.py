@@ -284,3 +284,18 @@ def test_zones_lengths_and_open_ends_as_people_give_them(store):
     assert stream.timezone == "America/New_York"
     assert stream.posterior(since="0001-01-01", until="9999-12-31").observations == 2
     assert stream.posterior(half_life=np.timedelta64(1, "D")).parameters["alpha"] == 2.5
+
+
+@pytest.mark.parametrize("model", ["bernoulli", "urn size=4 colors=0,1"])
+def test_a_few_values_or_an_id_are_stored_as_a_batch_stores_them(store, model):
+    calls = [((1,), None), ((1, 0, 1), None), ((0,), 'é"7'), ((0,), 'é"7'), ((1,) * 16, None), ((0,) * 17, None)]
+    direct, batched = store.stream("direct", model), store.stream("batched", model)
+    for values, id in calls:
+        direct.observe(*values, key="a", time="2026-03-01", id=id)
+        with batched.batch() as batch:
+            for value in values:
+                batch.observe(value, key="a", time="2026-03-01", id=id)
+    assert direct.export().equals(batched.export())
+    assert direct.posterior("a").parameters == batched.posterior("a").parameters
+    assert [each.observations for each in store.verify()] == [38, 38]
+    assert direct.retract(id='é"7').retracted == 1

@@ -45,19 +45,26 @@ class Selection(NamedTuple):
 
 
 class Catalogue:
-    """Arrays with an entry for each block of `runs`."""
+    """Arrays with an entry for each block of `runs`. Those of the first runs are taken over from `earlier`."""
 
-    def __init__(self, layout: Layout, runs: Sequence[Run]) -> None:
-        self.runs = runs
-        counts = [len(run.directory) for run in runs]
-        joined = np.frombuffer(b"".join([run.directory.tobytes() for run in runs]), DIRECTORY)
-        self.blocks = {name: joined[name].copy() for name in joined.dtype.names or ()}
-        self.totals = Totals.join(layout, [run.totals for run in runs])
-        self.run = np.repeat(np.arange(len(runs)), counts)
-        self.position = np.arange(len(joined)) - np.repeat(np.cumsum(counts) - counts, counts).astype(np.int64)
-        self.commit = np.array([run.commit for run in runs], np.int64)[self.run]
-        self.by_time = np.array([run.by_time for run in runs], bool)[self.run]
-        self.retracts = np.array([run.retracts for run in runs], bool)[self.run]
+    def __init__(self, layout: Layout, runs: Sequence[Run], earlier: Catalogue | None = None) -> None:
+        self.runs, first = runs, len(earlier.runs) if earlier else 0
+        new = runs[first:]
+        counts = np.array([len(run.directory) for run in new], np.int64)
+        joined = np.frombuffer(b"".join([run.directory.tobytes() for run in new]), DIRECTORY)
+        blocks = {name: joined[name].copy() for name in joined.dtype.names or ()} | {
+            "run": np.repeat(np.arange(first, len(runs)), counts),
+            "position": np.arange(len(joined)) - np.repeat(np.cumsum(counts) - counts, counts),
+            "commit": np.repeat(np.array([run.commit for run in new], np.int64), counts),
+            "by_time": np.repeat(np.array([run.by_time for run in new], bool), counts),
+            "retracts": np.repeat(np.array([run.retracts for run in new], bool), counts),
+        }
+        self.blocks: dict[str, Any] = {
+            name: np.concatenate([earlier.blocks[name], cells]) if earlier else cells for name, cells in blocks.items()
+        }
+        self.run, self.position, self.commit = self.blocks["run"], self.blocks["position"], self.blocks["commit"]
+        self.by_time, self.retracts = self.blocks["by_time"], self.blocks["retracts"]
+        self.totals: Totals = Totals.join(layout, ([earlier.totals] if earlier else []) + [run.totals for run in new])
 
     def touched(self, selection: Selection, retracted_after: int | None = None) -> Ints:
         """The blocks that may hold selected rows; or, given a commit, copies of those retracted after it."""

@@ -193,8 +193,12 @@ class Copy:
 
 def piece_of(log: Log, rows: Rows, model: Model) -> Piece:
     """A log's rows in order of arrival, as a stream with this model takes them."""
-    rows, known = rows.by_number(), log.names()
-    codes, keys = np.unique(rows.full(rows.keys), return_inverse=True)
+    rows = rows.by_number()
+    if rows.size > log.head.key_count // 4 > 100:
+        keys, names = rows.keys, log.arrow_names()
+    else:
+        codes, keys = np.unique(rows.full(rows.keys), return_inverse=True)
+        names = list(map(log.names().__getitem__, codes.tolist()))
     adopted = rows if model == log.model else model.adopt(rows, log.model)
 
     def where(at: int, name: str) -> str:
@@ -202,10 +206,7 @@ def piece_of(log: Log, rows: Rows, model: Model) -> Piece:
         place = f"{quoted(log.ledger.database.name)}, stream {quoted(log.ledger.name)}"
         return f"{place}, observation {rows.numbers[at]}: the {name} {quoted(text)}"
 
-    return Piece(
-        replace(adopted, keys=keys, names=[known[code] for code in codes.tolist()], times=rows.times, ids=rows.ids),
-        where,
-    )
+    return Piece(replace(adopted, keys=keys, names=names, times=rows.times, ids=rows.ids), where)
 
 
 def added_by(log: Log, commit: Commit, fields: tuple[int, ...] = EVERYTHING) -> Iterator[Rows]:

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from posterity.arrays import strings
 from posterity.engine import keys, repeats
 from posterity.engine.ledger import now
 from posterity.engine.log import Log, summed
@@ -23,7 +24,7 @@ from posterity.errors import InputError, quoted
 from posterity.keyed import Keyed, Tally
 from posterity.rows import NO_TIME, Rows, varies
 from posterity.storage import ids
-from posterity.storage.commits import Commit, hashed
+from posterity.storage.commits import PLAIN_ROWS, Commit, hashed
 from posterity.storage.runs import RUN_ROWS, Packed, pack
 from posterity.totals import Totals
 
@@ -119,18 +120,28 @@ def _append(log: Log, stamp: Stamp, time: int, counts: Sequence[int], digest: by
     log.tables.add_commit(commit)
 
 
-def commit_one(log: Log, stamp: Stamp, key: str, time: int, row: dict[str, Any], change: Totals) -> Totals | None:
-    """The commonest commit, without arrays: one plain row of a known key. None means that it needs a `Draft`."""
-    head, model, known = log.head, log.model, log.cache.totals
-    if (code := log.code(key)) is None or _tail_is_full(head):
+def commit_few(
+    log: Log, stamp: Stamp, key: str, time: int, rows: Sequence[dict[str, Any]], id: str | None = None
+) -> Totals | None:
+    """The commonest commit, without arrays: a few plain rows of a known key. None means that it needs a `Draft`."""
+    head, model, known, layout = log.head, log.model, log.cache.totals, log.ledger.format
+    if not 0 < len(rows) <= PLAIN_ROWS or (code := log.code(key)) is None or _tail_is_full(head):
         return None
-    totals = (known.get(code) or log.stored_one(code, head.number)) + change
+    totals = known.get(code) or log.stored_one(code, head.number)
+    for row in rows:
+        if layout.text and any(row[name] for name in layout.text):
+            return None
+        totals += model.total_one(row)
     observations = totals["observations"].whole()
     if model.impossible(totals) or observations > _MOST:
         return None
-    moment, layout = max(stamp.time or now(), head.time), log.ledger.format
-    record = layout.record.pack(code, moment if time == NO_TIME else time, *[row[name] for name in layout.numeric])
-    _append(log, stamp, moment, (1, 0, head.last_number + 1, *head[6:11]), b"", record)
+    if id is not None:
+        if len(ids.find(log.tables, hashes := ids.hashes_of(strings([id])))[1]):
+            return None
+        ids.add(log.tables, hashes, np.array([head.last_number + 1]))
+    moment = max(stamp.time or now(), head.time)
+    records = layout.pack_few(code, moment if time == NO_TIME else time, rows, id)
+    _append(log, stamp, moment, (len(rows), 0, head.last_number + len(rows), *head[6:11]), b"", records)
     known[code] = totals
     log.tables.add_snapshot(code, head.number + 1, observations, totals.to_bytes(), model.stored(totals)[0])
     return totals
@@ -297,7 +308,7 @@ class Draft:
         return change
 
     def _commit_alone(self) -> bool:
-        """Commit the draft by `commit_one`, if it is a single plain row and nothing else."""
+        """Commit the draft by `commit_few`, if it is a single plain row and nothing else."""
         log, change = self.log, self.change
         if len(self._waiting) != 1 or self.inspect or change.added or change.retracted or change.duplicates:
             return False
@@ -307,7 +318,7 @@ class Draft:
         key, time = rows.names[int(rows.full(rows.keys)[0])], int(rows.full(rows.times)[0])
         row = dict.fromkeys(layout.text) | {name: float(rows.full(rows.columns[name])[0]) for name in layout.numeric}
         stamp, time = self.stamp._replace(time=self.time), self.default_time if time == NO_TIME else time
-        if not commit_one(log, stamp, key if type(key) is str else key.as_py(), time, row, log.model.total_one(row)):
+        if not commit_few(log, stamp, key if type(key) is str else key.as_py(), time, [row]):
             return False
         change.commit, change.added = log.head.number, 1
         return True

@@ -168,7 +168,9 @@ class Feed:
         with suppress(_Rehearsed), transaction as session, ThreadPoolExecutor(1) as hashing:
             log = self.ledger.claim(session)
             overlaps = Overlaps(log, self.source, self.file, self.options, self.alone)
-            self.fed = fed = overlaps.resumed or Fed(overlap=overlaps.overlap, conventions=overlaps.conventions)
+            self.fed = fed = (
+                overlaps.resumed or Fed(overlap=overlaps.overlap, conventions=overlaps.conventions)
+            ).copy()
             skipped = fed.rows if self.source.identified else 0
             if self.file and fed.finished and fed.size == self.file.size:
                 commit = log.commit_of(fed.spans[-1][1])

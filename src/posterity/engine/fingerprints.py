@@ -6,7 +6,9 @@ import hashlib
 import os
 import zlib
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import dataclass, field
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -120,10 +122,21 @@ class Fed:
         blocks = [(log.catalogue.touched(each, retracted_after=0), each) for each in self.selections(log.whole())]
         return sum(rows.size for index, each in blocks for rows in log.read(index, each, ()))
 
+    def copy(self) -> Fed:
+        twin = copy(self)
+        twin.spans = [span.copy() for span in self.spans]
+        return twin
+
     def save(self, log: Log) -> None:
-        log.tables.remember("feed", self.name, vars(self))
+        known, checksums = log.cache.feeds
+        known[self.name], checksums[self.name] = self.copy(), log.tables.remember("feed", self.name, vars(self))
 
 
 def feeds(log: Log) -> list[Fed]:
-    """The stream's feeds, newest first."""
-    return sorted((Fed(**memo) for memo in log.tables.memos("feed").values()), key=lambda fed: fed.spans, reverse=True)
+    """The stream's feeds, newest first. They are shared, so copy one before changing it."""
+    known, checksums = log.cache.feeds
+    if not log.tables.memos_are("feed", checksums):
+        memos = log.tables.memos("feed", checksums := {})
+        known = {name: Fed(**memos[name]) for name in sorted(memos, key=lambda name: memos[name]["spans"])}
+        log.cache.feeds = known, checksums
+    return sorted(known.values(), key=attrgetter("spans"), reverse=True)

@@ -62,9 +62,7 @@ def _few(log: Log, parts: Sequence[Rows], offsets: list[int]) -> tuple[Ints, lis
 
 def _many(log: Log, parts: Sequence[Rows], offsets: list[int]) -> tuple[Ints, list[str]]:
     names = pa.concat_arrays([pa.array(p.names, pa.string()) if type(p.names) is list else p.names for p in parts])
-    known = log.cache.arrow_names or pa.nulls(0, pa.string())
-    if len(known) < log.head.key_count:
-        known = pa.concat_arrays([known, pa.array(log.names()[len(known) :], pa.string())])
+    known = log.arrow_names()
     codes = np.array(pc.index_in(names, value_set=known).fill_null(-1), np.int64)
     new = known[:0]
     if (codes < 0).any():

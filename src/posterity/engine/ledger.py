@@ -26,6 +26,7 @@ class Ledger:
     def __init__(self, database: Database, name: str, model: Model, timezone: str | None = None) -> None:
         self.database, self.name, self.model, self._timezone = database, name, model, timezone
         self.row: streams.StreamRow | None = None
+        self._agreed: streams.StreamRow | None = None  # seen by a writer, so it may yet be rolled back
         self.format = RowFormat(
             [column.name for column in model.columns if column.kind != "text"],
             [column.name for column in model.columns if column.kind == "text"],
@@ -87,8 +88,9 @@ class Ledger:
         return Log(self, tables, head, self.write_cache)
 
     def _found(self, session: Session) -> streams.StreamRow | None:
-        if row := streams.named(session, self.name):
+        if (row := streams.named(session, self.name)) and row != self._agreed:
             Ledger.of(self.database, row).agree(self.model, self._timezone)
+            self._agreed = row
         return row
 
     def _create(self, session: Session) -> streams.StreamRow:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from posterity.arrays import strings
 from posterity.engine.catalogue import Catalogue, Selection
 from posterity.exact import Ints
 from posterity.keyed import Keyed
@@ -30,7 +31,7 @@ EVERYTHING = (NUMBERS, TIMES, IDS, COLUMNS)
 
 @dataclass
 class Cache:
-    """What has been read of a log. The log only grows, so none of it goes stale."""
+    """What has been read of a log. The log only grows, so it doesn't go stale."""
 
     head: Commit | None = None
     codes: dict[str, int] = field(default_factory=dict)
@@ -41,9 +42,10 @@ class Cache:
     decayed: tuple[int, Keyed] | None = None
     """A half-life, and some blocks' totals under it, each weighted as of its own latest time."""
     arrow_names: Any = None
-    """A writer's `names`, for looking up many at once."""
     totals: dict[int, Totals] = field(default_factory=dict)
     """A writer's latest totals of some keys."""
+    feeds: tuple[dict[str, Any], dict[str, int]] = field(default_factory=lambda: ({}, {}))
+    """The records of the files fed, and their checksums. These do change, so they are compared before use."""
 
 
 class Log:
@@ -96,6 +98,13 @@ class Log:
             names = self.cache.names = names + self.tables.key_names(len(names), count)
         return names if len(names) == count else names[:count]
 
+    def arrow_names(self) -> Any:
+        """`names`, perhaps with later ones, for looking up many at once."""
+        known = self.cache.arrow_names or pa.nulls(0, pa.string())
+        if len(known) < self.head.key_count:
+            known = self.cache.arrow_names = pa.concat_arrays([known, strings(self.names()[len(known) :])])
+        return known
+
     def names_of(self, codes: Ints) -> Any:
         """An array of these keys' names, with None for no key. Keys that were looked up by name need no reading."""
         if len(self.cache.names) < self.head.key_count and len(self.cache.codes) < 1000:
@@ -138,7 +147,8 @@ class Log:
         if known is None or len(known.runs) != count:
             runs = list(known.runs[:count]) if known else []
             runs += [Run.from_bytes(self.model.layout, data) for data in self.tables.runs(len(runs) + 1, count)]
-            known = self.cache.catalogue = Catalogue(self.model.layout, runs)
+            earlier = known if known and len(known.runs) < count else None
+            known = self.cache.catalogue = Catalogue(self.model.layout, runs, earlier)
         return known
 
     def tail(self) -> Rows:

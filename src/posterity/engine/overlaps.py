@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -30,12 +31,13 @@ class Overlaps:
         self.overlap = options.get("overlap")
         self.conventions = [options.get("date_format"), options.get("decimal"), options.get("encoding")]
         self.feeds = feeds(log) if file or self.overlap == "replace" else []
+        near = self._near(file) if file else []
         if file:
-            file.digests(size for fed in self.feeds for size in self._sizes_to_compare(file, fed))
-        self.resumed = next((fed for fed in self.feeds if file and self._resumes(file, fed, alone)), None)
-        self.others = [fed for fed in self.feeds if fed is not self.resumed]
+            file.digests(size for fed in near for size in self._sizes_to_compare(file, fed))
+        self.resumed = next((fed for fed in near if file and self._resumes(file, fed, alone)), None)
+        self.others = [fed for fed in self.feeds if fed is not self.resumed] if self.resumed else self.feeds
         self.named = self._named(options.get("commit"))
-        self.alike = [fed for fed in self.others if file and not self.resumed and self._is_alike(file, fed)]
+        self.alike = [fed for fed in near if file and not self.resumed and self._is_alike(file, fed)]
         if self.alike and not self.overlap:
             how = "begins with the bytes of" if self._begins_with(self.alike[0]) else "has changed since it was"
             earlier = f"the file fed in {self._commits(self.alike[:1])}"
@@ -43,6 +45,18 @@ class Overlaps:
             raise ConflictError(f"{printable(source.name)} {how} {earlier}. {_CHOICES}")
         self._colliding: list[Fed] = []
         self._keys, self._since, self._until = np.empty(0, np.int64), ALWAYS[1], ALWAYS[0]
+
+    def _near(self, file: File) -> list[Fed]:
+        """The feeds that this file could repeat or continue, which among thousands are usually none."""
+        path, size, digest = file.path, file.size, cache(file.digest)
+        timed, identified = self.source.timed, self.source.identified
+        return [
+            fed
+            for fed in self.feeds
+            if fed.path == path
+            or (fed.size == size and fed.digest == digest())
+            or not ((timed and fed.timed) or (identified and fed.identified))
+        ]
 
     def _bytes_tell(self, fed: Fed) -> bool:
         """Whether only their bytes can show that two files hold the same observations."""

@@ -7,6 +7,7 @@ import json
 import math
 from collections.abc import Iterator
 from itertools import chain
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -141,16 +142,18 @@ def _first_wrong_posterior(log: Log, ends: Ints, everything: bool) -> tuple[int 
 
 
 def _wrong(log: Log, expected: Keyed, commits: Ints, stored: list[tuple[Any, ...]]) -> Iterator[int]:
-    places = list(zip(expected.codes.tolist(), commits.tolist(), strict=True))
-    found = {row[:2]: row for row in stored if log.tables.is_sound(row[0], row[1], row[3])}
-    if len(found) != len(stored) or list(found) != places:
+    keys, numbers, counts, blobs, texts = (list(map(itemgetter(at), stored)) for at in range(5))
+    placed = (keys, numbers) == (expected.codes.tolist(), commits.tolist())
+    if not (placed and log.tables.are_sound(expected.codes, commits, blobs)):
+        places = list(zip(expected.codes.tolist(), commits.tolist(), strict=True))
+        found = {row[:2]: row for row in stored if log.tables.is_sound(row[0], row[1], row[3])}
         odd = (set(places) - found.keys()) or ({row[:2] for row in stored} - set(places))
         yield from (commit if isinstance(commit, int) else 1 for _, commit in odd)
         kept = np.array([place in found for place in places], bool)
-        expected, commits, stored = expected.take(kept), commits[kept], [found[at] for at in places if at in found]
+        yield from _wrong(log, expected.take(kept), commits[kept], [found[at] for at in places if at in found])
+        return
     if not stored:
         return
-    _, _, counts, blobs, texts = zip(*stored, strict=True)
     bad = expected.totals.differs(Totals.from_blobs(log.model.layout, blobs))
     bad |= np.array(counts, object) != expected.totals["observations"].whole()
     bad |= [a != b and not _agree(a, b) for a, b in zip(texts, log.model.stored(expected.totals), strict=True)]

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from posterity.rows import Rows
 from posterity.storage.seals import damaged
 
 _FIXED = struct.Struct("<14q")
-_PLAIN_ROWS = 16  # more than this are compressed
+PLAIN_ROWS = 16  # more than this are compressed
 
 
 class Commit(NamedTuple):
@@ -80,9 +80,16 @@ class RowFormat:
         texts = [rows.ids, *(rows.columns[name] for name in self.text)]
         if any(cells is not None for cells in texts):
             data += json.dumps([None if cells is None else cells.to_pylist() for cells in texts]).encode()
-        if rows.size <= _PLAIN_ROWS:
+        if rows.size <= PLAIN_ROWS:
             return data
         return len(data).to_bytes(8, "little") + bytes(pa.compress(data, "zstd", asbytes=True))
+
+    def pack_few(self, key: int, time: int, rows: Sequence[Mapping[str, Any]], id: str | None) -> bytes:
+        """`pack` for up to `PLAIN_ROWS` without text, given as floats by name; or for one with an id."""
+        data = b""
+        for row in rows:
+            data += self.record.pack(key, time, *map(row.__getitem__, self.numeric))
+        return data if id is None else data + json.dumps([[id], *(None for _ in self.text)]).encode()
 
     def unpack(self, commits: Sequence[Commit]) -> Rows:
         """The rows of consecutive small commits."""
@@ -91,7 +98,7 @@ class RowFormat:
         first = commits[-1].last_number - size if commits else 0
         for commit in commits:
             data, length = commit.rows, commit.added * self.record.size
-            if commit.added > _PLAIN_ROWS:
+            if commit.added > PLAIN_ROWS:
                 data = pa.decompress(data[8:], int.from_bytes(data[:8], "little"), "zstd", asbytes=True)
             pieces.append(data[:length])
             for field, cells in enumerate(json.loads(data[length:]) if len(data) > length else ()):

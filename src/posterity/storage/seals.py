@@ -24,13 +24,16 @@ def sealed(data: bytes, place: int) -> bytes:
     return data + crc32(data, place).to_bytes(4, "little")
 
 
-def check(blobs: Iterable[bytes], places: Iterable[int], what: str) -> None:
-    """Refuse blobs that `sealed` didn't write at these places."""
+def hold(blobs: Iterable[bytes], places: Iterable[int]) -> bool:
+    """Whether `sealed` wrote these blobs at these places."""
     try:
-        sound = set(map(crc32, blobs, places)) <= {_RESIDUE}
+        return set(map(crc32, blobs, places)) <= {_RESIDUE}
     except TypeError:
-        sound = False
-    if not sound:
+        return False
+
+
+def check(blobs: Iterable[bytes], places: Iterable[int], what: str) -> None:
+    if not hold(blobs, places):
         raise damaged(what)
 
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, repeat
-from operator import gt, le, lt
+from operator import gt, itemgetter, le, lt
 from typing import Any
 from zlib import crc32
 
@@ -76,6 +76,7 @@ _BLOCKS = Statement(
     )
 )
 _MEMOS = Statement(lambda: sa.select(memos).where(within(memos, "kind")))
+_MEMO_SUMS = Statement(lambda: sa.select(sa.func.count(), sa.func.sum(memos.c.crc)).where(within(memos, "kind")))
 _BESIDE_MEMOS = [_nearest(memos, side, "stream", "kind") for side in (lt, gt)]
 _FORGET = Statement(lambda: sa.delete(memos).where(within(memos, "kind", "name")))
 
@@ -163,6 +164,11 @@ class Tables:
             blob[:-12] + commit.to_bytes(8, "little", signed=True), seals.seed(self.stream, key)
         )
 
+    def are_sound(self, keys: Ints, commits: Ints, blobs: list[Any]) -> bool:
+        """`is_sound` of many at once."""
+        sealed = seals.hold(blobs, seals.seed(self.stream, keys).tolist())
+        return sealed and b"".join(map(itemgetter(slice(-12, -4)), blobs)) == commits.astype("<i8").tobytes()
+
     def snapshots(self, first: int, end: int, commit: int) -> list[bytes]:
         """`snapshot` for a range of keys, all of which existed then."""
         blobs = [blob for (blob,) in self.run(_LATEST, first=first, last=end - 1, commit=commit)]
@@ -208,16 +214,27 @@ class Tables:
 
     # Memos: small JSON values by kind and name, such as tags and how far a source has been read
 
-    def memos(self, kind: str) -> dict[str, Any]:
+    def memos(self, kind: str, checksums: dict[str, int] | None = None) -> dict[str, Any]:
+        """The values by name. Their checksums are put in `checksums`."""
         *beside, rows = (self.run(each, kind=kind).fetchall() for each in (*_BESIDE_MEMOS, _MEMOS))
         if any(row[-1] != seals.text_crc(*row[:-1]) for row in chain(rows, *beside)):
             raise seals.damaged("a tag, or the record of a feed,")
+        if checksums is not None:
+            checksums.update((name, crc) for _, _, name, _, crc in rows)
         return {name: json.loads(value) for _, _, name, value, _ in rows}
+
+    def memos_are(self, kind: str, checksums: dict[str, int]) -> bool:
+        """Whether the memos of a kind are still those that had these checksums. It reads none of them."""
+        ((count, total),) = self.run(_MEMO_SUMS, kind=kind).fetchall()
+        return bool(count and (count, total) == (len(checksums), sum(checksums.values())))
 
     def forget(self, kind: str, name: str) -> None:
         self.run(_FORGET, kind=kind, name=name)
 
-    def remember(self, kind: str, name: str, value: Any) -> None:
+    def remember(self, kind: str, name: str, value: Any) -> int:
+        """Gives the memo's checksum."""
         text = json.dumps(value)
+        crc = seals.text_crc(self.stream, kind, name, text)
         self.forget(kind, name)
-        self.session.insert(memos, (self.stream, kind, name, text, seals.text_crc(self.stream, kind, name, text)))
+        self.session.insert(memos, (self.stream, kind, name, text, crc))
+        return crc

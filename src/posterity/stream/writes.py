@@ -9,7 +9,7 @@ import numpy as np
 
 from posterity.engine import retraction
 from posterity.engine.batch import Batch
-from posterity.engine.draft import Change, Draft, Piece, Stamp, commit_one
+from posterity.engine.draft import Change, Draft, Piece, Stamp, commit_few
 from posterity.errors import ConflictError, InputError, PosterityError, quoted
 from posterity.models import Posterior
 from posterity.options import Feeding, Time
@@ -67,11 +67,10 @@ class Writes(Core):
         ledger, model = self._ledger, self._ledger.model
         name = NO_KEY if key is None else as_name(key, "key")
         moment = NO_TIME if time is None else clock.instant(time, ledger.timezone)
-        plain = len(rows) == 1 and id is None and not any(rows[0][text] for text in ledger.format.text)
-        change = model.total_one(rows[0]) if plain else None
+        id = None if id is None else as_name(id, "id")
         with ledger.database.write() as session:
             log = ledger.claim(session)
-            if not (change and (totals := commit_one(log, stamp, name, moment, rows[0], change))):
+            if not (totals := commit_few(log, stamp, name, moment, rows, id)):
                 batch, draft = Batch(ledger), Draft(log, stamp)
                 for row in rows:
                     batch.add(row, key, time, id)
