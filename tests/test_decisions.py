@@ -32,6 +32,25 @@ def decision(stream, **options):
     return stream.compare(**options).verdict.decision
 
 
+@pytest.mark.parametrize("every", ["day", "commit", 2500])
+@pytest.mark.parametrize(
+    "view", [{}, {"since": "2026-03-02"}, {"until": "2026-03-04"}, {"at": 9000}, {"as_of": 3}, {"half_life": "2d"}]
+)
+def test_a_trajectory_that_reads_only_what_each_step_adds_equals_whole_views(store, every, view):
+    stream, rows = store.stream("t", po.Bernoulli()), visitors([0.5] * 6)
+    order = np.argsort(np.arange(12_000) + np.random.default_rng(1).normal(0, 1500, 12_000))  # some come late
+    for part in np.split(order, [3000, 3500, 11_000]):
+        stream.feed({name: cells[part] for name, cells in rows.items()})
+    stream.retract(since="2026-03-03 06:00", until="2026-03-03 18:00")
+    steps = stream.compare(every=every, **view)
+    assert len(steps) >= 3
+    for step in steps:
+        whole = stream.compare(**view | ({"until": step.time} if every == "day" else {"at": step.number}))
+        for key in ("control", "b"):
+            assert step[key].observations == whole[key].observations
+            assert step[key].mean == pytest.approx(whole[key].mean, rel=1e-13 if "half_life" in view else 0, abs=0)
+
+
 def test_the_json_and_the_attributes_agree(store, cli):
     """Elmunzer et al. 2012, NEJM 366:1414: pancreatitis after indomethacin or placebo."""
     found = arms(store, treated=(27, 295), control=(52, 307)).compare(lower_is_better=True)

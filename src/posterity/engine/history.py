@@ -22,7 +22,6 @@ from posterity.totals import Totals, starts_of
 
 PERIODS = ("hour", "day", "week")
 _EPOCH = 64  # half-lives over which weights share one scale
-_NEGLIGIBLE = -2300  # below this power of two, a weighted total can't show in any float, nor in one's square
 
 
 class History(NamedTuple):
@@ -175,7 +174,7 @@ def _decayed(steps: Keyed, moments: Ints, half_life: int) -> Totals:
         by_key = np.argsort(both.codes, kind="stable")
         both = both.take(by_key)
         starts = starts_of(both.codes)
-        sums = Keyed(both.codes, both.totals.running(starts).truncated(_NEGLIGIBLE))
+        sums = Keyed(both.codes, both.totals.running(starts).truncated(views.NEGLIGIBLE))
         results.append(sums.totals.take(by_key >= len(earlier.codes)).scaled(1 / weights))
         carried, then = sums.take(np.append(starts[1:], len(by_key)) - 1), moment
     return Totals.join(layout, results).take(np.argsort(order))

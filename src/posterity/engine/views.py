@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import chain
 from operator import neg
 from typing import Any, NamedTuple
@@ -21,6 +21,9 @@ from posterity.reading import clock
 from posterity.rows import NO_KEY, as_name
 from posterity.storage.runs import COLUMNS, TIMES
 from posterity.totals import starts_of
+
+NEGLIGIBLE = -2300
+"""Below this power of two, a weighted total can't show in any float, nor in one's square."""
 
 
 class Window(NamedTuple):
@@ -88,17 +91,42 @@ def _commit_named(log: Log, name: Any) -> int:
     return log.first_commit(lambda commit: commit.time > moment) - 1
 
 
-def totals(log: Log, window: Window) -> Keyed:
-    """The totals of each key that has something in the view."""
+def totals(log: Log, window: Window, keys: Collection[int] | None = None) -> Keyed:
+    """The totals of each key that has something in the view. The rest may be left out if only some `keys` matter."""
+    if keys is not None and 100 * len(keys) <= log.head.key_count:
+        each = (totals(log, window._replace(selection=window.selection._replace(key=code))) for code in keys)
+        return Tally(log.model.layout, each).result()
     if window.half_life:
         parts = _decayed(log, window, window.half_life)
-    elif window.selection.timed:
+    elif window.selection.timed or window.selection.first > 1:
         parts = chain(_by_blocks(log, window.selection, None), map(neg, _by_blocks(log, window.selection, 0)))
     else:
         parts = _from_snapshots(log, window)
     found = Tally(log.model.layout, parts).result()
     present = found.totals["rows"].ints > 0
     return found if present.all() else found.take(present)
+
+
+class Growing:
+    """`totals` for a series of windows that each reach later than the last, reading only what each one adds."""
+
+    def __init__(self) -> None:
+        self._before: tuple[Selection, int, Keyed] | None = None
+
+    def __call__(self, log: Log, window: Window, keys: Collection[int] | None = None) -> Keyed:
+        added = whole = window.selection
+        tally, moment = Tally(log.model.layout), reference(log, whole) if window.half_life else whole.until
+        if self._before:
+            before, then, found = self._before
+            later = {"first": before.last + 1} if whole.until == before.until else {"since": before.until + 1}
+            added = whole._replace(until=moment, **later)  # type: ignore[arg-type]
+            if window.half_life:
+                weight = float(decay(moment - then, window.half_life))
+                found = Keyed(found.codes, found.totals.scaled(weight).truncated(NEGLIGIBLE))
+            tally.add(found)
+        tally.add(totals(log, window._replace(selection=added), keys))
+        self._before = whole, moment, (found := tally.result())
+        return found
 
 
 def _from_snapshots(log: Log, window: Window) -> Iterator[Keyed]:

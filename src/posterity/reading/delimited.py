@@ -140,6 +140,8 @@ class Delimited(Table):
                 merit = (0, 0.49 if delimiter == _ALONE else 0.5 if dialect.spaced and alike >= 0.5 else alike)
             if best is None or merit > best[0]:
                 best = merit, dialect, records, rows, header
+                if header and header.matches and alike == 1 and width > 1 and len(body) > 20:
+                    break  # many rows, and all of them fit
         _, dialect, records, rows, header = best
         return dialect, records, rows, header or unnamed(rows, wanted, self.name)
 

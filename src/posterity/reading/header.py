@@ -51,16 +51,19 @@ def is_content(row: Sequence[str], wanted: Wanted) -> bool:
     start = row[0].strip() if row else ""
     if start.startswith(("#", "//")):
         return start[1:2] not in " #/" and any(cell.strip() and wanted.is_data(cell) for cell in row)
-    return filled(row) > 0
+    return bool(start) or filled(row) > 0
 
 
 def filled(row: Sequence[str]) -> int:
-    return sum(1 for cell in row if cell.strip())
+    return len(row) - list(map(str.strip, row)).count("")
 
 
-def trimmed(row: Sequence[str]) -> list[str]:
+def trimmed(row: list[str]) -> list[str]:
     """A row without its trailing blank cells."""
-    return list(row[: next((len(row) - back for back, cell in enumerate(reversed(row)) if cell.strip()), 0)])
+    end = len(row)
+    while end and not row[end - 1].strip():
+        end -= 1
+    return row[:end]
 
 
 def named(rows: Sequence[list[str]], wanted: Wanted) -> Header | None:

@@ -15,9 +15,8 @@ from posterity.analysis.lineup import Lineup
 from posterity.analysis.ranking import rank
 from posterity.deciding import Choosing, Comparing, Controlled, Forecasting, Protecting, Ranking
 from posterity.engine import history, views
-from posterity.engine.log import Log
 from posterity.errors import ModelError
-from posterity.keyed import Keyed, Tally
+from posterity.keyed import Keyed
 from posterity.models import Model, Posteriors
 from posterity.models.summaries import Record
 from posterity.options import View, check_names
@@ -99,7 +98,13 @@ class Decisions(Views):
         return Comparison(lineup, options)
 
     def _lineup(
-        self, view: View, options: Controlled, priors: Mapping[str, Model], keyless: bool = False, new: bool = False
+        self,
+        view: View,
+        options: Controlled,
+        priors: Mapping[str, Model],
+        keyless: bool = False,
+        new: bool = False,
+        totals: Callable[..., Keyed] = views.totals,
     ) -> tuple[Lineup, views.Window]:
         """The keys with something in the view, and those that an option names.
 
@@ -111,7 +116,8 @@ class Decisions(Views):
             window = views.resolve(log, view)
             if arms := options.get("arm"):
                 named = [as_name(key, "key") for key in ([arms] if isinstance(arms, str) else arms)]
-            found = self._gathered(log, window, None, self.model, _totals(log, window, named if arms else None), {})
+            codes = {code for key in named if (code := log.code(key)) is not None} if arms else None
+            found = self._gathered(log, window, None, self.model, totals(log, window, codes), {})
             keys = [] if arms else [key for key in found.keys if keyless or key is not None]
             for key in () if new and arms else named:
                 views.code_of(log, key)
@@ -178,10 +184,13 @@ class Decisions(Views):
             )
             return drift(first) if first <= at else None
 
+        growing = views.Growing()
         for at, (number, time) in enumerate(steps):
             progress.advance("Comparing", at / len(steps))
             then: Any = {"until": time} if every in history.PERIODS else {"at": number}
-            states.append(self._lineup({**view, "as_of": window.selection.commit, **then}, fixed, priors))
+            states.append(
+                self._lineup({**view, "as_of": window.selection.commit, **then}, fixed, priors, totals=growing)
+            )
             try:
                 step = final if at == len(steps) - 1 else self._compared(*states[at], view, fixed, partial(drifted, at))
             except ModelError:  # an arm's posterior is not yet defined
@@ -195,15 +204,6 @@ def _view(options: Mapping[str, Any], kind: type) -> View:
     check_names(options, kind)
     view: Any = {name: value for name, value in options.items() if name in View.__annotations__}
     return view  # type: ignore[no-any-return]
-
-
-def _totals(log: Log, window: views.Window, keys: list[str] | None) -> Keyed:
-    """The totals of all keys; or only of these, where they are few among many."""
-    if keys is None or 100 * len(keys) > log.head.key_count:
-        return views.totals(log, window)
-    codes = {code for key in keys if (code := log.code(key)) is not None}
-    each = (views.totals(log, window._replace(selection=window.selection._replace(key=code))) for code in codes)
-    return Tally(log.model.layout, each).result()
 
 
 def _only(found: Posteriors, keys: list[Any]) -> Posteriors:
