@@ -74,6 +74,15 @@ def test_a_flipped_byte_is_an_error_or_harmless(sound, path):
     assert noticed > 50
 
 
+def test_a_posterior_that_damage_hides_is_not_replaced_by_an_older_one(sound, path):
+    data = sound[0].read_bytes()
+    page = 4096 * (sql(path, "SELECT rootpage FROM sqlite_master WHERE name = 'snapshots'")[0][0] - 1)
+    for at in [page + 4, *range(page + 8, page + 16)]:  # the page's count of rows, and where four of them are
+        for bit in range(8):
+            path.write_bytes(data[:at] + bytes([data[at] ^ 1 << bit]) + data[at + 1 :])
+            assert errors_or_right_answers(path, sound[1])
+
+
 @pytest.mark.parametrize("kept", [0.001, 0.3, 0.9])
 def test_a_truncated_file_is_an_error(sound, path, kept):
     os.truncate(path, int(path.stat().st_size * kept))

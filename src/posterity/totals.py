@@ -218,6 +218,12 @@ COUNTS = {"rows": 0, "observations": 0}
 """Every layout begins with these: the number of rows, and the sum of their counts."""
 
 
+def rows_in(layout: Layout, blob: bytes) -> int:
+    """The number of rows in one key's stored totals, without decoding the rest."""
+    start, (_, length) = _HEADER.size * len(layout), _HEADER.unpack_from(blob)
+    return int.from_bytes(blob[start : start + length], "little")
+
+
 def _matrix(blobs: Sequence[bytes]) -> Any:
     return np.frombuffer(b"".join(blobs), np.uint8).reshape(len(blobs), -1)
 

@@ -127,7 +127,7 @@ def commit_few(
     head, model, known, layout = log.head, log.model, log.cache.totals, log.ledger.format
     if not 0 < len(rows) <= PLAIN_ROWS or (code := log.code(key)) is None or _tail_is_full(head):
         return None
-    totals = known.get(code) or log.stored_one(code, head.number)
+    totals = known.get(code) or log.stored_one(code)
     for row in rows:
         if layout.text and any(row[name] for name in layout.text):
             return None

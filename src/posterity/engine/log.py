@@ -20,13 +20,15 @@ from posterity.storage import codec, seals
 from posterity.storage.commits import Commit
 from posterity.storage.runs import COLUMNS, IDS, KEYS, NUMBERS, TIMES, Run
 from posterity.storage.tables import Tables
-from posterity.totals import Totals, starts_of
+from posterity.totals import Totals, rows_in, starts_of
 
 if TYPE_CHECKING:
     from posterity.engine.ledger import Ledger
 
 EVERYTHING = (NUMBERS, TIMES, IDS, COLUMNS)
 """The fields that a scan may be asked for. It always gives keys; `COLUMNS` stands for all of the model's."""
+
+_FEW_KEYS = 32  # so many are all read to answer for one, since together they can be checked against the commit
 
 
 @dataclass
@@ -119,25 +121,26 @@ class Log:
 
     # Stored totals
 
-    def stored_one(self, code: int, commit: int) -> Totals:
-        blob = self.tables.snapshot(code, commit)
-        return Totals.from_bytes(self.model.layout, blob) if blob else Totals(self.model.layout)
+    def stored_one(self, code: int) -> Totals:
+        return self.stored(self.head, np.array([code])).totals.take(0)
 
     def stored(self, commit: Commit, codes: Ints | None = None) -> Keyed:
         """The totals after a commit of all the keys that existed then, or of those among ascending `codes`."""
         layout, count = self.model.layout, commit.key_count
-        if codes is None:
-            totals = Totals.from_blobs(layout, self.tables.snapshots(0, count, commit.number) if count else [])
-            if totals["rows"].ints.sum() != commit.last_number - commit.all_retracted:
-                raise seals.damaged(f"a posterior up to commit {commit.number}")
-            return Keyed(np.arange(count), totals)
-        codes = codes[codes < count]
-        if len(codes) > 8 + count // 8:
-            return self.stored(commit).take(codes)
-        blobs = [self.tables.snapshot(code, commit.number) or b"" for code in codes.tolist()]
-        if not all(blobs):
+        codes = np.arange(count) if codes is None else codes[codes < count]
+        if count > _FEW_KEYS and len(codes) <= count // 8:
+            blobs = [self.tables.snapshot(code, commit.number) for code in codes.tolist()]
+            return Keyed(codes, Totals.from_blobs(layout, blobs))
+        blobs = self.tables.snapshots(0, count, commit.number) if count else []
+        if count > _FEW_KEYS:
+            every = Totals.from_blobs(layout, blobs)
+            totals, rows = every if len(codes) == count else every.take(codes), every["rows"].ints.sum()
+        else:
+            totals = Totals.from_blobs(layout, [blobs[code] for code in codes.tolist()])
+            rows = sum(rows_in(layout, blob) for blob in blobs)
+        if rows != commit.last_number - commit.all_retracted:  # damage has hidden a row, and an older one was found
             raise seals.damaged(f"a posterior up to commit {commit.number}")
-        return Keyed(codes, Totals.from_blobs(layout, blobs))
+        return Keyed(codes, totals)
 
     # Rows
 

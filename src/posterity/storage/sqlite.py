@@ -21,6 +21,7 @@ from posterity.storage.schema import keys, snapshots
 
 _PATIENCE = 60  # seconds to wait for another program's lock; our own writers queue for as long as it takes
 _TOGETHER = 100
+_PRAGMAS = "synchronous=FULL", "fullfsync=ON", "cell_size_check=ON", "journal_size_limit=16777216", "cache_size=-16000"
 
 
 @cache
@@ -59,7 +60,7 @@ class SQLite(Database):
 
     def connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(self.path, timeout=_PATIENCE, isolation_level=None, check_same_thread=False)
-        for pragma in ("synchronous=FULL", "fullfsync=ON", "journal_size_limit=16777216", "cache_size=-16000"):
+        for pragma in _PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")
         return connection
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, repeat
-from operator import gt, itemgetter, le, lt
+from operator import gt, itemgetter, lt
 from typing import Any
 from zlib import crc32
 
@@ -40,13 +40,16 @@ def _nearest(table: sa.Table, side: Callable[[Any, Any], Any], *place: str) -> S
     return Statement(build)
 
 
+def _latest(key: Any, *columns: Any) -> Any:
+    held = snapshots.c.key == key, snapshots.c.commit_number <= bind("commit")
+    return sa.select(*columns).where(within(snapshots), *held).order_by(snapshots.c.commit_number.desc()).limit(1)
+
+
 def _latest_of_each() -> Any:
     """One seek for each key, in the table's own order, however many commits there have been."""
     codes = sa.select(sa.cast(bind("first"), sa.BigInteger).label("code")).cte("codes", recursive=True)
     codes = codes.union_all(sa.select(codes.c.code + 1).where(codes.c.code < bind("last")))
-    held = snapshots.c.key == codes.c.code, snapshots.c.commit_number <= bind("commit")
-    latest = sa.select(snapshots.c.totals).where(within(snapshots), *held).order_by(snapshots.c.commit_number.desc())
-    return sa.select(latest.limit(1).scalar_subquery()).select_from(codes)
+    return sa.select(_latest(codes.c.code, snapshots.c.totals).scalar_subquery()).select_from(codes)
 
 
 _HEAD = Statement(lambda: sa.select(commits).where(within(commits)).order_by(commits.c.number.desc()).limit(1))
@@ -57,7 +60,8 @@ _COMMITS = Statement(
 )
 _KEY = Statement(lambda: sa.select(keys.c.code, keys.c.crc).where(within(keys, "name")))
 _KEYS = Statement(lambda: sa.select(keys.c.code, keys.c.name, keys.c.crc).where(within(keys), _between(keys.c.code)))
-_BEFORE, _AFTER = (_nearest(snapshots, side, "stream", "key", "commit") for side in (le, gt))
+_SNAPSHOT = Statement(lambda: _latest(bind("key"), snapshots.c.commit_number, snapshots.c.totals))
+_NEXT_SNAPSHOT = _nearest(snapshots, gt, "stream", "key", "commit")
 _LATEST = Statement(_latest_of_each)
 _SNAPSHOTS = Statement(
     lambda: (
@@ -146,16 +150,14 @@ class Tables:
 
     # Snapshots: a key's totals and posterior after a commit. The totals are sealed with the commit's number.
 
-    def snapshot(self, key: int, commit: int) -> bytes | None:
-        """A key's latest totals as of a commit."""
-        found = None
-        for statement in (_AFTER, _BEFORE):
-            for stream, code, number, _, blob, _ in self.run(statement, key=key, commit=commit).fetchall():
-                if not Tables(self.session, stream).is_sound(code, number, blob):
-                    raise seals.damaged("a stored posterior")
-                if statement is _BEFORE and (stream, code) == (self.stream, key):
-                    found = blob
-        return found
+    def snapshot(self, key: int, commit: int) -> bytes:
+        """The latest totals as of a commit, of a key that existed then."""
+        number, blob = next(iter(self.run(_SNAPSHOT, key=key, commit=commit).fetchall()), (None, b""))
+        after = self.run(_NEXT_SNAPSHOT, key=key, commit=commit).fetchall()
+        beside = all(Tables(self.session, row[0]).is_sound(row[1], row[2], row[4]) for row in after)
+        if not (beside and self.is_sound(key, number, blob)):
+            raise seals.damaged(f"a posterior up to commit {commit}")
+        return blob
 
     def is_sound(self, key: Any, commit: Any, blob: Any) -> bool:
         if not (type(self.stream) is type(key) is type(commit) is int and type(blob) is bytes):

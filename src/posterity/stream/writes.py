@@ -16,6 +16,7 @@ from posterity.options import Feeding, Time
 from posterity.reading import clock
 from posterity.rows import NO_KEY, NO_TIME, Rows, as_name, checked_text, several
 from posterity.stream.core import Core
+from posterity.totals import Totals
 
 
 def _stamp(source: str, note: str | None) -> Stamp:
@@ -77,7 +78,7 @@ class Writes(Core):
                 draft.add(batch.close())
                 draft.finish()
                 code = log.code(name)
-                totals = log.stored_one(-1 if code is None else code, log.head.number)
+                totals = Totals(model.layout) if code is None else log.stored_one(code)
         return Posterior(model, totals, ledger.name, name or None, log.head.number)
 
     @contextmanager
