@@ -327,3 +327,40 @@ def test_a_wide_table_continues_below(store, cli, line, kept):
     text = cli.text(line)
     assert max(map(len, text.splitlines())) <= 80
     assert all(each in text for each in kept)
+
+
+def joined(*parts):
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+@pytest.mark.parametrize("form", ["one file", "no times", "daily files, sorted by arm"])
+def test_a_stray_key_does_not_hide_a_drift(store, form):
+    stray = {"time": np.array([START]), "key": np.array(["qa"]), "value": np.array([0])}
+    for shares, expected in ([0.8] * 6, "ship"), ([0.9] * 3 + [0.5] * 3, "none"):
+        assert decision(fed(store, FORMS[form](joined(stray, visitors(shares))), expected)) == expected
+
+
+@pytest.mark.parametrize("form", ["one file", "no times"])
+def test_an_arm_that_ran_after_the_others_gets_no_verdict(store, form):
+    rows = visitors([0.5, 0.5, 0])
+    rows["key"][4000:] = "c"
+    assert decision(fed(store, FORMS[form](rows))) == "none"
+    assert decision(fed(store, [visitors([1, 0])], "a day each")) == "none"
+
+
+def test_drift_in_exposure_that_is_summed_by_segment(store):
+    rows = {"time": np.repeat([START, START + DAY], 2), "key": np.array(["control", "b"] * 2)}
+    rows |= {"value": np.array([450, 50, 750, 750]), "exposure": np.array([9000, 1000, 5000, 5000])}
+    found = fed(store, [joined(rows, rows, rows)], model=po.Poisson()).compare(split="50/50")
+    assert (found.verdict.decision, len(found.warnings)) == ("none", 1)
+
+
+def test_equal_numbers_of_patients_with_unequal_follow_up_are_no_mismatch(store):
+    rng = np.random.default_rng(0)
+    rows = {"key": ["control", "b"] * 200, "exposure": rng.exponential(size=400), "value": rng.poisson(1, 400)}
+    assert not fed(store, [rows], model=po.Poisson()).compare(split="50/50").warnings
+
+
+def test_a_ratio_on_a_grid_can_be_exactly_zero_and_arms_may_be_named_by_number(store):
+    stream = fed(store, [{"key": [1, 0], "value": [1, 0]}], model="grid likelihood=poisson points=0,1,2")
+    assert (repr(stream.compare()[0].ratio.lower), stream.compare()[0].key) == ("0.0", "0")

@@ -92,8 +92,8 @@ def test_weighing():
     bag = Urn(size=4, colors="B,W").update(list("BWBB"))
     weighed = bag.weigh({"WWWW": 0, "BWWW": 3, "BBWW": 2, "BBBW": "1/1", "BBBB": 0})
     assert list(weighed.parameters.values()) == pytest.approx([0, 9 / 68, 32 / 68, 27 / 68, 0])
-    row = bag.model.weighing({"WWWW": 0, "BWWW": 3, "BBWW": 2, "BBBW": 1, "BBBB": 0})
-    assert bag.model.update([*"BWBB", "(weights)"], weights=[None] * 4 + [row["weights"]]) == weighed
+    row = bag.full_model.weighing({"WWWW": 0, "BWWW": 3, "BBWW": 2, "BBBW": 1, "BBBB": 0})
+    assert bag.full_model.update([*"BWBB", "(weights)"], weights=[None] * 4 + [row["weights"]]) == weighed
     with pytest.raises(InputError, match="BBBB"):
         bag.weigh({"WWWW": 0, "BWWW": 3, "BBWW": 2, "BBBW": 1})
     with pytest.raises(InputError, match="JSON"):

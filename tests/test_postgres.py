@@ -80,7 +80,7 @@ def test_a_reader_sees_one_snapshot(store):
     coin.observe(1)
     with coin._ledger.reading() as log:
         store.drop("coin")
-        assert log.stored_one(0, 1)["observations"].whole() == 1
+        assert log.stored_one(0)["observations"].whole() == 1
 
 
 def cut_off(server, url):

@@ -267,3 +267,25 @@ def test_a_regression_moves_as_a_weighted_average(store, cli, precision):
     if not start[1, 1]:
         assert overall["estimate"] == pytest.approx(np.polyfit(x, y, 1)[0])
     assert "this step" in cli.text("explain r --at 1")
+
+
+def test_a_bayes_factor_keeps_its_digits_between_huge_evidences(store):
+    """It is the ratio of the priors' densities at p, averaged over the posterior."""
+    stream, (s, f) = store.stream("k", "bernoulli"), (3 * 10**11, 7 * 10**11)
+    stream.feed({"value": [1, 0], "count": [s, f]})
+    exact = 252 * math.perm(s + 2, 2) * math.perm(f + 6, 6) / math.perm(s + f + 9, 8)
+    found = stream.replay(model=["bernoulli", "bernoulli alpha=3 beta=7"])
+    assert found[1].bayes_factor == pytest.approx(exact, rel=1e-10)
+
+
+def test_python_s_own_ways_of_asking(store):
+    coin = store.stream("coin", po.Grid(likelihood=po.Bernoulli(), points=[0.1, 1]))
+    posterior = coin.observe(1)
+    assert {name: getattr(posterior, name) for name in posterior.to_json()} == posterior.to_json()
+    assert store.new("heir", from_=coin).posterior().parameters == posterior.parameters
+    with pytest.raises(po.InputError, match="masked"):
+        po.Normal().update(np.ma.array([1, 2, 1e6], mask=[0, 0, 1]))
+    with pytest.raises(po.InputError, match="by name"):
+        store.stream("bag", "urn size=2 colors=B,W").weigh([1, 2, 3])
+    with pytest.raises(po.ModelError, match=r"should be at least 1e-150\.$"):
+        po.NormalMean(sigma=0)

@@ -478,6 +478,55 @@ def test_aligned_columns_keep_single_spaces_and_true_line_numbers(store, tmp_pat
     assert (found["key"], found["value"]) == (["New York", "Rome"], [1.5, 2])
 
 
+@pytest.mark.parametrize(("odd", "values", "missing"), [(None, [], 1), (7, [7], 0)])
+def test_an_item_that_is_no_record_may_come_late_in_a_long_array(read, monkeypatch, odd, values, missing):
+    monkeypatch.setattr("posterity.reading.blocks.FIRST_BYTES", 2000)
+    got = read(json.dumps([{"value": 1}] * 900 + [odd] + [{"value": 2}] * 900), name="a.json")
+    assert (got.value, got.missing) == ([1] * 900 + values + [2] * 900, missing)
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [("loss\nwin\nNA\nwin\n", {}), ("loss\n", {}), ("a,loss\nb,win\nb,NA\n", {"key": "1", "value": "2"})],
+)
+def test_a_first_line_that_may_be_a_failure_is_not_dropped_as_a_header(read, text, options):
+    assert "header or a failure" in refusal(read, text, "bernoulli", success="win", **options)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "keys"),
+    [
+        ("key,1,2\na,5,6\nb,7,8\n", {"value": "2"}, ["a", "b"]),
+        ("a,6,2\nb,8,2\n", {"key": "1", "value": "2"}, ["a", "b"]),
+        ('"key" "value"\n"1" "a" 6\n"2" "b" 8\n', {}, ["a", "b"]),
+        ("7-day retention\n6\n8\n", {}, ["", ""]),
+        ("2026 results\n\nscore\n6\n8\n", {}, ["", ""]),
+    ],
+)
+def test_headers_that_look_like_data(read, text, options, keys):
+    got = read(text, **options)
+    assert (got.value, got.key) == ([6, 8], keys)
+
+
+def test_a_remembered_decimal_comma_makes_one_column(read):
+    memory = read("1,5\n2,5\n", decimal=",").source.memory()
+    assert read("3,5\n4,5\n", remembered=memory).value == [3.5, 4.5]
+
+
+def test_pandas_periods_and_a_series_with_its_index(read, tmp_path):
+    frame = pd.DataFrame({"time": pd.period_range("2026-01-01", periods=2, freq="D"), "value": [1, 2]})
+    assert read(frame).time == read(frame.set_index("time").value).time == [at(2026, 1, 1), at(2026, 1, 2)]
+    frame.to_parquet(tmp_path / "a.parquet")
+    assert "pandas periods" in refusal(read, tmp_path / "a.parquet")
+
+
+def test_a_date_cell_matches_its_date(read):
+    rows = [[datetime(2026, 1, 1), 1], [datetime(2026, 1, 2), 2]]
+    for data in workbook(s=[["day", "value"], *rows]), pd.DataFrame(rows, columns=["day", "value"]):
+        assert read(data, name="a.xlsx", where="day=2026-01-02").value == [2]
+        assert read(data, name="a.xlsx", key="day").key == ["2026-01-01", "2026-01-02"]
+
+
 def test_an_array_with_a_record_on_each_line_is_parsed_in_bulk(store, tmp_path, monkeypatch):
     monkeypatch.setattr("posterity.reading.blocks.FIRST_BYTES", 2000)
     slowly, item = [], jsons._item

@@ -92,6 +92,7 @@ def test_one_object_an_array_and_json_lines(web, store):
         (b'{"value": 1, "key": "\\ud800"}', "key"),
         (b'{"value": 1, "time": [1]}', "[1]"),
         (b"[[1]]", "[1]"),
+        (b'{"value": 1, "value": 0}', "given twice"),
         (b"\xff", "UTF-8"),
         (b"", "not JSON"),
         pytest.param(b"[" * 100_000, "nested", id="deep"),

@@ -126,7 +126,7 @@ class Store:
         model: Spec | None = None,
         *,
         timezone: str | None = None,
-        from_: str | None = None,
+        from_: str | Stream | None = None,
         key: str | None = None,
         discount: float | str | None = None,
         **view: Unpack[View],
@@ -135,7 +135,7 @@ class Store:
         if (model is None) == (from_ is None):
             raise InputError(f"A new stream {quoted(name)} needs either --model or --from.")
         if from_ is not None:
-            other = self[from_]
+            other = from_ if isinstance(from_, Stream) else self[from_]
             model = other.model.inherit(
                 other.posterior(key, **view).totals, 1.0 if discount is None else number(discount)
             )

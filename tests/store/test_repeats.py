@@ -265,3 +265,85 @@ def test_an_open_store_knows_what_others_fed_and_forgets_what_was_rolled_back(fe
         assert other["s"].feed(tmp_path / "b.csv").missing == 1
     assert feed("b.csv") == (0, 0)
     assert feed.last.missing == 0
+
+
+def test_replace_asks_about_every_feed_in_its_span(feed):
+    feed("a.csv", "time,value 2026-01-01T10:00,1")
+    feed("b.csv", "time,value 2026-01-02T10:00,1")
+    with pytest.raises(po.ConflictError, match="commit 1 and commit 2"):
+        feed("c.csv", "time,value 2026-01-01T10:00,1 2026-01-02T10:05,1", overlap="replace")
+    assert feed("c.csv", overlap="replace", commit=[1, 2]) == (2, 2)
+
+
+def test_undoing_a_correction_names_it_too(feed):
+    feed("a.csv", day(1))
+    feed("b.csv", "time,key,value 2026-03-01,a,0", overlap="replace")
+    with pytest.raises(po.ConflictError, match="commit 1 and commit 2"):
+        feed("a.csv", overlap="replace")
+
+
+def test_records_without_ids_among_others_are_known_by_key_and_time(feed):
+    old, named = '{"time":"2026-03-01","value":1}', '{"id":"x","time":"2026-03-01","value":0}'
+    assert feed("a.jsonl", f"{named} {old}", id="id") == (2, 0)
+    with pytest.raises(po.ConflictError, match=r"line 3.*same key and time"):
+        feed("b.jsonl", f"{named} {named.replace('x', 'y')} {old}")
+    assert feed("b.jsonl", overlap="replace") == (2, 1)
+    assert feed.stream.export()["id"].to_pylist() == ["x", "y", None]
+    with pytest.raises(po.InputError, match='no column "id"'):
+        feed("c.jsonl", '{"uid":"z","value":1}', id="id")
+
+
+def test_the_first_file_with_ids_meets_earlier_ones_by_key_and_time(feed):
+    feed("a.csv", "user,time,value 1,2026-03-01,1 2,2026-03-02,1")
+    for overlap in None, "replace":
+        with pytest.raises(po.ConflictError, match=r"same key and time.*--overlap replace --commit 1"):
+            feed("b.csv", "user,time,value 1,2026-03-01,1 2,2026-03-02,0", id="user", overlap=overlap)
+    assert feed("b.csv", id="user", overlap="replace", commit=1) == (2, 2)
+    assert feed("c.csv", "user,time,value 3,2026-03-02,0", overlap="replace") == (1, 0)
+
+
+def test_a_label_that_was_forgotten_or_a_growing_file_under_new_labels_is_a_question(feed):
+    feed("a.csv", "time,value 2026-03-01,1")
+    with pytest.raises(po.ConflictError, match="other options"):
+        feed("a.csv", as_key="A")
+    assert feed("a.csv", as_key="A", overlap="replace") == (1, 1)
+    feed("log.csv", "value 1 0", as_time="2026-04-01")
+    with pytest.raises(po.ConflictError, match="other options"):
+        feed("log.csv", "value 1 0 1", as_time="2026-04-02")
+
+
+def test_a_feed_that_adds_nothing_still_sets_the_options(feed):
+    assert feed("a.csv", "site,value y,1", where="site=x") == (0, 0)
+    assert feed("b.csv", "site,value x,0 y,0") == (1, 0)
+
+
+def test_a_file_without_the_key_column_leaves_it_remembered(feed):
+    feed("a.csv", "arm,won a,1", value="won", key="arm")
+    feed("b.csv", "won 1 0", as_key="z")
+    feed("c.csv", "arm,won c,1")
+    assert feed.stream.export()["key"].to_pylist() == ["a", "z", "z", "c"]
+
+
+@pytest.mark.parametrize("shared", ["by a backup", "fed to both", "only there"])
+def test_a_correction_that_both_stores_made_counts_once(feed, store, tmp_path, shared):
+    (first := tmp_path / "a.csv").write_text("time,key,value\n2026-01-01,a,1\n2026-01-02,a,1\n")
+    if shared != "only there":
+        feed("a.csv")
+    if shared == "by a backup":
+        store.backup(tmp_path / "other.db")
+    feed("b.csv", "time,key,value 2026-01-02,a,0", overlap="replace")
+    with po.Store(tmp_path / "other.db") as other:
+        other.feed("s", first, model="bernoulli")
+        other.feed("s", tmp_path / "b.csv", overlap="replace")
+        for _ in range(2):
+            store.merge(other.location)
+            other.merge(store.location)
+            assert feed.stream.posterior().parameters == other["s"].posterior().parameters == {"alpha": 2, "beta": 2}
+
+
+def test_a_merge_brings_in_a_file_that_was_read_again_another_way(feed, store, tmp_path):
+    feed("a.csv", "time,value 01/02/2026,1 03/02/2026,0", date_format="%m/%d/%Y")
+    with po.Store(store.backup(tmp_path / "other.db")) as other:
+        other.feed("s", tmp_path / "a.csv", date_format="%d/%m/%Y", overlap="replace")
+    store.merge(tmp_path / "other.db")
+    assert [time.month for time in feed.stream.export()["time"].to_pylist()] == [2, 2]

@@ -26,7 +26,7 @@ def main(found: Posteriors, verb: str) -> Distribution:
     if not found.marginals:
         raise ModelError(
             f"`{verb}` needs a model with a numeric parameter, such as bernoulli, poisson, normal or a grid. "
-            f"A {quoted(found.model.kind)} model has only a table of hypotheses."
+            f"The {quoted(found.model.kind)} model has only a table of hypotheses."
         )
     return found.marginal()
 

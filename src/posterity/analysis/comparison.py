@@ -149,7 +149,7 @@ class Comparison:
         if self.rule.name != "always-valid":
             return self.rule.on_posteriors(self._best, self._losses, lineup.keys)
         if not isinstance(lineup.family, evidence.TESTED):
-            lack = f"there is no always-valid test for a {lineup.family.kind} model"
+            lack = f"there is no always-valid test for the {lineup.family.kind} model"
             return verdict("none", f"No verdict: {lack}. At a size fixed in advance, use --rule probability.")
         statistics = evidence.statistics(lineup.family, lineup.found.totals)
         return self.rule.on_data(lineup.family, statistics, lineup.keys, lineup.control)

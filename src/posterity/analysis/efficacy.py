@@ -20,7 +20,7 @@ def efficacy(lineup: Lineup, options: Protecting) -> list[Record]:
     if not isinstance(lineup.family, Bernoulli | Rate):
         raise ModelError(
             "`efficacy` needs cases in person-time (poisson, exponential) or among people (bernoulli), "
-            f"not a {quoted(lineup.family.kind)} model."
+            f"not the {quoted(lineup.family.kind)} model."
         )
     level = read_level(options.get("level"))
     least = 0.0 if options.get("above") is None else given.figure("above", options["above"])

@@ -93,7 +93,9 @@ def _left(lineup: Lineup, totals: Totals, options: Any) -> list[float]:
     if name == "exposure" and options.get(other) is not None and not (totals[name] - totals["observations"]).ints.any():
         name, other = other, name  # each observation is one unit of exposure, so a number of them says the same
     if options.get(name) is None or options.get(other) is not None:
-        raise InputError(f"A {lineup.family.kind} forecast needs each arm's final size as --{name}, and no --{other}.")
+        raise InputError(
+            f"The {lineup.family.kind} forecast needs each arm's final size as --{name}, and no --{other}."
+        )
     if isinstance(sizes := given.by_arm(name, options[name]), dict):
         if sizes.keys() != set(lineup.keys):
             raise InputError(f"--{name} {quoted(options[name])} must give each arm's size, or one size for all.")

@@ -12,6 +12,7 @@ from posterity.deciding import MOST_ARMS
 from posterity.errors import InputError, NotFoundError, listed, quoted
 from posterity.models import Model, Posteriors
 from posterity.models.distributions import Distribution
+from posterity.rows import as_name
 
 
 class Lineup:
@@ -30,7 +31,7 @@ class Lineup:
         self.control = 0 if control is None else self.position(control)
 
     def position(self, key: str) -> int:
-        if key not in self.keys:
+        if (key := as_name(key, "key")) not in self.keys:
             raise NotFoundError(f"There is no arm {quoted(key)}. The arms are {listed(self.keys)}.")
         return self.keys.index(key)
 

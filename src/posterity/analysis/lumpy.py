@@ -66,7 +66,11 @@ class Lumpy:
 
     def tidied(self, found: float, ratio: bool) -> float:
         """A quantile, without what `moved` added."""
-        return float(f"{found:.13g}") if ratio else round(found, 13 - int(np.log10(np.abs(self.points).max() or 1)))
+        return (
+            float(f"{found * (abs(found) > 2e-15):.13g}") + 0.0
+            if ratio
+            else round(found, 13 - int(np.log10(np.abs(self.points).max() or 1)))
+        )
 
     def facing(self, other: Lumpy, by: float, ratio: bool) -> tuple[Floats, Floats]:
         return self.points, self.probabilities

@@ -135,7 +135,7 @@ def _truths(family: Model, options: Simulating) -> dict[str, dict[str, float]]:
     low, high = ranges.get(type(family), (-1e100, 1e100))
     for rate in rates.values():
         if not low <= rate <= high:
-            raise InputError(f"--rates has {rate:g}, and a {family.kind} model's are from {low:g} to {high:g}.")
+            raise InputError(f"--rates has {rate:g}, and the {family.kind} model's are from {low:g} to {high:g}.")
     return {key: {"p": rate, "rate": rate, "mu": rate, "variance": variance} for key, rate in rates.items()}
 
 

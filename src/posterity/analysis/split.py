@@ -25,6 +25,8 @@ class Traffic(NamedTuple):
 
     sizes: Floats
     observations: Floats
+    events: float = 0
+    """For counts over an exposure, the mean count in a row."""
 
 
 def measure(family: Model) -> str | None:
@@ -36,13 +38,22 @@ def sizes_of(family: Model, totals: Totals) -> Any:
     return totals[measure(family) or "observations"].rounded()
 
 
+def events_in(family: Model, totals: Totals) -> float:
+    """`Traffic.events`."""
+    rows = max(totals["observations"].rounded().sum(), 1)
+    return float(totals["events"].rounded().sum() / rows) if isinstance(family, Poisson) else 0
+
+
 def as_counts(family: Model, traffic: Traffic) -> Any:
     """Sizes scaled to vary as counts do."""
-    sizes, observations = traffic
+    sizes, observations, events = traffic
     if not isinstance(family, Poisson) or (sizes == observations).all():
         return sizes
+    # Rows that are single units fall to the arms by chance. Totals, for a day or a segment, come to each alike.
+    alike = (observations == observations[:, :1]).all(axis=1).mean() > 0.9
     lumped = observations.max() <= 2 and (observations > 0).all(axis=1).mean() > 0.9
-    return sizes * (observations.sum() / sizes.sum() * (_LUMP if lumped else 1 / 3))
+    units = _LUMP if lumped else min(events, _LUMP) if alike and events >= 10 else 1 / 3
+    return sizes * (observations.sum() / sizes.sum() * units)
 
 
 def planned(split: Any, keys: Sequence[str]) -> Any:
@@ -60,7 +71,8 @@ def planned(split: Any, keys: Sequence[str]) -> Any:
 
 def mismatch(family: Model, totals: Totals, shares: Floats, keys: Sequence[str]) -> str | None:
     """A warning, if the arms' sizes are too far from their shares to be chance."""
-    counts = as_counts(family, Traffic(sizes_of(family, totals)[None], totals["observations"].rounded()[None]))[0]
+    traffic = Traffic(sizes_of(family, totals)[None], totals["observations"].rounded()[None], events_in(family, totals))
+    counts = as_counts(family, traffic)[0]
     each = deviance((counts, shares * counts.sum()))
     if not (p := special.chdtrc(len(keys) - 1, each.sum())) < _RARE:
         return None
@@ -84,6 +96,14 @@ def rounds(observations: Floats) -> Any:
     return np.array(starts, np.int64)
 
 
+def pacers(observations: Floats) -> Any:
+    """The arms whose turns mark time: all, unless a stray or late one holds up two that keep taking theirs."""
+    present = observations > 0
+    beside = present | np.roll(present, -1, axis=0)
+    pair = np.argsort(-(present & (beside.sum(axis=1, keepdims=True) > 1)).sum(axis=0), kind="stable")[:2]
+    return pair if len(rounds(observations[:, pair])) > 2 * len(rounds(observations)) else slice(None)
+
+
 def drift(family: Model, traffic: Traffic, keys: Sequence[str]) -> str | None:
     """How the split has changed, if it has.
 
@@ -92,12 +112,18 @@ def drift(family: Model, traffic: Traffic, keys: Sequence[str]) -> str | None:
     """
     counts, present = as_counts(family, traffic), traffic.observations > 0
     alone = np.where(present.sum(axis=1) == 1, present.argmax(axis=1), -1 - np.arange(len(present)))
-    regular = (present.sum(axis=0) == len(rounds(counts))).all()  # each arm has one moment in each round
+    pace = pacers(traffic.observations)
+    regular = (present[:, pace].sum(axis=0) == len(rounds(counts[:, pace]))).all()  # one moment each in each round
     for turns in (np.arange(len(counts)), starts_of(alone))[: 1 if regular else 2]:
         table = np.add.reduceat(counts, turns)
-        if len(starts := rounds(table)) < 2:
+        if len(starts := rounds(paced := table[:, pace])) < 2:
             return None
-        if len(rounds(table[:-1])) == len(starts) and (table[-1] > 0).sum() < len(keys) and len(turns) == len(counts):
+        if (
+            len(rounds(paced[:-1])) == len(starts)
+            and not paced[-1].all()
+            and paced[-1].any()
+            and len(turns) == len(counts)
+        ):
             table = table[:-1]  # the latest round has only begun
         if not (found := shift(np.add.reduceat(table, starts), keys)):
             return None

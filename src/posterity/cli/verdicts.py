@@ -66,7 +66,10 @@ def course(steps: Sequence[Comparison], timezone: str) -> str:
     for arm in filter(leading.__contains__, last.arms):
         columns[f"P({clipped(arm.key, 16)} best)"] = [chance(step[arm.key].p_best) for step in steps]
     columns["verdict"] = [f"{step.verdict.decision} {clipped(step.verdict.winner) or ''}" for step in steps]
-    return _joined(columns_of(columns, ()), *map(paragraph, [*last.notes, last.verdict.reason]))
+    table = columns_of(columns, ())
+    if len(last.arms) > _FEW:
+        table += f"\n... and {counted(len(last.arms) - _FEW, 'other arm')}; --format csv or json has them all."
+    return _joined(table, *map(paragraph, [*last.notes, last.verdict.reason]))
 
 
 def weights(found: Mapping[str, float]) -> str:
@@ -87,9 +90,10 @@ def ranking(found: Posteriors, options: Mapping[str, Any]) -> str:
     lines = [paragraph(f"{found.stream}: {title}")]
     if prior := found.extra.get("prior"):
         lines.append(paragraph("Pooled prior: " + in_words({n: v for n, v in prior.items() if n != "kind"})))
+    size = "weighted " * ("half_life" in options) + measure if (measure := split.measure(kind)) else "observations"
     columns: dict[str, list[Any]] = {
         "key": [clipped(entry["key"]) for entry in entries],
-        **_sizes(split.measure(kind) or "observations", split.sizes_of(kind, found.totals).tolist()),
+        **_sizes(size, split.sizes_of(kind, found.totals).tolist()),
         **figures([next(iter(entry["summary"].values())) for entry in entries], found.asking, ()),
     }
     return _joined("\n".join(lines), columns_of(columns), reasons([found]))

@@ -58,7 +58,7 @@ class Copy:
         for twin in feeds(ours):
             for mark in {twin.digest, twin.first_digest, twin.path}:
                 mine[mark].append(twin)
-        for fed in feeds(theirs):
+        for fed in reversed(feeds(theirs)):
             if all(commit.number in self.local for commit in _commits(theirs, fed)):
                 continue
             for twin in (*mine[fed.digest], *mine[fed.first_digest], *mine[fed.path]):
@@ -75,6 +75,8 @@ class Copy:
                 began_alike = fed.first_digest == twin.first_digest
                 if commit.added != local.added or not (same or (began_alike and self._agree(commit, local))):
                     break
+                if self._retracts_ours(commit):
+                    break
                 self.local[commit.number] = local.number
                 ours.tables.remember("twin", commit.uid.hex(), local.number)
         shared = set(self.local.values())
@@ -90,6 +92,14 @@ class Copy:
         if (paired := self.local.get(there[0].number) == here[0].number) and not own:
             self.names[fed.name] = twin.name
         return paired
+
+    def _retracts_ours(self, commit: Commit) -> bool:
+        """Whether a commit of theirs takes back rows that are still live here."""
+        for gone in _retracted_by(self.theirs, commit):
+            gone = gone.take(np.isin(self.theirs.commits_of(gone.numbers), list(self.local)))
+            if any(rows.size for rows in self._counterparts(gone)):
+                return True
+        return False
 
     def _agree(self, commit: Commit, local: Commit) -> bool:
         """Whether two commits' rows are the same, as far as the shorter goes."""
@@ -112,11 +122,9 @@ class Copy:
         # A stream that starts as a copy keeps its times; otherwise --as-of must still tell what this store held when.
         draft = Draft(ours, Stamp(commit.source, commit.note, commit.author, commit.uid, commit.time * self.fresh))
         draft.default_time = commit.time
-        if commit.retracted:
-            upto = Selection(commit.number, commit.last_number)
-            for gone in theirs.read(theirs.catalogue.touched(upto, commit.number - 1), upto, EVERYTHING):
-                for rows in self._counterparts(gone):
-                    draft.retract(rows)
+        for gone in _retracted_by(theirs, commit):
+            for rows in self._counterparts(gone):
+                draft.retract(rows)
         for rows in added_by(theirs, commit):
             if (rows := rows.take(~np.isin(rows.numbers, dead)) if len(dead) else rows).size:
                 if rows.ids is not None:  # a time that was only its commit's can't make an id conflict
@@ -218,11 +226,17 @@ def added_by(log: Log, commit: Commit, fields: tuple[int, ...] = EVERYTHING) -> 
         )
 
 
+def _retracted_by(log: Log, commit: Commit) -> Iterator[Rows]:
+    if commit.retracted:
+        upto = Selection(commit.number, commit.last_number)
+        yield from log.read(log.catalogue.touched(upto, commit.number - 1), upto, EVERYTHING)
+
+
 def _may_be_twins(fed: Fed, twin: Fed) -> bool:
     if fed.identified or twin.identity != fed.identity:
         return False
     untouched = (fed.path, fed.modified) == (twin.path, twin.modified)
-    return (fed.timed or untouched) and (fed.name == twin.name or not (fed.overlap or twin.overlap == "add"))
+    return (fed.timed or untouched) and (fed.name == twin.name or "add" not in (fed.overlap, twin.overlap))
 
 
 def _any_live(log: Log, commit: Commit) -> bool:

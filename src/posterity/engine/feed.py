@@ -238,7 +238,7 @@ class Feed:
         """Note how far the file has been fed, in the transaction that feeds it."""
         fed, file, source = self.fed, self.file, self.source
         named = self.options.keys() & Reading.__annotations__.keys()
-        if change.commit and (file or named) and (memory := source.memory()) != self.remembered:
+        if (named or (file and change.commit)) and (memory := source.memory()) and memory != self.remembered:
             log.tables.remember("reading", "last", memory)
             self.remembered = memory
         if not file:

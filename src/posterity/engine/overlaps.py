@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -11,13 +11,14 @@ import numpy as np
 from posterity.engine.catalogue import ALWAYS, Selection
 from posterity.engine.draft import Draft, Where
 from posterity.engine.fingerprints import Checksum, Fed, File, feeds
-from posterity.engine.log import Log
+from posterity.engine.log import EVERYTHING, Log
 from posterity.engine.views import check_commit
 from posterity.errors import ConflictError, InputError, printable
 from posterity.options import Feeding
 from posterity.reading.source import Source
-from posterity.rows import Rows
-from posterity.storage.runs import COLUMNS, NUMBERS, TIMES
+from posterity.rows import NO_TIME, Rows
+from posterity.storage import ids
+from posterity.storage.runs import COLUMNS, IDS, NUMBERS, TIMES
 from posterity.totals import distinct
 
 _CHOICES = "Pass --overlap add if these are further observations, or --overlap replace if they correct those."
@@ -43,7 +44,7 @@ class Overlaps:
             earlier = f"the file fed in {self._commits(self.alike[:1])}"
             earlier += " with other options" * (self.alike[0].identity != source.identity)
             raise ConflictError(f"{printable(source.name)} {how} {earlier}. {_CHOICES}")
-        self._colliding: list[Fed] = []
+        self._first_ids = source.identified and not ids.any_held(log.tables)
         self._keys, self._since, self._until = np.empty(0, np.int64), ALWAYS[1], ALWAYS[0]
 
     def _near(self, file: File) -> list[Fed]:
@@ -118,16 +119,22 @@ class Overlaps:
         return (alike or misread or self._relabels(file, fed)) and fed.live_rows(self.log) > 0
 
     def _relabels(self, file: File, fed: Fed) -> bool:
-        """Whether an earlier feed took the same cells, but another column for their keys, times or ids.
+        """Whether an earlier feed took the same cells, but labelled them otherwise.
 
-        Those can then no longer show that the observations are the same.
+        Keys, times and ids can then no longer show that the observations are the same. Only a whole file under
+        another `as_key` or `as_time` is new: tomorrow's may well have today's bytes.
         """
         now, then = self.source.identity, fed.identity
         changed = {name for name, _ in now["columns"].items() ^ then["columns"].items()}
+        for name in ("key", "time"):
+            if now[f"as_{name}"] != then[f"as_{name}"]:
+                if None not in (now[f"as_{name}"], then[f"as_{name}"]) and file.size <= fed.size:
+                    return False
+                changed.add(name)
         return (
             bool(changed & {"id"} if self.source.identified else changed & {"key", "time"})
             and "value" not in changed
-            and all(now[name] == then[name] for name in ("where", "as_key", "as_time", "sheet"))
+            and all(now[name] == then[name] for name in ("where", "sheet"))
             and (fed.path == file.path or fed.size == file.size)
             and file.begins_with(fed.size, fed.digest)
         )
@@ -159,23 +166,41 @@ class Overlaps:
     def _commits(self, found: Sequence[Fed]) -> str:
         return " and ".join(f"commit {n}" for n in sorted(self.log.commit_of(fed.spans[0][0]) for fed in found))
 
-    def _rows(self, within: Selection, fields: Sequence[int]) -> Iterator[Rows]:
+    def _unnamed(self, rows: Rows) -> Any:
+        """A mask of the rows that no id accounts for."""
+        return (
+            np.asarray(rows.ids.is_null())
+            if self.source.identified and rows.ids is not None
+            else np.ones(rows.size, bool)
+        )
+
+    def _rows(self, within: Selection, fields: Collection[int] = EVERYTHING) -> Iterator[Rows]:
         """Earlier live rows of the input's keys."""
         for rows in self.log.live(within, fields):
-            if (rows := rows.take(np.isin(rows.full(rows.keys), self._keys))).size:
+            if (rows := rows.take(np.isin(rows.full(rows.keys), self._keys) & self._unnamed(rows))).size:
                 yield rows
 
     def inspect(self, rows: Rows, where: Where) -> None:
-        """Look for earlier files' rows with the same key and time as these."""
-        source = self.source
-        if not source.timed or source.identified or self.overlap == "add" or not (self.others or self.overlap):
+        """Refuse rows with the key and time of an earlier file's; or, for `replace`, note their keys and span.
+
+        Rows with ids are passed over, unless they are the stream's first: earlier files may hold them without.
+        """
+        if not self.source.timed or self.overlap == "add" or not (self.others or self.overlap):
             return
-        since, until = int(np.min(rows.times)), int(np.max(rows.times))
-        if self.overlap:
+        unnamed = self._unnamed(rows)
+        if not self.overlap:
+            self._refuse_clashes(rows, unnamed | self._first_ids, where)
+        elif self._first_ids and self.others and not (self.named or self.alike):
+            self._refuse_clashes(rows, ~unnamed, where)
+        if self.overlap and (rows := rows.take(unnamed)).size:
+            since, until = _span(rows)
             self._keys = distinct(self._keys, rows.keys)
-            dated = rows.full(rows.times)
-            self._since = min(self._since, int(dated.min(where=dated != ALWAYS[0], initial=ALWAYS[1])))
-            self._until = max(self._until, until)
+            self._since, self._until = min(self._since, since), max(self._until, until)
+
+    def _refuse_clashes(self, rows: Rows, among: Any, where: Where) -> None:
+        if not (rows := rows.take(among)).size:
+            return
+        (since, until), times = _span(rows), rows.full(rows.times)
         ours = order = None
         for earlier in self.log.live(self.before._replace(since=since, until=until), [NUMBERS, TIMES]):
             if ours is None:
@@ -183,21 +208,18 @@ class Overlaps:
                 ours = ours[order]
             assert order is not None
             at = order[np.minimum(ours.searchsorted(_pairs(earlier)), rows.size - 1)]
-            same = (rows.keys_at(at) == earlier.keys) & (rows.full(rows.times)[at] == earlier.times)
+            same = (rows.keys_at(at) == earlier.keys) & (times[at] == earlier.times)
             for fed, mine in _by_feed(self.others, earlier.numbers[same]):
-                if not self.overlap:
-                    raise ConflictError(
-                        f"{where(int(at[same][mine].min()), 'time')}: a row of the file fed in "
-                        f"{self._commits([fed])} has the same key and time. {_CHOICES}"
-                    )
-                if fed not in self._colliding:
-                    self._colliding.append(fed)
+                commit, row = self._commits([fed]), int(np.flatnonzero(among)[at[same][mine].min()])
+                choices = _CHOICES.replace("replace", f"replace --{commit}") if self._first_ids else _CHOICES
+                raise ConflictError(
+                    f"{where(row, 'time')}: a row of the file fed in {commit} has the same key and time. {choices}"
+                )
 
     def replace(self, draft: Draft) -> None:
         """Once the input's rows are in the draft, retract those that they correct."""
-        span = self.before._replace(since=self._since, until=self._until)
-        dated = self.source.timed and not self.source.identified
-        found = self.named or self.alike or self._colliding or (self._within(span) if dated else [])
+        span, dated = self.before._replace(since=self._since, until=self._until), len(self._keys) > 0
+        found = self.named or self._within(span, self.alike.copy())
         if len(found) > 1 and not self.named:
             raise ConflictError(
                 f"{printable(self.source.name)} overlaps several feeds: {self._commits(found)}. "
@@ -206,20 +228,24 @@ class Overlaps:
         for fed in found:
             partly = dated and fed.timed and fed not in self.alike
             for each in fed.selections(span if partly else self.before):
-                for rows in self.log.live(each):
-                    draft.retract(rows.take(np.isin(rows.full(rows.keys), self._keys)) if partly else rows)
+                for rows in self._rows(each) if partly else self.log.live(each):
+                    draft.retract(rows)
         if not draft.change.retracted and not self.source.identified:
             draft.change.notes.append(f"{printable(self.source.name)} overlaps nothing, so nothing was replaced.")
 
-    def _within(self, span: Selection) -> list[Fed]:
-        """Feeds with rows for the input's keys in its span of time; for a frame, earlier frames too."""
-        found: list[Fed] = []
-        for rows in self._rows(span, [NUMBERS]):
+    def _within(self, span: Selection, found: list[Fed]) -> list[Fed]:
+        """Adds the feeds with rows for the input's keys in its span of time; for a frame, earlier frames too."""
+        for rows in self._rows(span, [NUMBERS, IDS]) if len(self._keys) else ():
             numbers = rows.numbers
             found += [fed for fed, _ in _by_feed(self.others, numbers) if fed not in found]
             while not self.file and len(found) < 2 and len(numbers := _outside(found, numbers)):
                 found.append(self._feed_of(int(numbers[0])))
         return found
+
+
+def _span(rows: Rows) -> tuple[int, int]:
+    times = rows.full(rows.times)
+    return int(times.min(where=times != NO_TIME, initial=ALWAYS[1])), int(times.max())
 
 
 def _pairs(rows: Rows) -> Any:

@@ -126,6 +126,8 @@ class Column:
         """A sequence or an array of values, likewise."""
         if self.kind == "text":
             return pa.array(values, pa.string())
+        if isinstance(values, np.ndarray) and np.any(getattr(values, "mask", False)):
+            raise InputError(f"The {self.name} has masked entries. Leave them out, as `compressed()` does.")
         array = np.asarray(values)
         if self.kind != "label" and array.dtype.kind in "biuf" and np.isfinite(array).all():
             return array.astype(float)

@@ -18,7 +18,7 @@ from posterity.totals import Totals
 @quiet
 def explained(before: Posterior, after: Posterior, number: int, observation: Mapping[str, str], level: Any) -> Record:
     """How the observation that `after` has beyond `before` moved it."""
-    model, then, now = after.model, before.many, after.many
+    model, then, now = after.full_model, before.many, after.many
     step = now.totals - then.totals
     log_evidence = (model.log_mass(now.whole) - model.log_mass(then.whole)).hi
     tree: dict[str, Any] = {

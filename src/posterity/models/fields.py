@@ -111,6 +111,10 @@ def explained(error: ValidationError, fields: Iterable[str]) -> str:
         return f"it needs the field {place}"
     if first["type"] == "value_error":
         return (f"in {place}, " if first["loc"] else "") + str(first["ctx"]["error"]).rstrip(".")
+    if side := {"greater_than_equal": "least", "less_than_equal": "most"}.get(first["type"]):
+        return f"{place} is {quoted(first['input'])}, but should be at {side} {plain(*first['ctx'].values())}"
+    if first["type"] == "too_short":
+        return f"{place} is {quoted(first['input'])}, but needs {first['ctx']['min_length']} or more items"
     wanted = first["msg"].replace("Input should", "should").replace("dictionary", "table").replace("tuple", "list")
     return f"{place} is {quoted(first['input'])}, but {wanted[0].lower()}{wanted[1:]}"
 

@@ -118,6 +118,8 @@ class Table(Finite):
         return {"value": float(len(self.outcomes)), "weights": text, "count": 1.0}
 
     def weights_of(self, weights: Mapping[str, Any]) -> Floats:
+        if not hasattr(weights, "items"):
+            raise InputError(f"The weights {quoted(weights)} must be given by name: {listed(self.names)}.")
         given = {tidy(str(name)): weight for name, weight in weights.items()}
         if unknown := given.keys() - set(self.names):
             raise InputError(f"There is no hypothesis {listed(sorted(unknown))}. They are {listed(self.names)}.")
@@ -191,7 +193,7 @@ class Table(Finite):
         return {"hypothesis": rng.choice(np.array(self.names, object), draws, p=self.probabilities(totals)[0])}
 
 
-_BAD_WEIGHTS = f'should be JSON with a weight for each hypothesis, given just where the value is "{WEIGHED}"'
+_BAD_WEIGHTS = f'should name each of this model\'s hypotheses, in JSON, and go only with the value "{WEIGHED}"'
 
 
 def _read(table: Table, text: str) -> Floats | None:

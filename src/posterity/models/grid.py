@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from posterity.errors import listed, quoted
 from posterity.exact import Floats
-from posterity.models.base import Classical, OneParameter, Row
+from posterity.models.base import Classical, Model, OneParameter, Row
 from posterity.models.borrowing import Borrowing
 from posterity.models.columns import plain
 from posterity.models.distributions import Discrete, Distribution, Mixed
@@ -43,7 +43,12 @@ class Grid(Borrowing, Finite):
         """The likelihood may be a spec of its own, such as `normal-mean sigma=2`."""
         if "likelihood" not in fields:
             return fields
-        inner = fields_of(fields["likelihood"])
+        given = fields["likelihood"]
+        inner = (
+            {"kind": given.kind, **given.model_dump(exclude_defaults=True)}
+            if isinstance(given, Model)
+            else fields_of(given)
+        )
         if extra := inner.keys() - {"kind"} - ({"sigma"} - fields.keys()):
             raise ValueError(f"its likelihood takes no {listed(sorted(extra))}: the prior is the grid's weights")
         return {**fields, "likelihood": inner.pop("kind", None), **inner}

@@ -41,7 +41,12 @@ class Posterior:
     def __init__(
         self, model: Model, totals: Totals, stream: str | None = None, key: str | None = None, commit: int | None = None
     ) -> None:
-        self.model, self.totals, self.stream, self.key, self.commit = model, totals, stream, key, commit
+        self.full_model, self.totals, self.stream, self.key, self.commit = model, totals, stream, key, commit
+
+    @property
+    def model(self) -> str:
+        """The kind, as in the JSON. `full_model` is the `Model` itself."""
+        return self.full_model.kind
 
     def __getattr__(self, name: str) -> Any:
         if name not in self.extra:
@@ -55,7 +60,7 @@ class Posterior:
         times = None if self.time is None else np.array([(self.time - _EPOCH) // timedelta(microseconds=1)])
         totals = self.totals.lifted()
         return Posteriors(
-            self.model, totals, [self.key], self.stream, self.commit, numbers, times, self.asking, **self.extra
+            self.full_model, totals, [self.key], self.stream, self.commit, numbers, times, self.asking, **self.extra
         )
 
     def _one(self, tree: Any) -> Any:
@@ -85,7 +90,7 @@ class Posterior:
     @property
     def undefined(self) -> str | None:
         """Why the posterior is improper, if it is."""
-        return None if self.many.defined[0] else self.model.why_undefined(self.many.whole)
+        return None if self.many.defined[0] else self.full_model.why_undefined(self.many.whole)
 
     # The main parameter
 
@@ -140,38 +145,38 @@ class Posterior:
         return self.many.predict(**inputs)[0]
 
     def sample(self, draws: int = 1000, seed: int | np.random.Generator = 0) -> Draws:
-        rng = generator(draws, seed, f"{self.key} {self.model.stored(self.totals)}")
+        rng = generator(draws, seed, f"{self.key} {self.full_model.stored(self.totals)}")
         if reason := self.undefined:
             whose = "" if self.key is None else f" for the key {quoted(self.key)}"
             raise ModelError(f"There is nothing to draw from{whose}: {reason}.")
         check_cells(draws * len(self.many.marginals), "draws")
-        found = Draws(quiet(self.model.draw)(self.many.whole, rng, draws))
+        found = Draws(quiet(self.full_model.draw)(self.many.whole, rng, draws))
         found.key = self.key
         return found
 
     def update(self, values: Any = (), /, **inputs: Any) -> Posterior:
         """The posterior after further observations. Nothing is stored."""
-        return self._after(self.model.summed(values, inputs))
+        return self._after(self.full_model.summed(values, inputs))
 
     def weigh(self, weights: Mapping[str, Any]) -> Posterior:
-        return self._after(self.model.total_one(self.model.weighing(weights)))
+        return self._after(self.full_model.total_one(self.full_model.weighing(weights)))
 
     def _after(self, more: Totals) -> Posterior:
         totals = self.totals + more
-        if self.model.impossible(totals):
+        if self.full_model.impossible(totals):
             raise InputError("That evidence rules out every hypothesis.")
-        return Posterior(self.model, totals, key=self.key)
+        return Posterior(self.full_model, totals, key=self.key)
 
     def as_prior(self, discount: float = 1.0) -> Model:
         """The model whose prior is this posterior."""
-        return self.model.inherit(self.totals, discount)
+        return self.full_model.inherit(self.totals, discount)
 
     def to_json(self, **asking: Unpack[Asking]) -> dict[str, Any]:
         return self.many.to_json(**asking)[0]
 
     def __eq__(self, other: object) -> bool:
         """The same model and the same totals, wherever they are kept and however many rows held them."""
-        if not isinstance(other, Posterior) or self.model != other.model:
+        if not isinstance(other, Posterior) or self.full_model != other.full_model:
             return False
         gap = self.totals - other.totals
         return not any(np.any(term.ints != 0) for name, term in gap.terms.items() if name != "rows")
@@ -180,7 +185,7 @@ class Posterior:
         key = "" if self.key is None else f" {quoted(self.key)}"
         shown = trees.text(dict(self.parameters))
         shown = shown if len(shown) < 200 else shown[:200] + "..."
-        return f"<Posterior{key}: {self.model.kind}, {self.observations:,} observations, {shown}>"
+        return f"<Posterior{key}: {self.full_model.kind}, {self.observations:,} observations, {shown}>"
 
 
 class Posteriors(Sequence[Posterior]):

@@ -39,11 +39,12 @@ class Replays(Sequence[Posterior]):
 def side_by_side(replays: Sequence[Posteriors]) -> Replays:
     """Each gets its `spec` and, if there are several, its Bayes factor against the first."""
     first, groups = replays[0], list(map(copy, replays))
-    for group in groups:
+    evidence = [group.model.log_evidence(group.totals) for group in groups if len(groups) > 1]  # in double length
+    for at, group in enumerate(groups):
         group.extra = {**group.extra, "spec": group.model.spec()}
         if len(groups) > 1:
             # Probabilities of counts and densities of measurements can't be set against each other.
             alike = group.model.discrete == first.model.discrete
-            logs = group.log_evidence - first.log_evidence if alike else np.full(len(group), np.nan)
+            logs = (evidence[at] - evidence[0]).hi if alike else np.full(len(group), np.nan)
             group.extra |= {"bayes_factor": np.exp(logs), "log_bayes_factor": logs}
     return Replays(groups)

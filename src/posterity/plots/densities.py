@@ -36,7 +36,7 @@ def posterior(one: Posterior, ax: Axes | None = None, *, parameter: str | None =
 
     Hypotheses are drawn as bars, and so are categories unless `parameter` names one.
     """
-    prior = one.model.update()
+    prior = one.full_model.update()
     if not parameter and (shares := bars.shares(one.many)):
         return bars.beliefs(shares, bars.shares(prior.many), ax)
     found, name = one.marginal(parameter), parameter or next(iter(one.many.marginals))

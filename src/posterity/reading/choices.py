@@ -52,22 +52,23 @@ class Choices:
         values = {folded(names[0].get("value", "value")), folded(names[1].get("value", names[0].get("value", "value")))}
         value = self._inputs["value"]
         success = self.labels.get("value", self.remembered.get("labels", {}).get("value"))
+        recalled = self.remembered.get("conventions", {}).get("value", {})
         self.wanted = Wanted(
             values,
             {folded(name) for name in (*known, "key", "time", *names[0].values(), *names[1].values())},
             set(WORDS) if value.kind == "binary" else set(map(folded, (*value.labels, *dict(value.aliases)))),
             success and folded(success),
-            options.get("decimal"),
+            options.get("decimal") or (None if self.remembered.get("delimiter") else recalled.get("decimal")),
         )
 
     def _check(self, model: Model) -> None:
         for name in self.columns:
             if name not in self._inputs and name not in ("key", "time", "id"):
                 raise InputError(
-                    f"A {model.kind} model takes no {quoted(name)}; its inputs are {listed(self._inputs)}."
+                    f"The {model.kind} model takes no {quoted(name)}; its inputs are {listed(self._inputs)}."
                 )
         if "value" in self.labels and self._inputs["value"].kind != "binary":
-            raise InputError(f"--success is for successes and failures, which a {model.kind} model does not take.")
+            raise InputError(f"--success is for successes and failures, which the {model.kind} model does not take.")
         for name in ("key", "time"):
             if name in self.columns and f"as_{name}" in self.options:
                 raise InputError(f"Give either --{name} or --as-{name}, not both.")
@@ -92,11 +93,7 @@ class Choices:
         if not titles.issuperset(folded(title) for title in (*columns.values(), *dict(where))):
             self.remembered = {}
             return
-        self.bypassed = {
-            name: title
-            for name, title in last.get("columns", {}).items()
-            if name not in columns and folded(title) in titles
-        }
+        self.bypassed = {name: title for name, title in last.get("columns", {}).items() if name not in columns}
         labels = {name: label for name, label in last.get("labels", {}).items() if name not in self.labels}
         self.remembered["conventions"] = {
             name: kept for name, kept in last.get("conventions", {}).items() if name not in self.labels
@@ -117,7 +114,8 @@ class Choices:
         if "sheet" not in self.options and table.sheet and table.sheet == last.get("sheet"):
             self.reused.append(f"--sheet {quoted(table.sheet)}")
 
-    def resolve(self, table: Table) -> None:
+    def resolve(self, table: Table, open_ended: bool) -> None:
+        """An `open_ended` table's first records needn't have the ids that later ones have."""
         if "sheet" in self.options and table.sheet is None:
             raise InputError(f"--sheet is for xlsx workbooks, and {table.name} is not one.")
         if self.remembered:
@@ -127,7 +125,7 @@ class Choices:
             at = self._find(table, title)
             if at is not None:
                 self.positions[name] = at
-            elif not (table.sparse and title == name != "value"):
+            elif not (table.sparse and title == name != "value" and (open_ended or name != "id")):
                 raise self._lacks(table, title, f"--{name}" if name in _NAMING else "--column")
         for title, text in self.where:
             if (at := self._find(table, title)) is None:

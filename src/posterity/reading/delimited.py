@@ -127,6 +127,8 @@ class Delimited(Table):
             dialect = Dialect(delimiter)
             records = list(islice(dialect.records(head), HEAD_ROWS))
             rows = [dialect.split(record.text) for record in records]
+            if len(rows) > 1 and len(rows[1]) == len(rows[0]) + 1 and records[1].text.startswith(f'"1"{delimiter}'):
+                rows[0].insert(0, "")  # R's write.table gives its row numbers no name
             header = named(rows, wanted)
             body = [row for row in rows[header.start if header else 0 :] if is_content(row, wanted)]
             width = len(trimmed(header.names or [])) if header else _commonest([len(r) for r in body[len(body) // 2 :]])

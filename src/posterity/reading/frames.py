@@ -41,6 +41,8 @@ def _column(column: Any, name: str) -> Any:
     if type(column).__module__.startswith("pandas"):
         if isinstance(column.dtype, np.dtype):
             return column.to_numpy()
+        if column.dtype.name.startswith("period"):  # as Arrow, these would be bare counts of periods
+            return column.astype(str).tolist()
         try:
             return pa.array(column)
         except pa.ArrowException:
@@ -170,6 +172,10 @@ class Parquet(Table):
             raise self._damaged(error) from None
 
     def _load(self, rows: Any, start: int, hints: Mapping[int, Hint]) -> Batch:
+        for field in rows.schema:  # whether or not pandas is there to give the type its name
+            if "pandas.period" in f"{field.type} {field.metadata}":
+                raise InputError(f"{self.name} has pandas periods in {quoted(field.name)}. Save them as timestamps.")
+
         def row(at: int) -> list[Any]:
             return [values(rows[name][at : at + 1])[0] if name in rows.schema.names else None for name in self.header]
 
@@ -179,9 +185,10 @@ class Parquet(Table):
 def in_memory(data: Any) -> Table:
     """Whatever a Python caller passes that isn't a path or a stream."""
     library, kind = type(data).__module__.partition(".")[0], type(data).__name__
-    if library == "pandas" and kind == "DataFrame":
-        index = [(name, data.index.get_level_values(name)) for name in data.index.names if name and name not in data]
-        return Columns("the DataFrame", [*index, *data.items()], totalled=True)
+    if library == "pandas" and kind in ("DataFrame", "Series"):
+        own = data if kind == "DataFrame" else {"value": data}
+        index = [(name, data.index.get_level_values(name)) for name in data.index.names if name and name not in own]
+        return Columns(f"the {kind}", [*index, *own.items()], totalled=kind == "DataFrame")
     if library == "polars" and kind in ("DataFrame", "LazyFrame"):
         return Columns("the DataFrame", data.lazy().collect().to_dict().items(), totalled=True)
     if isinstance(data, Mapping):
@@ -192,7 +199,9 @@ def in_memory(data: Any) -> Table:
         table = pa.table(data) if not isinstance(data, pa.Table) else data
         return Columns("the table", zip(table.column_names, table.columns, strict=True))
     if isinstance(data, str | bytes) or not isinstance(data, Iterable):
-        raise InputError(f"A {kind} can't be fed. Give a path, a frame, a mapping of columns, values or records.")
+        raise InputError(
+            f"The type {kind} can't be fed. Give a path, a frame, a mapping of columns, values or records."
+        )
     column = _column(data, "The array")
     if isinstance(column, list) and any(issubclass(each, Mapping) for each in set(map(type, column))):
         return Records(column)

@@ -12,6 +12,7 @@ from posterity.reading.cells import absent
 from posterity.reading.limits import HEAD_ROWS
 
 _FIGURE = re.compile(r"[-+−(]?[$€£¥]?\s?[-+]?([.,]?[0-9]|inf(inity)?$)", re.I)
+_WORDY = re.compile(r"[0-9].*[^\W\d_]{3}")
 _FAMILIES = (
     {"y", "n", "yes", "no"},
     {"h", "t", "heads", "tails", "f"},
@@ -74,8 +75,11 @@ def named(rows: Sequence[list[str]], wanted: Wanted) -> Header | None:
             row = [row[0].lstrip("# "), *row[1:]]  # as numpy's savetxt writes a header
         names = list(map(folded, row))
         position = next((at for at, name in enumerate(names) if name in wanted.values), None)
-        if position is None or (names[position].isdigit() and int(names[position]) <= len(names)):
+        if position is None:
             continue
+        numbered = names[position].isdigit() and int(names[position]) <= len(names)
+        if numbered and all(map(str.isdigit, wanted.names.intersection(names))):
+            continue  # --value 2 means the second column, unless the row has other columns' names too
         found = Header(row, index + 1, len(wanted.names.intersection(names)))
         below = next((each for each in rows[index + 1 :] if filled(each)), [])
         best = found if best is None or found.matches > best.matches else best
@@ -113,19 +117,25 @@ def unnamed(rows: Sequence[list[str]], wanted: Wanted, name: str) -> Header:
 def _by_values(rows: Sequence[list[str]], column: dict[int, str], wanted: Wanted, name: str) -> Header:
     """Tell a header from the first of the values, given their column's cells by row."""
     content, cells = list(column), list(map(folded, column.values()))
+    worded = any(map(_WORDY.match, cells[len(cells) // 2 :]))
+
+    def is_data(cell: str) -> bool:
+        """Above plain figures, "7-day retention" is none."""
+        return wanted.is_data(cell) and (worded or cell in wanted.labels or not _WORDY.match(cell))
+
     at = 0
-    while at + 1 < len(cells) and not wanted.is_data(cells[at]):
+    while at + 1 < len(cells) and not is_data(cells[at]):
         titled = content[at + 1] > content[at] + 1 or cells[at].count(" ") > 1 or ":" in cells[at]
         if not titled or wanted.is_data(cells[at + 1]) or cells[at + 1] in cells[at + 2 :]:
             break
         at += 1
     first, rest = cells[at], set(cells[at + 1 :])
-    data = wanted.is_data(first) or first in rest
+    data = is_data(first) or first in rest
     family = next((each for each in _FAMILIES if first in each - {"yes", "no"}), None)
     others = {each for each in rest if not absent(each)}
     if family and others and not others & family and others & wanted.labels <= {*WORDS, "0", "1"}:
         data = False  # a column of ones and zeros may well be called y, n or success
-    if not data and wanted.success and rest == {wanted.success}:
+    if not data and wanted.success and others <= {wanted.success}:
         raise InputError(
             f"{name} begins with {quoted(first)}, which may be its header or a failure. "
             "If it is the header, name it with --value; otherwise add a first line that says value."

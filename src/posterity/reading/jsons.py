@@ -36,13 +36,13 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return record
 
 
-_DECODER = json.JSONDecoder(object_pairs_hook=_unique)
+DECODER = json.JSONDecoder(object_pairs_hook=_unique)
 
 
 def _item(text: str, start: int) -> tuple[Any, int]:
     """The value at a position, and where it ends. A `ValueError` says what is wrong."""
     try:
-        item, end = _DECODER.raw_decode(text, start)
+        item, end = DECODER.raw_decode(text, start)
     except RecursionError:
         raise ValueError(_TOO_DEEP) from None
     except ValueError as error:
@@ -152,6 +152,10 @@ def _flat_records(text: str) -> tuple[bytes, Any, int] | None:
     gaps = commas[np.minimum(commas.searchsorted(closes), len(commas) - 1)]
     unquoted = not ((quotes.searchsorted(opens) & 1).any() or (quotes.searchsorted(closes) & 1).any())
     if not unquoted or not ((starts < closes) & (closes < gaps) & (gaps < nexts)).all():
+        return None
+    lengths = nexts - closes - 1
+    between = data[np.arange(lengths.sum()) + np.repeat(nexts - lengths.cumsum(), lengths)]
+    if np.count_nonzero(between > 32) > count:  # more than the commas: an item that is no record
         return None
     if (quotes.searchsorted(breaks[breaks < opens[-1]]) & 1).any():
         return None

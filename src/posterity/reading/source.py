@@ -80,7 +80,7 @@ class Source:
             if self._rejects and isinstance(data, str | os.PathLike):
                 self._rejects.protect(Path(data))
             if table.header:
-                choices.resolve(table)
+                choices.resolve(table, self.live or isinstance(table, Records))
             self._checker = Checker(table, model, choices, timezone, self.live)
         except BaseException:
             self.close()

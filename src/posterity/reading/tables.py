@@ -80,7 +80,7 @@ def text_of(value: Any) -> str | None:
     try:
         if isinstance(value, dict | list):
             return json.dumps(value, default=str, ensure_ascii=False)
-        text = value.isoformat() if isinstance(value, date) else str(value)
+        text = value.isoformat().removesuffix("T00:00:00") if isinstance(value, date) else str(value)
     except (ValueError, TypeError, RecursionError):  # such as an integer of thousands of digits
         return "\0"
     return None if text in ("NaT", "<NA>") else text

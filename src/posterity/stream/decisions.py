@@ -13,6 +13,7 @@ from posterity.analysis.efficacy import efficacy
 from posterity.analysis.forecasting import forecast
 from posterity.analysis.lineup import Lineup
 from posterity.analysis.ranking import rank
+from posterity.analysis.split import events_in
 from posterity.deciding import Choosing, Comparing, Controlled, Forecasting, Protecting, Ranking
 from posterity.engine import history, views
 from posterity.errors import ModelError
@@ -157,7 +158,8 @@ class Decisions(Views):
         if lineup.found.totals["rows"].ints.max() < 2:
             return None
         with self._ledger.reading() as log:
-            return traffic.drift(log, window.selection, lineup.family, lineup.keys)
+            events = events_in(lineup.family, lineup.found.totals)
+            return traffic.drift(log, window.selection, lineup.family, lineup.keys, events)
 
     def _course(
         self, every: int | str, view: View, options: Comparing, priors: Mapping[str, Model]

@@ -24,6 +24,8 @@ def read_priors(priors: Any, files: bool = True) -> dict[str, Model]:
     """Each arm's own prior, from a mapping or from KEY=SPEC."""
     if not priors:
         return {}
+    if isinstance(priors, Model):
+        raise InputError(f"The prior {quoted(priors)} needs its arm: prior={{KEY: MODEL}}.")
     if isinstance(priors, Mapping):
         pairs = list(priors.items())
     else:

@@ -44,12 +44,11 @@ class _Table:
             column += np.bincount(cells, np.add.reduceat(values, starts), len(column))
         self.moments, self.sums, self.shift = merged, sums, self.shift + more
 
-    @property
-    def traffic(self) -> split.Traffic:
-        return split.Traffic(self.sums[..., 0], self.sums[..., 1])
+    def traffic(self, events: float) -> split.Traffic:
+        return split.Traffic(self.sums[..., 0], self.sums[..., 1], events)
 
 
-def drift(log: Log, selection: Selection, family: Model, keys: Sequence[str]) -> str | None:
+def drift(log: Log, selection: Selection, family: Model, keys: Sequence[str], events: float) -> str | None:
     """By the observations' times; or, where those don't spread the arms over several rounds, by order of arrival."""
     measure, places = split.measure(family), np.full(log.head.key_count, -1)
     for at, key in enumerate(keys):
@@ -73,13 +72,14 @@ def drift(log: Log, selection: Selection, family: Model, keys: Sequence[str]) ->
             changes, summed = np.diff(rows.full(rows.columns["value"]))[arms[1:] == arms[:-1]], (sizes != counts).any()
             rises, falls = rises or summed or (changes > 0).any(), falls or summed or (changes < 0).any()
     # Rows that are sorted by value, or a call for each arm's successes and one for its failures, say nothing of time.
-    by_value, traffic = not (rises and falls), table.traffic
+    by_value, traffic = not (rises and falls), table.traffic(events)
     if by_value and np.count_nonzero(traffic.observations) == len(table.moments) <= 2 * len(keys):
         return None
-    if len(split.rounds(traffic.observations)) > 1:
+    if len(split.rounds(traffic.observations[:, split.pacers(traffic.observations)])) > 1:
         return split.drift(family, traffic, keys)
-    if len(days := starts_of((table.moments << table.shift) // DAY)) > len(keys):  # arms that ran one after another
-        return split.shift(np.add.reduceat(split.as_counts(family, traffic), days), keys)
+    for length, most in (DAY, len(keys)), (DAY // 24, 2 * len(keys)):  # arms that ran one after another
+        if len(spans := starts_of((table.moments << table.shift) // length)) > most:
+            return split.shift(np.add.reduceat(split.as_counts(family, traffic), spans), keys)
     if by_value:
         return None
 
@@ -89,7 +89,7 @@ def drift(log: Log, selection: Selection, family: Model, keys: Sequence[str]) ->
         breaks = (arms[1:] != arms[:-1]) | (np.diff(rows.numbers) != 1) | (sizes != counts)[1:]
         starts = np.flatnonzero(np.append(True, breaks))
         table.add(rows.numbers[starts], arms[starts], np.add.reduceat(sizes, starts), np.add.reduceat(counts, starts))
-    return split.drift(family, table.traffic, keys)
+    return split.drift(family, table.traffic(events), keys)
 
 
 def steps(log: Log, window: Window, every: int | str) -> list[tuple[int, datetime]]:

@@ -60,7 +60,8 @@ class Writes(Core):
         **named: Any,
     ) -> Posterior:
         """Commit evidence of another kind as one observation: a weight for every hypothesis, by name."""
-        return self._commit([self.model.weighing({**(weights or {}), **named})], _stamp("weigh", note), key, time, id)
+        given = named if weights is None else {**weights, **named} if isinstance(weights, Mapping) else weights
+        return self._commit([self.model.weighing(given)], _stamp("weigh", note), key, time, id)
 
     def _commit(
         self, rows: list[dict[str, Any]], stamp: Stamp, key: str | None, time: Time | None, id: str | None

@@ -11,6 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from posterity.engine.batch import Batch
 from posterity.engine.draft import Change
 from posterity.errors import InputError, PosterityError, StoreError
+from posterity.reading.jsons import DECODER
 from posterity.store import Store
 from posterity.stream import Stream
 from posterity.web import limits
@@ -49,7 +50,7 @@ def _records(text: str) -> list[Any]:
     line = 0
     try:
         try:
-            found = json.loads(text)
+            found = DECODER.decode(text)
             found = found if isinstance(found, list) else [found]
         except json.JSONDecodeError as error:
             if error.msg != "Extra data":
@@ -57,7 +58,7 @@ def _records(text: str) -> list[Any]:
             found = []
             for line, each in enumerate(text.split("\n")):  # noqa: B007 (a refusal names it)
                 if each.strip():
-                    found.append(json.loads(each))
+                    found.append(DECODER.decode(each))
     except json.JSONDecodeError as error:
         place = f"line {line + error.lineno}, column {error.colno}"
         raise InputError(f"The body is not JSON or JSON Lines: {error.msg.lower()}, {place}.") from None
