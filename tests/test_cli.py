@@ -155,3 +155,37 @@ def test_total_among_the_last_keys_is_a_name_unless_it_is_their_sum(cli, tmp_pat
     assert "totals" in cli.refused("feed s a.csv --model normal")
     (tmp_path / "a.csv").write_text("key,value\nEni,2\nShell,3\nTotal,4\nBP,6\n")
     assert cli("feed s a.csv --model normal")["added"] == 4
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "backup postgresql://u:hunter2@127.0.0.1:1/db",
+        "feed c redis://:hunter2@127.0.0.1:1",
+        "list --db 'host=127.0.0.1 password=hunter2'",
+    ],
+)
+def test_an_address_given_for_a_file_does_not_show_its_password(cli, coin, line):
+    assert "hunter2" not in (said := cli.refused(line)) and "***" in said
+
+
+def test_long_keys_stay_apart(cli):
+    cli("new t --model bernoulli")
+    for arm in "ABC":
+        cli(f"observe t 1 0 --key checkout-page-variant-{arm}-mobile-returning")
+    for line in ("show t", "rank t", "compare t", "compare t --every commit", "history t", "weights t", "predict t"):
+        assert all(f"-{arm}-" in cli.text(line) for arm in "ABC"), line
+
+
+def test_csv_cannot_drive_a_terminal(cli, store):
+    store.stream("c", "bernoulli").observe(1, key="\x1b[31mred")
+    screen, terminal = os.openpty()
+    subprocess.run([sys.executable, "-m", "posterity", "export", "c", "--format", "csv"], stdout=terminal, check=True)
+    assert b"\\u001b[31mred" in os.read(screen, 1 << 16)
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="there is no /dev/full")
+@pytest.mark.parametrize(("line", "status"), [("list >/dev/full", 1), ("list >&-", 0), ("feed c - <&-", 0)])
+def test_a_full_or_closed_stream_is_no_traceback(cli, coin, line, status):
+    done = subprocess.run(["sh", "-c", f'"$0" -m posterity {line}', sys.executable], capture_output=True, text=True)
+    assert (done.returncode, "Traceback" in done.stderr) == (status, False)

@@ -112,6 +112,14 @@ def test_the_difference_is_a_density_about_the_gap(ab):
     assert np.trapezoid(x * y, x) == pytest.approx(46 / 302 - 62 / 602, abs=2e-4)
 
 
+def test_the_difference_shows_the_best_of_many_arms_under_names_that_differ(store):
+    keys = [f"checkout-page-variant-{letter}-mobile-returning" for letter in "ABCDEFGHIJKL"]
+    store.feed("ab", {"key": keys, "value": [10] * 11 + [40], "trials": [100] * 12}, model="bernoulli")
+    ax = plots.difference(store["ab"].compare(), axes())
+    names = [text.get_text() for text in ax.get_legend().get_texts()]
+    assert (len(set(names)), "-L-" in names[-1], "9 best of 11" in ax.get_title("left")) == (9, True, True)
+
+
 def test_many_keys_are_ranked(store):
     stream = store.stream("fleet", "bernoulli")
     stream.feed({"key": [f"k{n}" for n in range(50)], "value": np.arange(50), "trials": np.full(50, 98)})

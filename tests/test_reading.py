@@ -374,7 +374,7 @@ def test_memory(read):
     assert got.time == [at(2026, 1, 2), at(2026, 1, 13)]
     assert "third label" in refusal(read, header + "2026-01-01;b;1;x\n", "bernoulli", remembered=memory)
     got = read("value\n1\n", "bernoulli", remembered=memory)
-    assert (got.value, got.source.reused) == ([1], None)
+    assert (got.value, "not reused" in got.source.reused) == ([1], True)
     assert "--date-format" in refusal(read, header + "01/02/2026;b;won;x\n", "bernoulli", remembered=memory, **options)
 
 
@@ -499,6 +499,11 @@ def test_a_first_line_that_may_be_a_failure_is_not_dropped_as_a_header(read, tex
         ("key,1,2\na,5,6\nb,7,8\n", {"value": "2"}, ["a", "b"]),
         ("a,6,2\nb,8,2\n", {"key": "1", "value": "2"}, ["a", "b"]),
         ('"key" "value"\n"1" "a" 6\n"2" "b" 8\n', {}, ["a", "b"]),
+        ('"key","value","w"\n"1","6","9",\n"2","8","9",\n', {}, ["1", "2"]),
+        ("key  value\n---  -----\na    6\nb    8\n", {}, ["a", "b"]),
+        ("| key | value |\n|:---|---:|\n| a | 6 |\n| b | 8 |\n", {}, ["a", "b"]),
+        ("Test scores\nresult\n6\n8\n", {}, ["", ""]),
+        ("₹6\n₹8\n", {}, ["", ""]),
         ("7-day retention\n6\n8\n", {}, ["", ""]),
         ("2026 results\n\nscore\n6\n8\n", {}, ["", ""]),
     ],
@@ -506,6 +511,29 @@ def test_a_first_line_that_may_be_a_failure_is_not_dropped_as_a_header(read, tex
 def test_headers_that_look_like_data(read, text, options, keys):
     got = read(text, **options)
     assert (got.value, got.key) == ([6, 8], keys)
+
+
+@pytest.mark.parametrize("first", ["12.5 mmHg", "3 deaths", "<5", "~12", "ca. 12\nca. 7.5"])
+def test_a_first_value_that_cannot_be_read_is_no_header(read, first):
+    assert "line 1" in refusal(read, f"{first}\n3\n4\n")
+
+
+def test_outcomes_without_a_header_and_a_header_above_successes_alone(read):
+    assert read("F\nT\nT\n", "bernoulli").value == [0, 1, 1]
+    assert read("outcome\nwon\nwon\n", "bernoulli", success="won").value == [1, 1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["value 10 20 30  60", "key,value,trials a,1,10 b,2,10 Both,3,20", "key,value,trials a,30,100 b,45,90 x,75,190"],
+)
+def test_totals_that_are_set_apart_or_add_up_twice(read, text):
+    assert "total" in refusal(read, text.replace(" ", "\n"), "bernoulli" if "trials" in text else "normal")
+
+
+def test_options_that_are_not_reused_are_reported(read):
+    memory = read("user,site,value\n1,n,1\n", id="user", where="site=n").source.memory()
+    assert 'no column "user"' in read("site,value\ns,1\n", remembered=memory).source.reused
 
 
 def test_a_remembered_decimal_comma_makes_one_column(read):

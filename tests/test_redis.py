@@ -136,14 +136,14 @@ BAD = {
     ("value", 1, "time", "noon"): '"noon"',
     ("value", 1, "time", "01/02/2026"): "--date-format",
     ("value", 1, "key", b"\xff"): "no key may hold",
-    ("value", 0, "event", "e1"): '"e1"',
+    ("value", 0, "id", "e1"): '"e1"',
 }
 
 
 @pytest.mark.parametrize("every", [1, 4, 1000])
 def test_bad_entries_are_set_aside_however_they_are_batched(coin, redis, cli, every, caplog):
-    ids = add(redis, ("value", 1, "event", "e1"), *BAD, ("Value", 0), "NA", ("value", 1, "event", "e1"))
-    done = coin.consume(redis.url, once=True, id="event", commit_every=every)
+    ids = add(redis, ("value", 1, "id", "e1"), *BAD, ("Value", 0), "NA", ("value", 1, "id", "e1"))
+    done = coin.consume(redis.url, once=True, id="id", commit_every=every)
     assert (done.added, done.rejected, done.missing, done.duplicates) == (2, len(BAD), 1, 1)
     listed = cli("rejects coin")
     assert [each["entry"] for each in listed] == ids[1:-3]
@@ -295,3 +295,27 @@ def test_the_password_is_in_no_message_and_not_in_the_store(coin, redis_server, 
         assert cli(f"consume coin {redis.url} --once")["added"] == 0
     assert coin.log()[0].source == f"{redis.url} coin"
     assert b"hunter2" not in b"".join(file.read_bytes() for file in tmp_path.iterdir())
+
+
+def test_a_mistyped_field_sets_entries_aside_and_a_restart_keeps_the_options(redis, coin):
+    add(redis, *[("value", 1, "arm", "a", "eid", 1)] * 2)
+    assert coin.consume(redis.url, once=True, key="arm", id="ied").rejected == 2
+    assert 'no field "ied"' in coin.rejects()[0].reason
+    assert coin.consume(redis.url, once=True, key="arm", id="eid", retry=True).duplicates == 1
+    add(redis, ("value", 1, "arm", "a", "eid", 1), ("value", 0, "arm", "b", "eid", 2))
+    coin.consume(redis.url, once=True)
+    assert coin.export()["key"].to_pylist() == ["a", "b"]
+
+
+def test_stores_that_both_consumed_the_same_entries_do_not_merge(redis, store, coin, tmp_path):
+    add(redis, 1, 0, 1)
+    coin.consume(redis.url, once=True)
+    with po.Store(tmp_path / "other.db") as other:
+        other.stream("coin", "bernoulli").consume(redis.url, once=True)
+        with pytest.raises(po.ConflictError, match="Both stores have consumed"):
+            other.merge(store.location)
+        other.drop("coin")
+        other.merge(store.location)
+        add(redis, 0)
+        other["coin"].consume(redis.url, once=True)
+        assert store.merge(other.location).added == 1

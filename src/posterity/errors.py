@@ -1,12 +1,16 @@
 """Every refusal is a `PosterityError`, whose text says what is wrong, where, and what to do."""
 
 import json
+import re
 from collections.abc import Iterable
 from itertools import islice
 
 
 class PosterityError(Exception):
     """A request that Posterity refuses."""
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(_without_passwords(message))
 
 
 class InputError(PosterityError, ValueError):
@@ -33,6 +37,11 @@ class DamageError(StoreError):
     """Stored bytes are not the ones that were written."""
 
 
+def _without_passwords(text: str) -> str:
+    """A server's address may be given by mistake where a file or a name is wanted."""
+    return re.sub(r"(?<=\bpassword=)\S+", "***", re.sub(r"(:/+[^\s/@:]*:)(?!PASSWORD@)\S+@", r"\1***@", text))
+
+
 def printable(text: str) -> str:
     """Users' text with its control characters spelled out, so that a terminal shows them and doesn't obey them."""
     return text if text.isprintable() else "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text)
@@ -40,7 +49,7 @@ def printable(text: str) -> str:
 
 def quoted(value: object) -> str:
     """A user's value, as a message names it."""
-    text = str(value)
+    text = _without_passwords(str(value)[:2000])
     return f'"{printable(text if len(text) <= 80 else text[:77] + "...")}"'
 
 

@@ -1,6 +1,7 @@
 """Numbers and small pictures, as text."""
 
 import math
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
@@ -57,6 +58,28 @@ def bar(share: float | None, length: int = 30) -> str:
 def heights(shares: Iterable[float], floor: int = 0) -> str:
     """Shares from 0 to 1 as a row of blocks, at least `floor` high; blank where there is no share."""
     return "".join(_BLOCKS[floor + round(share * (8 - floor))] if 0 <= share <= 1 else " " for share in shares)
+
+
+def clipped_apart(names: Iterable[str | None], length: int = 24) -> dict[str | None, str | None]:
+    """`clipped` of each name, except that those which would look alike show where they differ."""
+    alike: dict[str | None, list[Any]] = {}
+    for name in dict.fromkeys(names):
+        alike.setdefault(clipped(name, length), []).append(name)
+    found: dict[str | None, str | None] = {}
+    for short, group in alike.items():
+        if len(group) == 1:
+            found[group[0]] = short
+            continue
+        start = max(len(os.path.commonprefix(group)) - length // 3, 0)  # noqa: RUF071 (these are no paths)
+        parts = [f"…{name[start : start + length - 2]}…" for name in group]
+        numbered = [f"{part[:-3]}…{at}" for at, part in enumerate(parts, 1)]
+        found |= zip(group, parts if len(set(parts)) == len(parts) else numbered, strict=True)
+    return found
+
+
+def clipped_all(names: Iterable[str | None], length: int = 24) -> list[str | None]:
+    """`clipped_apart`, for a column."""
+    return list(map(clipped_apart(names := list(names), length).get, names))
 
 
 def clipped(text: str | None, length: int = 24) -> str | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
@@ -122,17 +123,24 @@ def _inert(text: Any) -> Any:
     return pc.replace_substring_regex(text, r"^(\s*[=+\-@]|[\t\r])", r"'\1")
 
 
+def _replaceable(path: Path) -> bool:
+    if not path.is_file() or not path.stat().st_mode & 0o222:
+        return False
+    with path.open("rb") as held:
+        return held.read(15) != b"SQLite format 3"
+
+
 @contextmanager
 def new_file(path: str | os.PathLike[str], replace: bool) -> Iterator[Path]:
     """A temporary name to write to, which takes the place of `path` once it is whole and on the disk."""
-    target = Path(path)
+    target = Path(os.path.realpath(path))
     partial = target.parent / f".{target.name}.{os.urandom(4).hex()}.partial"
     try:
-        if os.path.lexists(target):
-            with target.open("rb") as held:
-                if not replace or held.read(15) == b"SQLite format 3":
-                    raise InputError(f"{quoted(path)} already exists, and is not overwritten. Name a new file.")
+        if (held := target.exists()) and not (replace and _replaceable(target)):
+            raise InputError(f"{quoted(path)} already exists, and is not overwritten. Name a new file.")
         partial.touch()
+        if held:
+            shutil.copymode(target, partial)
         yield partial
         with partial.open("ab") as written:
             os.fsync(written.fileno())

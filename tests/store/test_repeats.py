@@ -293,13 +293,10 @@ def test_records_without_ids_among_others_are_known_by_key_and_time(feed):
         feed("c.jsonl", '{"uid":"z","value":1}', id="id")
 
 
-def test_the_first_file_with_ids_meets_earlier_ones_by_key_and_time(feed):
+def test_a_file_with_ids_corrects_one_without_only_by_its_commit(feed):
     feed("a.csv", "user,time,value 1,2026-03-01,1 2,2026-03-02,1")
-    for overlap in None, "replace":
-        with pytest.raises(po.ConflictError, match=r"same key and time.*--overlap replace --commit 1"):
-            feed("b.csv", "user,time,value 1,2026-03-01,1 2,2026-03-02,0", id="user", overlap=overlap)
-    assert feed("b.csv", id="user", overlap="replace", commit=1) == (2, 2)
-    assert feed("c.csv", "user,time,value 3,2026-03-02,0", overlap="replace") == (1, 0)
+    assert feed("b.csv", "user,time,value 3,2026-03-02,0", id="user", overlap="replace") == (1, 0)
+    assert feed("c.csv", "user,time,value 1,2026-03-01,1 2,2026-03-02,0", overlap="replace", commit=1) == (2, 2)
 
 
 def test_a_label_that_was_forgotten_or_a_growing_file_under_new_labels_is_a_question(feed):
@@ -307,9 +304,11 @@ def test_a_label_that_was_forgotten_or_a_growing_file_under_new_labels_is_a_ques
     with pytest.raises(po.ConflictError, match="other options"):
         feed("a.csv", as_key="A")
     assert feed("a.csv", as_key="A", overlap="replace") == (1, 1)
-    feed("log.csv", "value 1 0", as_time="2026-04-01")
+    feed("today.csv", "value 1", as_time="2026-03-08")
+    assert feed("today.csv", "value 1 0", as_time="2026-03-09") == (2, 0)
+    feed("log.csv", "value" + " 1 0" * 10, as_time="2026-04-01")
     with pytest.raises(po.ConflictError, match="other options"):
-        feed("log.csv", "value 1 0 1", as_time="2026-04-02")
+        feed("log.csv", "value" + " 1 0" * 11, as_time="2026-04-02")
 
 
 def test_a_feed_that_adds_nothing_still_sets_the_options(feed):
@@ -347,3 +346,56 @@ def test_a_merge_brings_in_a_file_that_was_read_again_another_way(feed, store, t
         other.feed("s", tmp_path / "a.csv", date_format="%d/%m/%Y", overlap="replace")
     store.merge(tmp_path / "other.db")
     assert [time.month for time in feed.stream.export()["time"].to_pylist()] == [2, 2]
+
+
+@pytest.mark.parametrize("here", ["f", "fr", "frf", "fc"])
+@pytest.mark.parametrize("there", ["f", "fr", "frf", "fc"])
+@pytest.mark.parametrize("backed_up", [False, True])
+def test_stores_that_fed_retracted_or_corrected_one_file_end_alike(store, tmp_path, here, there, backed_up):
+    first, fix = tmp_path / "a.csv", tmp_path / "fix.csv"
+    first.write_text("time,value\n2026-03-01,1\n2026-03-02,1\n")
+    fix.write_text("time,value\n2026-03-01,0\n2026-03-02,1\n")
+    acts = {
+        "f": lambda s: s.feed(first),
+        "r": lambda s: s.retract(commit=1),
+        "c": lambda s: s.feed(fix, overlap="replace"),
+    }
+    store.feed("s", first, model="bernoulli")
+    with po.Store(store.backup(tmp_path / "o.db") if backed_up else tmp_path / "o.db") as other:
+        for each, steps in (store, here), (other, there):
+            for step in steps:
+                acts[step](each.stream("s", "bernoulli"))
+        for _ in range(2):
+            store.merge(other.location)
+            other.merge(store.location)
+        latest = {here, there} & {"frf", "fc"}
+        assert store["s"].posterior() == other["s"].posterior()
+        assert store["s"].posterior().observations == (2 * len(latest) or 2 * ("fr" not in (here, there)))
+
+
+def test_different_corrections_of_the_same_rows_do_not_merge(feed, store, tmp_path):
+    feed("a.csv", day(1))
+    with po.Store(store.backup(tmp_path / "o.db")) as other:
+        feed("mine.csv", day(1, a=0), overlap="replace")
+        (tmp_path / "theirs.csv").write_text(day(1, b=1).replace(" ", "\n"))
+        other.feed("s", tmp_path / "theirs.csv", overlap="replace")
+    with pytest.raises(po.ConflictError, match="different ways: this one in commit 2"):
+        store.merge(tmp_path / "o.db")
+    feed.stream.retract(commit=2)
+    store.merge(tmp_path / "o.db")
+    assert feed.stream.export()["value"].to_pylist() == [1, 1]
+
+
+def test_an_export_spares_a_file_that_was_fed_and_keeps_another_s_mode(feed, tmp_path):
+    feed("a.csv", day(1))
+    with pytest.raises(po.InputError, match="was fed"):
+        feed.stream.export(tmp_path / "a.csv")
+    (private := tmp_path / "private.csv").touch(0o600)
+    (tmp_path / "link.csv").symlink_to(private)
+    feed.stream.export(tmp_path / "link.csv")
+    assert (private.stat().st_mode & 0o777, len(private.read_text().splitlines())) == (0o600, 3)
+    private.chmod(0o400)
+    os.mkfifo(tmp_path / "pipe.csv")
+    for target in private, tmp_path / "pipe.csv":
+        with pytest.raises(po.InputError, match="not overwritten"):
+            feed.stream.export(target)

@@ -193,5 +193,9 @@ class Comparison:
         said = {"parameter": self.parameter, "warnings": self.warnings, "notes": self.notes}
         return {**when, "control": self.control, "verdict": self.verdict, "arms": arms, **said}
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle can't ask the store later, so it takes the answers along."""
+        return {"verdict": self.verdict, "_totals": self._totals, **vars(self), "_objection": None, "_unweighted": None}
+
     def __repr__(self) -> str:
         return f"<Comparison: {', '.join(f'{quoted(arm.key)} {arm.p_best:.4g}' for arm in self.arms[:10])}>"

@@ -6,6 +6,7 @@ import sys
 
 from posterity.cli import decisions, pictures, questions, reads, sources, upkeep, writes  # noqa: F401  (each registers its commands)
 from posterity.cli.app import run
+from posterity.cli.output import say
 
 
 class _WithoutPandas:
@@ -19,11 +20,15 @@ class _WithoutPandas:
 def main() -> None:
     gc.set_threshold(100_000)  # collections during imports cost a tenth of the start-up
     sys.meta_path.insert(0, _WithoutPandas())
+    for name in ("stdin", "stdout", "stderr"):  # one that the shell has closed
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "r" if name == "stdin" else "w"))  # noqa: SIM115
     try:
         status = run(sys.argv[1:])
         sys.stdout.flush()
-    except BrokenPipeError:  # as under `| head`
+    except OSError as error:  # the output can't be written
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        status = 141
+        if (status := 141 if isinstance(error, BrokenPipeError) else 1) == 1:  # a pipe is quietly closed by `| head`
+            say(f"{error.strerror or error}, so the output is not whole.")
     gc.freeze()  # nor is there any use in one at exit
     sys.exit(status)

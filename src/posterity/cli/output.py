@@ -1,5 +1,6 @@
 """Printing a result as a table, JSON or CSV. Results go to standard output, and messages to standard error."""
 
+import io
 import json
 import sys
 import time
@@ -35,8 +36,20 @@ class Output:
             from posterity import formats
 
             sys.stdout.flush()
-            formats.write(self.arrow() if self.arrow else [formats.table_of(self.json())], form, sys.stdout.buffer)
+            file: Any = _Terminal() if form == "csv" and sys.stdout.isatty() else sys.stdout.buffer
+            formats.write(self.arrow() if self.arrow else [formats.table_of(self.json())], form, file)
         return self.status
+
+
+class _Terminal(io.RawIOBase):
+    """Standard output, for CSV: it has no escapes of its own to keep control codes from a terminal."""
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        sys.stdout.write("\n".join(map(printable, bytes(data).decode(errors="replace").split("\n"))))
+        return len(data)
 
 
 def _iso(moment: datetime) -> str:

@@ -8,7 +8,19 @@ import numpy as np
 
 from posterity.cli.output import grid
 from posterity.errors import printable
-from posterity.figures import Figure, bar, chance, clipped, counted, heights, interval, percent, width
+from posterity.figures import (
+    Figure,
+    bar,
+    chance,
+    clipped,
+    clipped_all,
+    clipped_apart,
+    counted,
+    heights,
+    interval,
+    percent,
+    width,
+)
 from posterity.models import Posterior, Posteriors
 from posterity.models.distributions import Discrete, transformed
 from posterity.models.replays import Replays
@@ -59,7 +71,8 @@ def columns_of(columns: Columns, spares: Sequence[str] = ("median", "sd", "time 
 def bars(title: str, chances: Mapping[str, float | None]) -> str:
     """A bar for each, or for the most probable if there are many."""
     shown = set(sorted(chances, key=lambda name: -(chances[name] or 0))[:_BARS])
-    rows = [(clipped(name, 32), chance(p), bar(p)) for name, p in chances.items() if name in shown]
+    short = clipped_apart(shown, 32)
+    rows = [(short[name], chance(p), bar(p)) for name, p in chances.items() if name in shown]
     rest = sum(p or 0 for name, p in chances.items() if name not in shown)
     others = [(f"{len(chances) - len(shown):,} others", chance(rest), bar(rest))] * (len(chances) > len(shown))
     return grid([title, "probability", ""], rows + others)
@@ -111,7 +124,7 @@ def _answers(many: Posteriors, entries: Sequence[Entry], spread: Sequence[str] =
 def _keys(many: Posteriors) -> list[str]:
     shown = many[:_ROWS]
     entries, alone = shown.to_json(), len(many) == 1
-    first, keys = entries[0], [clipped(entry["key"]) for entry in entries]
+    first, keys = entries[0], clipped_all(entry["key"] for entry in entries)
     title = f"{many.stream}{f', key {keys[0]}' if alone and keys[0] else ''}: {many.model.kind}"
     facts = [counted(first["observations"], "observation") if alone else counted(len(many), "key")]
     facts += [f"commit {first['commit']}"] * bool(first["commit"])
@@ -175,7 +188,7 @@ def _history(many: Posteriors) -> list[str]:
     columns = {
         "number": [entry["number"] for entry in entries],
         "time (UTC)": [entry["time"][:16].replace("T", " ") for entry in entries],
-        "key": [clipped(entry["key"], 16) for entry in entries],
+        "key": clipped_all((entry["key"] for entry in entries), 16),
     }
     lines = columns_of(columns | _answers(shown, entries)).split("\n")
     if size > _ROWS:
@@ -197,13 +210,15 @@ def _sparklines(many: Posteriors) -> str:
         else:
             name = str(some[-1].mode)
             values = some.parameters[name]
-        lines[clipped(f"{key} {name}" if key else name, 20)] = np.where(np.isfinite(values), values, np.nan)
+        lines[f"{key} {name}" if key else name] = np.where(np.isfinite(values), values, np.nan)
     every = np.concatenate(list(lines.values()))
     low, span = np.fmin.reduce(every), np.fmax.reduce(every) - np.fmin.reduce(every)
     if len(every) < 2 or np.isnan(span):
         return ""
+    short = clipped_apart(lines, 20)
     cells = [
-        (name, heights((values - low) / (span or 1), 1), Figure(values[-1], span)) for name, values in lines.items()
+        (short[name], heights((values - low) / (span or 1), 1), Figure(values[-1], span))
+        for name, values in lines.items()
     ]
     return grid(["", "", ""], cells).partition("\n")[2]
 
@@ -218,7 +233,7 @@ def _side_by_side(groups: Sequence[Posteriors]) -> list[str]:
         rows += [(position, at, entry) for position, entry in enumerate(many.to_json())]
     for name, rows in sorts.items():
         _, models, entries = zip(*sorted(rows, key=lambda row: row[:2]), strict=True)
-        columns: Columns = {"key": [clipped(entry["key"], 16) for entry in entries], "model": list(models)}
+        columns: Columns = {"key": clipped_all((entry["key"] for entry in entries), 16), "model": list(models)}
         columns |= _answers(shown[models[0] - 1], entries)
         columns["Bayes factor"] = [_factor(entry) for entry in entries]
         parts.append((printable(name) + ":\n") * (len(sorts) > 1 and bool(name)) + columns_of(columns))

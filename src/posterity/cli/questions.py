@@ -9,7 +9,7 @@ import typer
 from posterity.cli.app import Key, StreamName, command
 from posterity.cli.output import Output, grid
 from posterity.errors import InputError, printable, quoted
-from posterity.figures import Figure, chance, clipped, counted, interval, percent, width
+from posterity.figures import Figure, chance, clipped, clipped_all, counted, interval, percent, width
 from posterity.lazy import Lazy, pa
 from posterity.options import Help, View
 
@@ -103,7 +103,7 @@ def _predictions(found: Sequence[Any], asking: Mapping[str, Any]) -> Iterator[st
     if not found:
         yield "There are no observations in this view."
     elif "median" in found[0]:
-        keys = [clipped(each.key) for each in found]
+        keys = clipped_all(each.key for each in found)
         yield text.columns_of({"key": keys, **text.figures(found, asking, ("sd", "median"))})
     for each in found:
         if "probabilities" in each and (len(found) == 1 or "median" not in each):

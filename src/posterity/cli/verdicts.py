@@ -8,7 +8,18 @@ from posterity.analysis.comparison import Comparison
 from posterity.analysis.given import family
 from posterity.cli.output import grid
 from posterity.cli.posteriors import columns_of, figures, in_words, paragraph, reasons
-from posterity.figures import Figure, bar, chance, clipped, counted, interval, percent, width
+from posterity.figures import (
+    Figure,
+    bar,
+    chance,
+    clipped,
+    clipped_all,
+    clipped_apart,
+    counted,
+    interval,
+    percent,
+    width,
+)
 from posterity.models import Posteriors
 from posterity.models.summaries import Record, read_level
 from posterity.reading.clock import zone
@@ -30,8 +41,9 @@ def comparison(found: Comparison) -> str:
     better = "lower" if found.rule.sign < 0 else "higher"
     title = f"{lineup.found.stream}: {lineup.found.model.kind}; {better} {found.parameter} is better"
     means = [arm.mean for arm in arms if arm.mean is not None] or [0]
+    short = clipped_apart(lineup.keys)
     overall = {
-        "arm": [clipped(arm.key) for arm in arms],
+        "arm": [short[arm.key] for arm in arms],
         **_sizes(found.measure, found.sizes),
         "mean": [Figure(arm.mean, 10 * (max(means) - min(means))) for arm in arms],
         "P(best)": [chance(arm.p_best) for arm in arms],
@@ -43,9 +55,15 @@ def comparison(found: Comparison) -> str:
     for arm in filter(leading.__contains__, others):
         for name in "difference", "ratio":
             each = getattr(arm, name)
-            first = [clipped(arm.key), chance(arm.p_beats_control)] if name == "difference" else [None, None]
+            first = [short[arm.key], chance(arm.p_beats_control)] if name == "difference" else [None, None]
             rows.append([*first, name, Figure(each["median"], 10 * (width(each) or 0)), interval(each)])
-    headers = [f"against {clipped(found.control, 16)}", "P(beats)", "", "median", f"{level} interval"]
+    headers = [
+        f"against {clipped_apart(lineup.keys, 16)[found.control]}",
+        "P(beats)",
+        "",
+        "median",
+        f"{level} interval",
+    ]
     against = columns_of(dict(zip(headers, map(list, zip(*rows, strict=True)), strict=True)), ())
     if len(others) > _CONTRASTS:
         against += f"\n... and {counted(len(others) - _CONTRASTS, 'other')}; --format csv or json has them all."
@@ -63,9 +81,10 @@ def course(steps: Sequence[Comparison], timezone: str) -> str:
     if len(set(*columns.values())) < len(steps):  # the times alone don't tell the steps apart
         columns["number"] = [step.number for step in steps]
     leading = sorted(last.arms, key=lambda arm: -arm.p_best)[:_FEW]
+    short = clipped_apart(last.lineup.keys, 16)
     for arm in filter(leading.__contains__, last.arms):
-        columns[f"P({clipped(arm.key, 16)} best)"] = [chance(step[arm.key].p_best) for step in steps]
-    columns["verdict"] = [f"{step.verdict.decision} {clipped(step.verdict.winner) or ''}" for step in steps]
+        columns[f"P({short[arm.key]} best)"] = [chance(step[arm.key].p_best) for step in steps]
+    columns["verdict"] = [f"{step.verdict.decision} {short.get(step.verdict.winner, '')}" for step in steps]
     table = columns_of(columns, ())
     if len(last.arms) > _FEW:
         table += f"\n... and {counted(len(last.arms) - _FEW, 'other arm')}; --format csv or json has them all."
@@ -73,7 +92,8 @@ def course(steps: Sequence[Comparison], timezone: str) -> str:
 
 
 def weights(found: Mapping[str, float]) -> str:
-    return grid(["arm", "weight", ""], [(clipped(key), chance(share), bar(share)) for key, share in found.items()])
+    short = clipped_apart(found)
+    return grid(["arm", "weight", ""], [(short[key], chance(share), bar(share)) for key, share in found.items()])
 
 
 def ranking(found: Posteriors, options: Mapping[str, Any]) -> str:
@@ -92,7 +112,7 @@ def ranking(found: Posteriors, options: Mapping[str, Any]) -> str:
         lines.append(paragraph("Pooled prior: " + in_words({n: v for n, v in prior.items() if n != "kind"})))
     size = "weighted " * ("half_life" in options) + measure if (measure := split.measure(kind)) else "observations"
     columns: dict[str, list[Any]] = {
-        "key": [clipped(entry["key"]) for entry in entries],
+        "key": clipped_all(entry["key"] for entry in entries),
         **_sizes(size, split.sizes_of(kind, found.totals).tolist()),
         **figures([next(iter(entry["summary"].values())) for entry in entries], found.asking, ()),
     }
@@ -100,15 +120,16 @@ def ranking(found: Posteriors, options: Mapping[str, Any]) -> str:
 
 
 def forecast(found: Sequence[Record]) -> str:
+    short = clipped_apart(each.key for each in found)
     rows = [
-        (clipped(each.key), chance(each.p_success), Figure(each.error) if "error" in each else None) for each in found
+        (short[each.key], chance(each.p_success), Figure(each.error) if "error" in each else None) for each in found
     ]
     return grid(["key", "P(success)", "simulation error"], rows)
 
 
 def efficacy(found: Sequence[Record], options: Mapping[str, Any]) -> str:
     columns: dict[str, list[Any]] = {
-        "arm": [clipped(each.key) for each in found],
+        "arm": clipped_all(each.key for each in found),
         "cases": [f"{each.cases:g} against {each.control_cases:g}" for each in found],
         "efficacy": [Figure(each.efficacy.median) for each in found],
         f"{percent(read_level(options.get('level')))} interval": [interval(each.efficacy) for each in found],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
@@ -20,6 +21,8 @@ from posterity.rows import as_name, checked_text
 
 _BATCH = 20_000
 _LONGEST_PAUSE = 2.0  # seconds between attempts to reach a broker
+_NAMING = "value", "key", "time", "id", "column", "event"
+_KEPT = *_NAMING, "success", "where", "missing", "date_format", "decimal"
 
 warn = logging.getLogger("posterity").warning
 
@@ -70,6 +73,14 @@ class Consumer:
             raise InputError(f"--commit-every {quoted(self.most)} is not a number of entries from 1 to 1,000,000.")
         if options.get("overlap", "replace") != "replace":
             raise InputError(f"--overlap {quoted(options['overlap'])} has no meaning for entries; only replace has.")
+        self._stored = self._remembered()
+        if self._stored and not options.keys() & _NAMING:
+            options = {name: value for name, value in self._stored.items() if f"as_{name}" not in options} | dict(
+                options
+            )
+            flags = (f"--{name.replace('_', '-')} {quoted(options[name])}" for name in _KEPT if name in options)
+            warn(f"Reading as last time: {', '.join(flags)}.")
+        self._reading = json.loads(json.dumps({name: options[name] for name in _KEPT if name in options}, default=str))
         self.entries = Entries(ledger.model, ledger.timezone, options)
         self.total = Consumed()
         self.position = self._position()
@@ -89,6 +100,13 @@ class Consumer:
             kept = f" The {total.added:,} observations before that are kept, up to commit {total.commit}."
             raise type(error)(f"{error}{kept if total.commit else ''}") from None
         return total
+
+    def _remembered(self) -> Any:
+        """The options under which this source was last read."""
+        if not self.ledger.made():
+            return {}
+        with self.ledger.reading() as log:
+            return log.tables.memos("reading").get(f"consume {self.name}", {})
 
     def _position(self, log: Log | None = None) -> Position:
         if log is None and self.ledger.made():
@@ -208,6 +226,9 @@ class Consumer:
             change = draft.finish()
             for each in bad:
                 log.tables.remember("rejected", f"{self.name} {each.entry}", each)
+            if self._reading != self._stored:
+                log.tables.remember("reading", f"consume {self.name}", self._reading)
+        self._stored = self._reading
         change.missing, change.rejected = checked.missing, len(bad)
         self.total.absorb(change)
         if bad:

@@ -40,6 +40,10 @@ class Entries:
         self._fields = {folded(name): name for name in (*(needed | choices.columns).values(), *dict(choices.where))}
         # Other kinds of event, and blanks, are expected to lack fields; otherwise a name has been mistyped.
         self._required = None if choices.where or choices.missing is not None else choices.columns["value"]
+        self._value = folded(choices.columns["value"])
+        self._labels = {
+            name: title for name in ("key", "time", "id") if (title := choices.columns.get(name, name)) != name
+        }
         # A bad option is refused here, or it would pass for a fault of every entry.
         probe = Source([dict.fromkeys(self._fields.values())], model, cast(Reading, options), timezone=timezone)
         # Each batch is then read like the last, as files are, so that an order of dates or a label stays settled.
@@ -81,4 +85,7 @@ class Entries:
             return "it gives a field twice."
         if self._required and folded(self._required) not in distinct:
             return f"it has no field {quoted(self._required)}. Name the field of values with --value."
+        for name, title in self._labels.items():
+            if self._value in distinct and folded(title) not in distinct:
+                return f"it has no field {quoted(title)}, which --{name} names."
         return None

@@ -88,6 +88,8 @@ class Batch:
         self._times.append(moment)
 
     def extend(self, other: "Batch") -> None:
+        if other._model != self._model:
+            raise InputError(f"A batch was prepared for the model {quoted(other._model)}, not {quoted(self._model)}.")
         for name, cells in other._texts.items():
             self._texts[name].update((len(self) + at, text) for at, text in cells.items())
         self._keys.extend([len(self._names) + code for code in other._keys])

@@ -29,7 +29,7 @@ class Copy:
 
     def __init__(self, theirs: Log, ours: Log) -> None:
         self.theirs, self.ours = theirs, ours
-        self.fresh = ours.head.number == 0
+        self.fresh, self.before = ours.head.number == 0, ours.whole()
         known = {commit.uid.hex(): commit.number for commit in ours.tables.commits(1, ours.head.number)}
         known |= ours.tables.memos("twin")
         self.local = {
@@ -42,6 +42,7 @@ class Copy:
     def run(self, through: int) -> Change:
         theirs, total = self.theirs, Change()
         self._pair_twins()
+        self._check_consumers()
         dead = self._retracted_already()
         for commit in theirs.tables.commits(1, through):
             if commit.number not in self.local:
@@ -54,15 +55,21 @@ class Copy:
     def _pair_twins(self) -> None:
         """A file that was fed to both stores counts once, as it would had it been fed to one of them twice."""
         theirs, ours = self.theirs, self.ours
-        mine = defaultdict(list)
-        for twin in feeds(ours):
+        mine, taken = defaultdict(list), set(self.local.values())
+        for twin in reversed(feeds(ours)):
             for mark in {twin.digest, twin.first_digest, twin.path}:
                 mine[mark].append(twin)
-        for fed in reversed(feeds(theirs)):
+        for fed in reversed(feeds(theirs)):  # a file that was fed, retracted and fed again pairs off in order
             if all(commit.number in self.local for commit in _commits(theirs, fed)):
                 continue
+            began = self.local.get(theirs.commit_of(fed.spans[0][0]))
             for twin in (*mine[fed.digest], *mine[fed.first_digest], *mine[fed.path]):
-                if _may_be_twins(fed, twin) and twin.live_rows(ours) and self._pair(fed, twin):
+                if not _may_be_twins(fed, twin):
+                    continue
+                if ((first := ours.commit_of(twin.spans[0][0])) == began or first not in taken) and self._pair(
+                    fed, twin
+                ):
+                    taken.add(first)
                     break
 
     def _pair(self, fed: Fed, twin: Fed) -> bool:
@@ -93,11 +100,26 @@ class Copy:
             self.names[fed.name] = twin.name
         return paired
 
+    def _check_consumers(self) -> None:
+        """Refuse entries that each store read for itself from one broker, unless their ids can tell them apart."""
+        theirs, ours, shared = self.theirs, self.ours, set(self.local.values())
+        if not (urls := tuple(f"{each['url']} " for each in ours.tables.memos("position").values())):
+            return
+        own = (each for each in ours.tables.commits(1, ours.head.number) if each.number not in shared)
+        sources = {each.source for each in own if each.source.startswith(urls) and _any_live(ours, each)}
+        for commit in theirs.tables.commits(1, theirs.head.number) if sources else ():
+            lacked = commit.source in sources and commit.number not in self.local and _any_live(theirs, commit)
+            if lacked and len(_without_ids(theirs, commit)):
+                raise ConflictError(
+                    f"Both stores have consumed {quoted(commit.source)}, so entries would count twice. "
+                    f"First drop stream {quoted(ours.ledger.name)} from one of them, or retract its entries."
+                )
+
     def _retracts_ours(self, commit: Commit) -> bool:
         """Whether a commit of theirs takes back rows that are still live here."""
         for gone in _retracted_by(self.theirs, commit):
             gone = gone.take(np.isin(self.theirs.commits_of(gone.numbers), list(self.local)))
-            if any(rows.size for rows in self._counterparts(gone)):
+            if any(self.ours.numbered(self._counterparts(gone))):
                 return True
         return False
 
@@ -123,8 +145,10 @@ class Copy:
         draft = Draft(ours, Stamp(commit.source, commit.note, commit.author, commit.uid, commit.time * self.fresh))
         draft.default_time = commit.time
         for gone in _retracted_by(theirs, commit):
-            for rows in self._counterparts(gone):
+            for rows in ours.numbered(numbers := self._counterparts(gone)):
                 draft.retract(rows)
+            if commit.added and gone.ids is None and len(numbers):
+                self._check_unrivalled(commit, np.sort(numbers))
         for rows in added_by(theirs, commit):
             if (rows := rows.take(~np.isin(rows.numbers, dead)) if len(dead) else rows).size:
                 if rows.ids is not None:  # a time that was only its commit's can't make an id conflict
@@ -132,8 +156,20 @@ class Copy:
                 draft.add(piece_of(theirs, rows, ours.model))
         return draft.finish()
 
-    def _counterparts(self, gone: Rows) -> Iterator[Rows]:
-        """Our live copies of rows that they retracted."""
+    def _check_unrivalled(self, commit: Commit, numbers: Ints) -> None:
+        """Refuse their correction of these rows, if one of our own has already put other rows in their place."""
+        ours, wanted = self.ours, self.before._replace(numbers=numbers)
+        for block in ours.catalogue.touched(wanted, retracted_after=0).tolist():
+            rival = ours.commit(int(ours.catalogue.commit[block]))
+            own = rival.added and rival.number not in self.local.values() and _any_live(ours, rival)
+            if own and any(ours.read(np.array([block]), wanted, ())) and _any_live(self.theirs, commit):
+                raise ConflictError(
+                    f"The stores corrected the same rows of stream {quoted(ours.ledger.name)} in different ways: "
+                    f"this one in commit {rival.number}, the other in its commit {commit.number}. First retract one."
+                )
+
+    def _counterparts(self, gone: Rows) -> Ints:
+        """The numbers of our copies of rows that they retracted."""
         theirs, ours = self.theirs, self.ours
         origins, wanted = theirs.commits_of(gone.numbers), []
         for origin in distinct(origins).tolist():
@@ -154,7 +190,7 @@ class Copy:
                     match = replace(match, keys=np.array([-1 if k is None else k for k in keys]), times=NO_TIME)
                     mine |= ~repeats.differing(ours, match, found) & (found.numbers <= here.last_number - here.added)
                 wanted.append(found.numbers[mine])
-        yield from ours.numbered(np.concatenate([np.empty(0, np.int64), *wanted]))
+        return np.concatenate([np.empty(0, np.int64), *wanted])
 
     def _copy_memos(self) -> Iterator[str]:
         theirs, ours = self.theirs, self.ours

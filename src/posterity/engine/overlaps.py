@@ -17,11 +17,11 @@ from posterity.errors import ConflictError, InputError, printable
 from posterity.options import Feeding
 from posterity.reading.source import Source
 from posterity.rows import NO_TIME, Rows
-from posterity.storage import ids
 from posterity.storage.runs import COLUMNS, IDS, NUMBERS, TIMES
 from posterity.totals import distinct
 
 _CHOICES = "Pass --overlap add if these are further observations, or --overlap replace if they correct those."
+_TELLING = 20  # rows, past which another day's file is unlikely to begin with the same ones
 
 
 class Overlaps:
@@ -44,7 +44,6 @@ class Overlaps:
             earlier = f"the file fed in {self._commits(self.alike[:1])}"
             earlier += " with other options" * (self.alike[0].identity != source.identity)
             raise ConflictError(f"{printable(source.name)} {how} {earlier}. {_CHOICES}")
-        self._first_ids = source.identified and not ids.any_held(log.tables)
         self._keys, self._since, self._until = np.empty(0, np.int64), ALWAYS[1], ALWAYS[0]
 
     def _near(self, file: File) -> list[Fed]:
@@ -128,7 +127,9 @@ class Overlaps:
         changed = {name for name, _ in now["columns"].items() ^ then["columns"].items()}
         for name in ("key", "time"):
             if now[f"as_{name}"] != then[f"as_{name}"]:
-                if None not in (now[f"as_{name}"], then[f"as_{name}"]) and file.size <= fed.size:
+                if None not in (now[f"as_{name}"], then[f"as_{name}"]) and (
+                    file.size <= fed.size or fed.rows < _TELLING
+                ):
                     return False
                 changed.add(name)
         return (
@@ -181,26 +182,17 @@ class Overlaps:
                 yield rows
 
     def inspect(self, rows: Rows, where: Where) -> None:
-        """Refuse rows with the key and time of an earlier file's; or, for `replace`, note their keys and span.
-
-        Rows with ids are passed over, unless they are the stream's first: earlier files may hold them without.
-        """
+        """Refuse rows with no id and an earlier file's key and time; or, for `replace`, note their keys and span."""
         if not self.source.timed or self.overlap == "add" or not (self.others or self.overlap):
             return
-        unnamed = self._unnamed(rows)
-        if not self.overlap:
-            self._refuse_clashes(rows, unnamed | self._first_ids, where)
-        elif self._first_ids and self.others and not (self.named or self.alike):
-            self._refuse_clashes(rows, ~unnamed, where)
-        if self.overlap and (rows := rows.take(unnamed)).size:
-            since, until = _span(rows)
+        if not (rows := rows.take(unnamed := self._unnamed(rows))).size:
+            return
+        times = rows.full(rows.times)
+        since, until = int(times.min(where=times != NO_TIME, initial=ALWAYS[1])), int(times.max())
+        if self.overlap:
             self._keys = distinct(self._keys, rows.keys)
             self._since, self._until = min(self._since, since), max(self._until, until)
-
-    def _refuse_clashes(self, rows: Rows, among: Any, where: Where) -> None:
-        if not (rows := rows.take(among)).size:
             return
-        (since, until), times = _span(rows), rows.full(rows.times)
         ours = order = None
         for earlier in self.log.live(self.before._replace(since=since, until=until), [NUMBERS, TIMES]):
             if ours is None:
@@ -210,10 +202,9 @@ class Overlaps:
             at = order[np.minimum(ours.searchsorted(_pairs(earlier)), rows.size - 1)]
             same = (rows.keys_at(at) == earlier.keys) & (times[at] == earlier.times)
             for fed, mine in _by_feed(self.others, earlier.numbers[same]):
-                commit, row = self._commits([fed]), int(np.flatnonzero(among)[at[same][mine].min()])
-                choices = _CHOICES.replace("replace", f"replace --{commit}") if self._first_ids else _CHOICES
                 raise ConflictError(
-                    f"{where(row, 'time')}: a row of the file fed in {commit} has the same key and time. {choices}"
+                    f"{where(int(np.flatnonzero(unnamed)[at[same][mine].min()]), 'time')}: a row of the file fed in "
+                    f"{self._commits([fed])} has the same key and time. {_CHOICES}"
                 )
 
     def replace(self, draft: Draft) -> None:
@@ -241,11 +232,6 @@ class Overlaps:
             while not self.file and len(found) < 2 and len(numbers := _outside(found, numbers)):
                 found.append(self._feed_of(int(numbers[0])))
         return found
-
-
-def _span(rows: Rows) -> tuple[int, int]:
-    times = rows.full(rows.times)
-    return int(times.min(where=times != NO_TIME, initial=ALWAYS[1])), int(times.max())
 
 
 def _pairs(rows: Rows) -> Any:

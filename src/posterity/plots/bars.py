@@ -21,6 +21,7 @@ from posterity.plots.style import (
     dressed,
     fit_ticks,
     label,
+    labels,
     legend,
     make_room,
 )
@@ -48,11 +49,11 @@ def leading(weights: Any, most: int) -> Any:
 
 def _rows(ax: Axes, names: Iterable[object]) -> Any:
     """Name a row for each, from the top down, and give their places."""
-    labels = [label(name, 22) for name in names]
-    places, spare = np.arange(len(labels)), max(5 - len(labels), 0) / 2
-    ax.set_yticks(places, labels, fontsize=9 if len(labels) <= _BARS else 8)
-    ax.set_ylim(len(labels) - 0.4 + spare, -0.6 - spare)
-    make_room(ax, len(labels))
+    count = len(texts := labels(names, 22))
+    places, spare = np.arange(count), max(5 - count, 0) / 2
+    ax.set_yticks(places, texts, fontsize=9 if count <= _BARS else 8)
+    ax.set_ylim(count - 0.4 + spare, -0.6 - spare)
+    make_room(ax, count)
     ax.grid(axis="x", color=FAINT)
     return places
 

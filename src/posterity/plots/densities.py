@@ -13,7 +13,7 @@ from posterity.models import Posterior, Posteriors
 from posterity.models.distributions import Discrete
 from posterity.models.distributions.base import quiet
 from posterity.plots import bars
-from posterity.plots.style import COLOURS, FEW, GREY, INK, blank, drawable, dressed, fit_ticks, label, legend
+from posterity.plots.style import COLOURS, FEW, GREY, INK, blank, drawable, dressed, fit_ticks, label, labels, legend
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -57,7 +57,7 @@ def arms(many: Posteriors, ax: Axes | None = None, *, parameter: str | None = No
     found, name = shown.marginal(parameter), parameter or next(iter(shown.marginals))
     which = "each key" if len(many) <= FEW else f"the first {FEW} of {len(many):,} keys"
     ax = dressed(ax, f"Posterior of {which}, {percent(level)} shaded", label(name))
-    curves = [Curve(label(key), found[at], COLOURS[at]) for at, key in enumerate(shown.keys) if found.defined[at]]
+    curves = [Curve(text, found[at], COLOURS[at]) for at, text in enumerate(labels(shown.keys)) if found.defined[at]]
     return _overlaid(ax, curves, level) if curves else blank(ax, "No key's posterior is defined yet.")
 
 
@@ -65,13 +65,17 @@ def arms(many: Posteriors, ax: Axes | None = None, *, parameter: str | None = No
 def difference(
     comparison: Comparison, ax: Axes | None = None, *, level: float = 0.95, keys: Sequence[str | None] | None = None
 ) -> Axes:
-    """Each of a comparison's first ten arms less the control, in the colours that `arms` gives to `keys`."""
-    compared = [arm.key for arm in comparison.arms]
-    ax = dressed(ax, f"Difference from {label(comparison.control, 16)}, {percent(level)} shaded")
+    """Each arm less the control, in the colours that `arms` gives to `keys`; of many, the likeliest to be best."""
+    others = [arm for arm in comparison.arms if arm.key != comparison.control]
+    shown = [others[at].key for at in bars.leading(np.array([arm.p_best for arm in others]), FEW - 1)]
+    order = list(keys or comparison.lineup.keys)[:FEW]
+    order = order if set(shown) <= set(order) else [comparison.control, *shown]
+    base, *names = labels([comparison.control, *shown])
+    which = f", {percent(level)} shaded" if len(shown) == len(others) else f": {len(shown)} best of {len(others):,}"
+    ax = dressed(ax, f"Difference from {base if len(base) <= 16 else 'the control'}{which}")
     curves = [
-        Curve(label(key), comparison.difference(key), colour)
-        for key, colour in zip(keys or compared, COLOURS, strict=False)
-        if key and key in compared and key != comparison.control
+        Curve(name, comparison.difference(key), COLOURS[order.index(key)])
+        for key, name in zip(shown, names, strict=True)
     ]
     ax.set_xlabel(f"difference in {label(comparison.parameter)}")
     ax.axvline(0, color=INK, linewidth=0.8)

@@ -14,7 +14,7 @@ from posterity.lazy import Lazy
 from posterity.models import Posteriors
 from posterity.models.distributions.base import quiet
 from posterity.plots import bars
-from posterity.plots.style import COLOURS, FAINT, FEW, RED, blank, drawable, dressed, label, legend, titled
+from posterity.plots.style import COLOURS, FAINT, FEW, RED, blank, drawable, dressed, label, labels, legend, titled
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -97,13 +97,13 @@ def _estimates(ax: Axes, lines: dict[Any, Any], level: float, which: str) -> lis
     centre = "mean" if all(np.isfinite(found.mean[found.defined]).all() for _, found in lines.values()) else "median"
     titled(ax, f"History: {centre} and {percent(level)} band{which}")
     entries, seen = [], []
-    for (key, (x, found)), colour in zip(lines.items(), COLOURS, strict=False):
+    for name, (x, found), colour in zip(labels(lines), lines.values(), COLOURS, strict=False):
         middle, (lower, upper) = drawable(getattr(found, centre)), drawable(found.interval(level))
         if np.isfinite(middle).sum() > 1:
             ax.fill_between(x, lower, upper, color=colour, alpha=0.18 if len(lines) < 5 else 0.08, linewidth=0)
         else:
             ax.vlines(x, lower, upper, color=colour, alpha=0.3, linewidth=5)
-        entries.append((_line(ax, x, middle, colour), label(key)))
+        entries.append((_line(ax, x, middle, colour), name))
         settled = len(x) // 12  # the first steps swing so widely that they would flatten the rest
         seen += [lower[settled:], upper[settled:], middle[settled // 3 :]]
     if len(values := (values := np.concatenate(seen))[np.isfinite(values)]):
@@ -128,14 +128,16 @@ def _probabilities(ax: Axes, steps: Posteriors, x: Any, numbered: bool) -> list[
 
 
 def _marks(ax: Axes, corrections: Sequence[Correction], steps: Posteriors, times: Any) -> list[tuple[Any, str]]:
-    """A line where each correction was made; on an axis of time, at the step that was then the latest."""
+    """A line where each correction was made; on an axis of time, at the latest step that had then been reached."""
     order = np.argsort(steps.numbers)
     earliest = steps.numbers[order[0]] - np.ptp(steps.numbers) / 20  # before that, the view had not begun
     if not (corrections := [each for each in corrections if each.number >= earliest]):
         return []
     places = np.minimum([each.number for each in corrections], steps.numbers[order[-1]])
     if times is not None:
-        places = times[order][np.maximum(steps.numbers[order].searchsorted(places, "right") - 1, 0)]
+        places = np.maximum.accumulate(times[order])[
+            np.maximum(steps.numbers[order].searchsorted(places, "right") - 1, 0)
+        ]
     lines = ax.vlines(places, 0, 1, transform=ax.get_xaxis_transform(), color=RED, linewidth=1.1, linestyle=":")
     what = f"commit {corrections[0].commit:,}" if len(corrections) == 1 else f"{len(corrections)} corrections"
     return [(lines, f"{what}: {sum(each.retracted for each in corrections):,} retracted")]

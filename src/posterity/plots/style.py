@@ -5,13 +5,13 @@ from __future__ import annotations
 import io
 import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from posterity.errors import printable
-from posterity.figures import clipped
+from posterity.figures import clipped, clipped_all
 from posterity.lazy import require
 
 if TYPE_CHECKING:
@@ -36,6 +36,12 @@ _DRAWING = threading.Lock()  # matplotlib's settings and font caches belong to t
 def label(text: object, longest: int = 28) -> str:
     """A user's name for something, short enough to fit, and never taken for a formula."""
     return "(no key)" if text is None else str(clipped(printable(str(text)), longest)).replace("$", r"\$")
+
+
+def labels(names: Iterable[Any], longest: int = 28) -> list[str]:
+    """`label` of each, kept apart."""
+    whole = [None if name is None else printable(str(name)) for name in names]
+    return [label(name, 2 * longest) for name in clipped_all(whole, longest)]
 
 
 def side_by_side(count: int, pyplot: bool, wide: bool = False) -> list[Axes]:

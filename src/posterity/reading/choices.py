@@ -45,6 +45,8 @@ class Choices:
         """The same, without the fields that records may have but haven't shown yet."""
         self.filters: list[tuple[int, str]] = []
         self.reused: list[str] = []
+        self.dropped: str | None = None
+        """Says why the remembered options don't apply, where they did more than name the values."""
         self.bypassed: dict[str, str] = {}
         """Remembered columns that an `--as-` option stands in for, this once."""
 
@@ -56,7 +58,7 @@ class Choices:
         self.wanted = Wanted(
             values,
             {folded(name) for name in (*known, "key", "time", *names[0].values(), *names[1].values())},
-            set(WORDS) if value.kind == "binary" else set(map(folded, (*value.labels, *dict(value.aliases)))),
+            {*WORDS, "f"} if value.kind == "binary" else set(map(folded, (*value.labels, *dict(value.aliases)))),
             success and folded(success),
             options.get("decimal") or (None if self.remembered.get("delimiter") else recalled.get("decimal")),
         )
@@ -92,6 +94,11 @@ class Choices:
         titles = {folded(title) for title in table.header}
         if not titles.issuperset(folded(title) for title in (*columns.values(), *dict(where))):
             self.remembered = {}
+            lacking = [title for title in (*columns.values(), *dict(where)) if folded(title) not in titles]
+            if where or set(columns) - {"value"}:
+                self.dropped = (
+                    f"{table.name} has no column {quoted(lacking[0])}, so the last feed's options were not reused."
+                )
             return
         self.bypassed = {name: title for name, title in last.get("columns", {}).items() if name not in columns}
         labels = {name: label for name, label in last.get("labels", {}).items() if name not in self.labels}

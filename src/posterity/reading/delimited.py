@@ -127,8 +127,8 @@ class Delimited(Table):
             dialect = Dialect(delimiter)
             records = list(islice(dialect.records(head), HEAD_ROWS))
             rows = [dialect.split(record.text) for record in records]
-            if len(rows) > 1 and len(rows[1]) == len(rows[0]) + 1 and records[1].text.startswith(f'"1"{delimiter}'):
-                rows[0].insert(0, "")  # R's write.table gives its row numbers no name
+            if _row_numbers(records, rows):
+                rows[0].insert(0, "")
             header = named(rows, wanted)
             body = [row for row in rows[header.start if header else 0 :] if is_content(row, wanted)]
             width = len(trimmed(header.names or [])) if header else _commonest([len(r) for r in body[len(body) // 2 :]])
@@ -237,6 +237,14 @@ class Delimited(Table):
             return self._dialect.split(texts[row])
 
         return Batch(len(texts), arrays, lines.__getitem__, row, block.done, block.last, broken, texts.__getitem__)
+
+
+def _row_numbers(records: list[Record], rows: list[list[str]]) -> bool:
+    """Whether the rows begin with their numbers, for which the header has no name, as R's write.table has it."""
+    return len(rows) > 1 and all(
+        record.text.startswith(f'"{number}"') and len(trimmed(row)) == len(rows[0]) + 1
+        for number, (record, row) in enumerate(zip(records[1:4], rows[1:4], strict=True), 1)
+    )
 
 
 def _commonest(widths: list[int]) -> int:

@@ -11,8 +11,12 @@ from posterity.models.columns import WORDS, folded
 from posterity.reading.cells import absent
 from posterity.reading.limits import HEAD_ROWS
 
-_FIGURE = re.compile(r"[-+−(]?[$€£¥]?\s?[-+]?([.,]?[0-9]|inf(inity)?$)", re.I)
-_WORDY = re.compile(r"[0-9].*[^\W\d_]{3}")
+_FIGURE = re.compile(r'([^\w\s#/"]\s?){0,3}([0-9]|inf(inity)?$)', re.I)
+_WORDY = re.compile(r"[0-9]+[-_][a-z]|[0-9]+[a-z]+[ _][a-z]|(19|20)[0-9]{2} [a-z]{3}")
+_NUMERAL = re.compile(r"[0-9][0-9.,]*")
+_RULE = re.compile(r"[-=+:| ]*[-=]{3}[-=+:| ]*")
+_TITLES = {"outcome", "result", "status", "response", "answer", "flip", "toss", "draw"}
+"""Words that head a column, and are never its labels unless the model says so."""
 _FAMILIES = (
     {"y", "n", "yes", "no"},
     {"h", "t", "heads", "tails", "f"},
@@ -80,8 +84,9 @@ def named(rows: Sequence[list[str]], wanted: Wanted) -> Header | None:
         numbered = names[position].isdigit() and int(names[position]) <= len(names)
         if numbered and all(map(str.isdigit, wanted.names.intersection(names))):
             continue  # --value 2 means the second column, unless the row has other columns' names too
-        found = Header(row, index + 1, len(wanted.names.intersection(names)))
-        below = next((each for each in rows[index + 1 :] if filled(each)), [])
+        ruled = filled(row) > 1 and any(_RULE.fullmatch(" ".join(each)) for each in rows[index + 1 : index + 2])
+        found = Header(row, index + 1 + ruled, len(wanted.names.intersection(names)))
+        below = next((each for each in rows[found.start :] if filled(each)), [])
         best = found if best is None or found.matches > best.matches else best
         if position < len(below) and below[position].strip() and wanted.is_data(below[position]):
             return best if best.matches > found.matches else found
@@ -126,16 +131,18 @@ def _by_values(rows: Sequence[list[str]], column: dict[int, str], wanted: Wanted
     at = 0
     while at + 1 < len(cells) and not is_data(cells[at]):
         titled = content[at + 1] > content[at] + 1 or cells[at].count(" ") > 1 or ":" in cells[at]
+        titled = titled or cells[at + 1] in _TITLES
         if not titled or wanted.is_data(cells[at + 1]) or cells[at + 1] in cells[at + 2 :]:
             break
         at += 1
     first, rest = cells[at], set(cells[at + 1 :])
-    data = is_data(first) or first in rest
+    shape = _NUMERAL.sub("0", first)
+    data = is_data(first) or any(_NUMERAL.sub("0", each) == shape for each in rest)  # as in "kr 12" and "kr 7.5"
     family = next((each for each in _FAMILIES if first in each - {"yes", "no"}), None)
     others = {each for each in rest if not absent(each)}
     if family and others and not others & family and others & wanted.labels <= {*WORDS, "0", "1"}:
         data = False  # a column of ones and zeros may well be called y, n or success
-    if not data and wanted.success and others <= {wanted.success}:
+    if not data and wanted.success and first not in _TITLES and others <= {wanted.success}:
         raise InputError(
             f"{name} begins with {quoted(first)}, which may be its header or a failure. "
             "If it is the header, name it with --value; otherwise add a first line that says value."

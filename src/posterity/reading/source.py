@@ -109,7 +109,7 @@ class Source:
         reused = self._choices.reused + [
             reader.described() for reader in readers if any(each.recalled for each in reader.conventions.values())
         ]
-        return f"Read like this stream's last file: {', '.join(reused)}." if reused else None
+        return f"Read like this stream's last file: {', '.join(reused)}." if reused else self._choices.dropped
 
     def chunks(self) -> Iterator[Chunk]:
         """The rows, in bounded memory. Anything but a live stream can be read again, and gives the same rows.

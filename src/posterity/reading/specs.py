@@ -42,4 +42,5 @@ def _read(path: Path) -> Any:
     except UnicodeDecodeError:
         raise ModelError("The model's file is not UTF-8 text. Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
-        raise ModelError(f"The model's file is not valid TOML: {error}.") from None
+        curly = " Make its curly quotes straight." * any(mark in text for mark in "“”‘’")
+        raise ModelError(f"The model's file is not valid TOML: {error}.{curly}") from None

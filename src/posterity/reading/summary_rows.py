@@ -14,7 +14,8 @@ _WORD = (
     r"|gesamt(summe|ergebnis)?|insgesamt|σ|∑|合计|合計|итого)"
 )
 _LABEL = re.compile(rf"\W*({_WORD}|average|avg|mean|median|mittelwert)(\W*| ?\(.*\)| all .*)")
-_HINT = re.compile(rf"\b({_WORD}|all|overall)\b")
+_HINT = re.compile(rf"\b({_WORD}|all|overall|both|combined|together)\b")
+_SIZES = {"trials", "exposure"}
 _TAIL, _ABOVE = 4, 200
 
 
@@ -29,6 +30,18 @@ def _is_a_name(text: str, values: Any, at: int, earlier: float) -> bool:
     if not len(values) or not re.fullmatch(_WORD, folded(text)):
         return False
     return bool(abs(earlier + values[:at].sum() - values[at]) > 0.1 * abs(values[at]))
+
+
+def _adds_up(texts: list[list[str]], at: int) -> bool:
+    cells = ["".join(row[at : at + 1]) for row in texts]
+    return all(cell.isdecimal() and len(cell) < 19 for cell in cells) and sum(map(int, cells[:-1])) == int(cells[-1])
+
+
+def _set_apart(batch: Batch, rows: list[int]) -> bool:
+    """Whether blank lines come before the last row, and before no other."""
+    first, before, last = map(batch.line, (rows[0], *rows[-2:]))
+    between = (cell for row in range(rows[-2] + 1, rows[-1]) for cell in batch.row(row))
+    return before - first == len(rows) - 2 and last - before > 1 and not any(map(text_of, between))
 
 
 def summary_rows(batch: Batch, rows: Any, values: Any, earlier: float, columns: Mapping[str, int]) -> dict[int, str]:
@@ -63,6 +76,7 @@ def summary_rows(batch: Batch, rows: Any, values: Any, earlier: float, columns: 
     # With nothing else to mark it, the sum alone must be beyond chance, and the row unlike an observation.
     ordinary = "time" in columns or ("key" in columns and any(own[columns["key"]] in each for each in above))
     spread = parts >= 5 and abs(total) >= 20 and np.abs(values[:-1]).max() < 0.9 * abs(total)
-    if gap or hinted or (spread and not ordinary):
+    spread = spread or (abs(total) >= 10 and any(_adds_up(texts, columns[name]) for name in _SIZES & columns.keys()))
+    if gap or hinted or _set_apart(batch, near) or (spread and not ordinary):
         return {near[-1]: ", ".join(filter(None, own))}
     return {}

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import os
 import threading
-import weakref
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from types import TracebackType
 from typing import Any
@@ -14,9 +11,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from posterity.errors import NotFoundError, StoreError, quoted
+from posterity.storage import forks
 from posterity.storage.schema import REVISIONS, metadata
-
-Lease = tuple[Any, Callable[[bool], None]]
 
 
 class Statement:
@@ -49,9 +45,10 @@ class Database:
     def __init__(self) -> None:
         self.pool = sa.QueuePool(self.connect, max_overflow=-1, use_lifo=True, reset_on_return=None)
         self.ready = False
+        self.sessions: set[Session] = set()
         self.writers: set[int] = set()
-        """The threads that are writing."""
-        _OPEN.add(self)
+        """The transactions under way; and the threads that are writing."""
+        forks.OPEN.add(self)
 
     def connect(self) -> Any:
         """A driver's connection, which starts no transaction by itself."""
@@ -64,10 +61,20 @@ class Database:
     def translated(self, error: BaseException) -> StoreError:
         raise NotImplementedError
 
-    def lease(self, writes: bool) -> Lease:
-        """A cursor, once it is this caller's turn; and what to call afterwards, saying if its connection failed."""
-        connection = self.pool.connect()
-        return connection.cursor(), lambda failed: connection.invalidate() if failed else connection.close()
+    def lease(self, session: Session) -> None:
+        """Give a session its cursor, once it is its turn."""
+        session.connection = self.pool.connect()
+        session.cursor = session.connection.cursor()
+
+    def release(self, session: Session, error: BaseException | None, hang_up: bool) -> None:
+        """Undo as much of `lease` as was done, rolling back after an error. A second call does no harm."""
+        if session.connection is not None and session.connection.is_valid:
+            if hang_up:
+                session.connection.invalidate()
+            else:
+                if error is not None:
+                    session.connection.rollback()
+                session.connection.close()
 
     def lock(self, session: Session, stream: str | None) -> None:
         """Within a write, keep other writers off one stream, or off the schema."""
@@ -137,7 +144,8 @@ class Database:
         self.pool.dispose()
 
     def forked(self) -> None:
-        """Let go of what another thread of the parent process was using."""
+        """Let go of what the parent process was using."""
+        self.sessions, self.writers = set(), set()
 
 
 class _Borrowed:
@@ -151,46 +159,52 @@ class _Borrowed:
 class Session:
     """One transaction. Drivers' errors become Posterity's here."""
 
+    cursor: Any
+    connection: Any = None
+    """The pool's, if it is from there."""
+
     def __init__(self, database: Database, writes: bool) -> None:
-        self.database, self._writes = database, writes
+        self.database, self.writes, self._thread = database, writes, threading.get_ident()
 
     def __enter__(self) -> Session:
-        database, thread = self.database, threading.get_ident()
-        self._release: Callable[[bool], None] | None = None
-        if self._writes and thread in database.writers:
+        database = self.database
+        if self.writes and self._thread in database.writers:
             raise StoreError("This thread is already writing to the store; a write inside it would wait for ever.")
         try:
-            self.cursor, self._release = database.lease(self._writes)
-            if self._writes:
-                database.writers.add(thread)
-            self.cursor.execute(database.begin_write if self._writes else database.begin_read)
+            with forks.GATE:
+                database.sessions.add(self)
+            if self.writes:
+                database.writers.add(self._thread)
+            database.lease(self)
+            self.cursor.execute(database.begin_write if self.writes else database.begin_read)
+            return self
         except BaseException as error:
             self.__exit__(type(error), error, None)
             raise
-        return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
-        database = self.database
-        if self._release:
-            try:
+        try:
+            if self not in forks.CROSSED:
                 if error is None:
-                    try:
-                        self.cursor.execute("COMMIT")
-                    except BaseException as failure:
-                        error = failure
-                if error is not None:
-                    with suppress(*database.errors):
-                        self.cursor.connection.rollback()
-            finally:
-                if self._writes:
-                    database.writers.discard(threading.get_ident())
-                self._release(error is not None and isinstance(error, database.errors))
+                    self.cursor.execute("COMMIT")
+                self._end(error)
+        except BaseException as failure:  # Ctrl-C may come at any point, so the ending gets a second go
+            self._end(failure)
+            if error is None or not isinstance(failure, self.database.errors):
+                kind, error = None, failure
         if error is None:
             return
-        if isinstance(error, database.errors):
-            raise database.translated(error) from None
+        if isinstance(error, self.database.errors):
+            raise self.database.translated(error) from None
         if kind is None:
             raise error
+
+    def _end(self, error: BaseException | None) -> None:
+        database = self.database
+        database.release(self, error, error is not None and isinstance(error, (*database.errors, *_INTERRUPTS)))
+        if self.writes:
+            database.writers.discard(self._thread)
+        database.sessions.discard(self)
 
     def run(self, statement: Statement, **values: Any) -> Any:
         """The cursor, having run a statement. Fetch its rows before running another."""
@@ -206,16 +220,4 @@ class Session:
 
 _INSERTS = {table: Statement(table.insert) for table in metadata.tables.values()}
 _MIGRATING = threading.Lock()  # Alembic keeps its context in globals
-_OPEN: weakref.WeakSet[Database] = weakref.WeakSet()
-
-
-def _for_all(act: Callable[[Database], None]) -> None:
-    for database in list(_OPEN):
-        act(database)
-
-
-if hasattr(os, "register_at_fork"):  # a connection that crosses a fork can corrupt the store
-    os.register_at_fork(
-        before=lambda: _for_all(lambda database: database.close()),
-        after_in_child=lambda: _for_all(lambda database: database.forked()),
-    )
+_INTERRUPTS = KeyboardInterrupt, SystemExit  # these may leave a statement half sent

@@ -28,7 +28,6 @@ _SMALL = 2048  # bytes
 
 _bounded = (id_pieces.c.bucket.between(sa.bindparam("first"), sa.bindparam("last")),)
 _READ = Statement(lambda: sa.select(id_pieces.c.bucket, id_pieces.c.data).where(within(id_pieces), *_bounded))
-_ANY = Statement(lambda: sa.select(id_pieces.c.bucket).where(within(id_pieces)).limit(1))
 _DELETE = Statement(
     lambda: sa.delete(id_pieces).where(within(id_pieces), *_bounded, sa.func.length(id_pieces.c.data) < _SMALL)
 )
@@ -83,10 +82,6 @@ def _pieces(tables: Tables, first: int, last: int) -> list[bytes]:
 def _entries(pieces: list[bytes]) -> tuple[Hashes, Ints]:
     entries = np.frombuffer(b"".join([memoryview(data)[:-4] for data in pieces]), "<i8").reshape(-1, 2)
     return entries[:, 0].view(np.uint64), entries[:, 1]
-
-
-def any_held(tables: Tables) -> bool:
-    return bool(tables.run(_ANY).fetchall())
 
 
 def everything(tables: Tables) -> Iterator[tuple[Hashes, Ints]]:

@@ -4,12 +4,18 @@ import os
 import sys
 
 if sys.platform == "win32":
+    from contextlib import suppress
+
     import locket
 
     class FileLock:
         def __init__(self, path: str) -> None:
-            lock = locket.lock_file(path)
-            self.acquire, self.release = lock.acquire, lock.release
+            self._lock = locket.lock_file(path)
+            self.acquire = self._lock.acquire
+
+        def release(self) -> None:
+            with suppress(locket.LockError):  # it isn't held
+                self._lock.release()
 
         def close(self) -> None:
             """Nothing is kept open."""

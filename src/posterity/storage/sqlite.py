@@ -8,14 +8,15 @@ from contextlib import closing
 from functools import cache
 from itertools import chain, islice
 from pathlib import Path
-from threading import Lock
+from threading import RLock, get_ident
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
 from posterity.errors import DamageError, StoreError, quoted
-from posterity.storage.database import Database, Lease, Session
+from posterity.storage import forks
+from posterity.storage.database import Database, Session
 from posterity.storage.locking import FileLock
 from posterity.storage.schema import keys, snapshots
 
@@ -53,12 +54,18 @@ class SQLite(Database):
         if self.name in ("", ":memory:"):
             raise StoreError(f"A store is a file, so it can't be {quoted(self.name)}. `Model.update` needs no store.")
         self.path = Path(location).expanduser().resolve()
-        self._turn = Lock()
+        self._turn = RLock()  # not to be taken twice, but because it knows whose it is
         self._lock: FileLock | None = None
         self._writer: sqlite3.Cursor | None = None
         super().__init__()
 
     def connect(self) -> sqlite3.Connection:
+        # SQLite would think that it held the parent's locks on the file, and take none of its own.
+        if any(getattr(session.database, "path", None) == self.path for session in forks.CROSSED):
+            raise StoreError(
+                f"This process was forked during a read or write of {quoted(self.name)}, so it can't use that store. "
+                'Finish that first, or start processes with "spawn".'
+            )
         connection = sqlite3.connect(self.path, timeout=_PATIENCE, isolation_level=None, check_same_thread=False)
         for pragma in _PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")
@@ -79,51 +86,56 @@ class SQLite(Database):
     def _foreign(self) -> StoreError:
         return StoreError(f"{quoted(self.name)} is not a Posterity store. Name another file with --db.")
 
-    def lease(self, writes: bool) -> Lease:
+    def lease(self, session: Session) -> None:
         """Writers share one connection, and block on one file lock, which is held until COMMIT returns.
 
         SQLite's own lock is polled, so a busy writer starves the rest; and it is released before the automatic
         checkpoint, which before SQLite 3.51.3 can corrupt the file if it overlaps another connection's commit.
         """
-        if not writes:
-            return super().lease(writes)
+        if not session.writes:
+            super().lease(session)
+            return
         self._turn.acquire()
         try:
             if self._lock is None:
                 self._lock = FileLock(f"{self.path}-lock")
             self._lock.acquire()
-            if self._writer is None:
-                self._writer = self.connect().cursor()
-                _log_ahead(self._writer)
-        except BaseException as error:
-            self._release(True)
-            if isinstance(error, OSError):
-                raise StoreError(f"Can't write to the store {quoted(self.name)}: {error.strerror}.") from None
-            raise
-        return self._writer, self._release
+        except OSError as error:
+            raise StoreError(f"Can't write to the store {quoted(self.name)}: {error.strerror}.") from None
+        if self._writer is None:
+            _log_ahead(writer := self.connect().cursor())
+            self._writer = writer
+        session.cursor = self._writer
 
-    def _release(self, hang_up: bool) -> None:
-        try:
-            if hang_up and self._writer:
-                writer, self._writer = self._writer, None
-                writer.connection.close()
-            if self._lock:
-                self._lock.release()
-            if hang_up and self._lock:
-                self._lock.close()
+    def release(self, session: Session, error: BaseException | None, hang_up: bool) -> None:
+        if not session.writes:
+            super().release(session, error, hang_up)
+        elif self._turn._is_owned():  # type: ignore[attr-defined]
+            if error is not None and self._writer and not hang_up:
+                self._writer.connection.rollback()
+            self._end_turn(hang_up)
+
+    def _end_turn(self, hang_up: bool) -> None:
+        if hang_up and self._writer:
+            self._writer.connection.close()
+            self._writer = None
+        if lock := self._lock:
+            lock.release()
+            if hang_up:
                 self._lock = None
-        finally:
-            self._turn.release()
+                lock.close()
+        self._turn.release()
 
     def close(self) -> None:
         super().close()
-        if self._turn.acquire(blocking=False):
-            self._release(True)
+        if get_ident() not in self.writers and self._turn.acquire(blocking=False):
+            self._end_turn(hang_up=True)
 
     def forked(self) -> None:
+        super().forked()
         if self._lock:
             self._lock.close()
-        self._turn, self._lock, self._writer = Lock(), None, None
+        self._turn, self._lock, self._writer = RLock(), None, None
 
     def insert_many(self, session: Session, table: sa.Table, rows: Iterable[Sequence[Any]]) -> None:
         """Narrow rows go in a hundred to a statement: each statement hands the interpreter to another thread."""
@@ -136,8 +148,8 @@ class SQLite(Database):
 
     def backup(self, target: Path) -> None:
         try:
-            with closing(self.connect()) as connection:
-                connection.execute("VACUUM INTO ?", (str(target),))
+            with self.read(), closing(self.connect()) as connection:  # the session is for a fork to see
+                connection.execute("VACUUM INTO CAST(? AS TEXT)", (os.fsencode(target),))
         except sqlite3.Error as error:
             raise StoreError(f"Can't back up {quoted(self.name)}: {error}.") from None
 

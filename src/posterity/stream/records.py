@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Unpack
 
 from posterity import formats
 from posterity.engine import export, views
+from posterity.engine.fingerprints import feeds
 from posterity.errors import InputError, quoted
 from posterity.lazy import pa
 from posterity.options import View
@@ -75,6 +76,9 @@ class Records(Core):
             return pa.Table.from_batches(batches)
         if not (form := formats.SUFFIXES.get(Path(output).suffix.lower())):
             raise InputError(f"{quoted(output)} should end in one of {', '.join(formats.SUFFIXES)}.")
+        with self._ledger.reading() as log:
+            if os.path.exists(output) and os.path.realpath(output) in {fed.path for fed in feeds(log)}:
+                raise InputError(f"{quoted(output)} was fed to this stream, and is not overwritten. Name a new file.")
         with formats.new_file(output, replace=True) as partial, partial.open("wb") as file:
             formats.write(batches, form, file)
         return Path(output)

@@ -1,0 +1,101 @@
+"""A store in a program that forks, or is interrupted, and goes on."""
+
+import multiprocessing
+import os
+import pickle
+import sys
+import threading
+from contextlib import suppress
+
+import pytest
+
+import posterity as po
+
+forking = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system doesn't fork")
+pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
+
+
+def in_a_child(location):
+    """How many observations a forked process is told of, or why it is refused."""
+    context = multiprocessing.get_context("fork")
+    ours, theirs = context.Pipe()
+
+    def work():
+        try:
+            theirs.send(po.Store(location)["c"].observe(1, key="child").observations)
+        except po.StoreError as error:
+            theirs.send(str(error))
+
+    (child := context.Process(target=work)).start()
+    child.join(30)
+    assert ours.poll()
+    return ours.recv()
+
+
+@forking
+def test_a_child_forked_during_a_read_is_refused_rather_than_losing_its_commits(store, location):
+    coin = store.stream("c", "bernoulli")
+    coin.observe(0)
+    next(reading := coin.observations())
+    assert "forked during a read" in in_a_child(location)
+    reading.close()
+    assert in_a_child(location) == 1
+
+
+@forking
+def test_a_fork_waits_for_other_threads(store, location):
+    coin, stop, written = store.stream("c", "bernoulli"), threading.Event(), []
+
+    def busy():
+        while not stop.is_set():
+            written.append(coin.observe(0, key="parent"))
+            coin.posteriors()
+
+    (thread := threading.Thread(target=busy)).start()
+    try:
+        assert [in_a_child(location) for _ in range(5)] == [1, 2, 3, 4, 5]
+    finally:
+        stop.set()
+        thread.join()
+    assert store.verify()[0].observations == len(written) + 5
+
+
+def test_an_interrupt_at_any_step_of_a_write_leaves_the_store_usable(store, location):
+    coin, acknowledged = store.stream("c", "bernoulli"), 1
+    coin.observe(1)
+
+    def interrupter(steps):
+        def profile(frame, event, _):
+            # Python looks for signals on entering a function, and on returning from C. It can't guard an `__exit__`.
+            if event in ("call", "c_return") and (event, frame.f_code.co_name) != ("call", "__exit__") and next(steps):
+                sys.setprofile(None)
+                raise KeyboardInterrupt
+
+        return profile
+
+    for step in range(10_000):
+        with suppress(KeyboardInterrupt):
+            sys.setprofile(interrupter(iter([False] * step + [True] * 2)))
+            coin.observe(1)
+            sys.setprofile(None)
+            break
+        with po.Store(location) as other:
+            writer = threading.Thread(target=lambda: (coin.observe(0), other["c"].observe(0)), daemon=True)
+            writer.start()
+            writer.join(30)
+        assert not writer.is_alive()
+        coin.observe(1)
+        acknowledged += 3
+    assert 50 < step < 9_999
+    assert acknowledged < store.verify()[0].observations <= acknowledged + step
+
+
+def test_a_comparison_can_be_pickled(store):
+    store.feed("ab", {"key": ["a", "b"], "value": [10, 90], "trials": [100, 100]}, model="bernoulli")
+    found = store["ab"].compare(split="50/50")
+    assert pickle.loads(pickle.dumps(found)).to_json() == found.to_json()
+
+
+def test_a_batch_prepared_for_another_model_is_refused(store):
+    with pytest.raises(po.InputError, match="prepared for"):
+        store.stream("coin", "bernoulli").append(store.stream("calls", "poisson").prepare([{"value": 7}]))
