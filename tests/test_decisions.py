@@ -364,3 +364,10 @@ def test_equal_numbers_of_patients_with_unequal_follow_up_are_no_mismatch(store)
 def test_a_ratio_on_a_grid_can_be_exactly_zero_and_arms_may_be_named_by_number(store):
     stream = fed(store, [{"key": [1, 0], "value": [1, 0]}], model="grid likelihood=poisson points=0,1,2")
     assert (repr(stream.compare()[0].ratio.lower), stream.compare()[0].key) == ("0.0", "0")
+
+
+def test_a_round_that_has_only_begun_is_no_drift(store):
+    stream = store.stream("ab", "bernoulli")
+    for call, key in enumerate("ABC" * 4, 1):
+        stream.observe(40 if key == "C" else 10, trials=100, key=key)
+        assert call < 6 or decision(stream) == "ship", call

@@ -5,7 +5,6 @@ import os
 import pickle
 import sys
 import threading
-from contextlib import suppress
 
 import pytest
 
@@ -61,24 +60,26 @@ def test_a_fork_waits_for_other_threads(store, location):
 
 
 def test_an_interrupt_at_any_step_of_a_write_leaves_the_store_usable(store, location):
-    coin, acknowledged = store.stream("c", "bernoulli"), 1
+    coin, acknowledged, kept = store.stream("c", "bernoulli"), 1, []
     coin.observe(1)
 
     def interrupter(steps):
         def profile(frame, event, _):
-            # Python looks for signals on entering a function, and on returning from C. It can't guard an `__exit__`.
-            if event in ("call", "c_return") and (event, frame.f_code.co_name) != ("call", "__exit__") and next(steps):
+            # Python looks for signals on entering a function, and on returning from C.
+            if event in ("call", "c_return") and next(steps):
                 sys.setprofile(None)
                 raise KeyboardInterrupt
 
         return profile
 
     for step in range(10_000):
-        with suppress(KeyboardInterrupt):
+        try:
             sys.setprofile(interrupter(iter([False] * step + [True] * 2)))
             coin.observe(1)
             sys.setprofile(None)
             break
+        except KeyboardInterrupt as interrupt:
+            kept.append(interrupt)  # as a notebook keeps it, with all that its frames refer to
         with po.Store(location) as other:
             writer = threading.Thread(target=lambda: (coin.observe(0), other["c"].observe(0)), daemon=True)
             writer.start()

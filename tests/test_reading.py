@@ -487,7 +487,12 @@ def test_an_item_that_is_no_record_may_come_late_in_a_long_array(read, monkeypat
 
 @pytest.mark.parametrize(
     ("text", "options"),
-    [("loss\nwin\nNA\nwin\n", {}), ("loss\n", {}), ("a,loss\nb,win\nb,NA\n", {"key": "1", "value": "2"})],
+    [
+        ("loss\nwin\nNA\nwin\n", {}),
+        ("loss\n", {}),
+        ("draw\nwin\n", {}),
+        ("a,loss\nb,win\nb,NA\n", {"key": "1", "value": "2"}),
+    ],
 )
 def test_a_first_line_that_may_be_a_failure_is_not_dropped_as_a_header(read, text, options):
     assert "header or a failure" in refusal(read, text, "bernoulli", success="win", **options)
@@ -505,7 +510,7 @@ def test_a_first_line_that_may_be_a_failure_is_not_dropped_as_a_header(read, tex
         ("Test scores\nresult\n6\n8\n", {}, ["", ""]),
         ("₹6\n₹8\n", {}, ["", ""]),
         ("7-day retention\n6\n8\n", {}, ["", ""]),
-        ("2026 results\n\nscore\n6\n8\n", {}, ["", ""]),
+        ("=== 2026 results ===\n\nscore\n6\n8\n", {}, ["", ""]),
     ],
 )
 def test_headers_that_look_like_data(read, text, options, keys):
@@ -523,12 +528,17 @@ def test_outcomes_without_a_header_and_a_header_above_successes_alone(read):
     assert read("outcome\nwon\nwon\n", "bernoulli", success="won").value == [1, 1]
 
 
+@pytest.mark.parametrize("text", ["value 10 20 30  60", "key,value,trials a,1,10 b,2,10 Both,3,20"])
+def test_totals_that_are_set_apart_or_named_as_both(read, text):
+    assert "total" in refusal(read, text.replace(" ", "\n"), "bernoulli" if "trials" in text else "normal")
+
+
 @pytest.mark.parametrize(
     "text",
-    ["value 10 20 30  60", "key,value,trials a,1,10 b,2,10 Both,3,20", "key,value,trials a,30,100 b,45,90 x,75,190"],
+    ["value 1 2  3", "key,value,trials A,10,100 B,20,200 C,30,300", "key,value,trials drug,3,20 diet,4,20 both,7,20"],
 )
-def test_totals_that_are_set_apart_or_add_up_twice(read, text):
-    assert "total" in refusal(read, text.replace(" ", "\n"), "bernoulli" if "trials" in text else "normal")
+def test_round_numbers_that_happen_to_add_up_are_observations(read, text):
+    assert len(read(text.replace(" ", "\n"), "bernoulli" if "trials" in text else "normal").value) == 3
 
 
 def test_options_that_are_not_reused_are_reported(read):

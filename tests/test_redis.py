@@ -304,7 +304,10 @@ def test_a_mistyped_field_sets_entries_aside_and_a_restart_keeps_the_options(red
     assert coin.consume(redis.url, once=True, key="arm", id="eid", retry=True).duplicates == 1
     add(redis, ("value", 1, "arm", "a", "eid", 1), ("value", 0, "arm", "b", "eid", 2))
     coin.consume(redis.url, once=True)
-    assert coin.export()["key"].to_pylist() == ["a", "b"]
+    for options, arm in ({"as_key": "z"}, "c"), ({}, "d"):
+        add(redis, ("value", 0, "arm", arm, "eid", arm))
+        coin.consume(redis.url, once=True, **options)
+    assert coin.export()["key"].to_pylist() == ["a", "b", "z", "d"]
 
 
 def test_stores_that_both_consumed_the_same_entries_do_not_merge(redis, store, coin, tmp_path):

@@ -399,3 +399,46 @@ def test_an_export_spares_a_file_that_was_fed_and_keeps_another_s_mode(feed, tmp
     for target in private, tmp_path / "pipe.csv":
         with pytest.raises(po.InputError, match="not overwritten"):
             feed.stream.export(target)
+
+
+def test_a_retracted_feed_does_not_hide_its_live_successor_from_a_merge(feed, store, tmp_path):
+    feed("a.csv", day(1))
+    feed.stream.retract(commit=1)
+    with po.Store(tmp_path / "o.db") as other:
+        other.feed("s", tmp_path / "a.csv", model="bernoulli")
+        feed("a.csv", day(1) + " 2026-03-02,a,1")
+        other.feed("s", tmp_path / "a.csv")
+        with pytest.raises(po.ConflictError, match="count twice"):
+            other.merge(store.location)
+
+
+def test_a_twin_s_retractions_reach_a_store_that_has_its_rows_and_a_third(feed, store, tmp_path):
+    feed("a.csv", day(1))
+    (fix := tmp_path / "fix.csv").write_text(day(1, a=0).replace(" ", "\n"))
+    with po.Store(tmp_path / "b.db") as b, po.Store(tmp_path / "c.db") as c:
+        b.feed("s", fix, model="bernoulli")
+        b.merge(store.location)
+        feed("fix.csv", overlap="replace")
+        for into, source in (store, b), (b, store), (c, b), (c, store):
+            into.merge(source.location)
+        assert [each["s"].export()["value"].to_pylist() for each in (store, b, c)] == [[0, 0]] * 3
+        feed.stream.retract(commit=2)
+        assert (c.merge(store.location).retracted, c.verify()[0].stream) == (2, "s")
+
+
+def test_a_label_alone_on_a_file_with_no_rows_leaves_the_options(feed):
+    feed("a.csv", "arm,value a,1", key="arm")
+    feed("empty.csv", "value", as_time="2026-01-02")
+    feed("b.csv", "arm,value b,1")
+    assert feed.stream.export()["key"].to_pylist() == ["a", "b"]
+
+
+def test_a_merge_sees_shared_rows_after_a_first_commit_that_was_retracted(feed, store, tmp_path):
+    feed("a.csv", day(1))
+    feed("a.csv", day(1) + " 2026-03-02,a,1")
+    feed.stream.retract(commit=1)
+    with po.Store(tmp_path / "o.db") as other:
+        (tmp_path / "a.csv").write_text((tmp_path / "a.csv").read_text() + "2026-03-03,a,1\n")
+        other.feed("s", tmp_path / "a.csv", model="bernoulli")
+    with pytest.raises(po.ConflictError, match="retract --commit 2"):
+        store.merge(tmp_path / "o.db")

@@ -118,13 +118,9 @@ def drift(family: Model, traffic: Traffic, keys: Sequence[str]) -> str | None:
         table = np.add.reduceat(counts, turns)
         if len(starts := rounds(paced := table[:, pace])) < 2:
             return None
-        if (
-            len(rounds(paced[:-1])) == len(starts)
-            and not paced[-1].all()
-            and paced[-1].any()
-            and len(turns) == len(counts)
-        ):
-            table = table[:-1]  # the latest round has only begun
+        end = starts[-1] + (paced[starts[-1] :] > 0).argmax(axis=0).max() + 1
+        if (paced[end:] > 0).sum(axis=0).max() == 1 and len(turns) == len(counts):
+            table = table[:end]  # the latest round has only begun
         if not (found := shift(np.add.reduceat(table, starts), keys)):
             return None
     return found

@@ -74,13 +74,12 @@ class Consumer:
         if options.get("overlap", "replace") != "replace":
             raise InputError(f"--overlap {quoted(options['overlap'])} has no meaning for entries; only replace has.")
         self._stored = self._remembered()
-        if self._stored and not options.keys() & _NAMING:
-            options = {name: value for name, value in self._stored.items() if f"as_{name}" not in options} | dict(
-                options
-            )
-            flags = (f"--{name.replace('_', '-')} {quoted(options[name])}" for name in _KEPT if name in options)
+        reused = {} if options.keys() & _NAMING else self._stored
+        self._reading = reused | json.loads(json.dumps({n: options[n] for n in _KEPT if n in options}, default=str))
+        if reused := {name: each for name, each in reused.items() if not options.keys() & {name, f"as_{name}"}}:
+            flags = (f"--{name.replace('_', '-')} {quoted(each)}" for name, each in reused.items())
             warn(f"Reading as last time: {', '.join(flags)}.")
-        self._reading = json.loads(json.dumps({name: options[name] for name in _KEPT if name in options}, default=str))
+            options = {**reused, **options}
         self.entries = Entries(ledger.model, ledger.timezone, options)
         self.total = Consumed()
         self.position = self._position()

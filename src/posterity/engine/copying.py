@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -14,13 +13,14 @@ from posterity.engine.catalogue import Selection
 from posterity.engine.draft import Change, Draft, Piece, Stamp
 from posterity.engine.fingerprints import Fed, feeds
 from posterity.engine.log import EVERYTHING, Log
+from posterity.engine.twins import Twins, added_by, any_live, commits_of, without_ids
 from posterity.errors import ConflictError, quoted
 from posterity.exact import Ints
 from posterity.lazy import pc
 from posterity.models import Model
 from posterity.rows import NO_TIME, Rows
 from posterity.storage.commits import Commit
-from posterity.storage.runs import IDS, NUMBERS
+from posterity.storage.runs import NUMBERS
 from posterity.totals import distinct
 
 
@@ -30,113 +30,31 @@ class Copy:
     def __init__(self, theirs: Log, ours: Log) -> None:
         self.theirs, self.ours = theirs, ours
         self.fresh, self.before = ours.head.number == 0, ours.whole()
-        known = {commit.uid.hex(): commit.number for commit in ours.tables.commits(1, ours.head.number)}
-        known |= ours.tables.memos("twin")
-        self.local = {
-            c.number: known[c.uid.hex()] for c in theirs.tables.commits(1, theirs.head.number) if c.uid.hex() in known
-        }
-        """Our number for each of their commits that we have."""
-        self.names: dict[str, str] = {}
-        """Our name for each of their feeds that holds all of one of ours."""
+        self.twins = Twins(theirs, ours)
+        self.local = self.twins.local
 
     def run(self, through: int) -> Change:
-        theirs, total = self.theirs, Change()
-        self._pair_twins()
-        self._check_consumers()
-        dead = self._retracted_already()
+        theirs, total, dead = self.theirs, Change(), self._retracted_already()
         for commit in theirs.tables.commits(1, through):
             if commit.number not in self.local:
                 total.absorb(self._apply(commit, dead))
                 self.local[commit.number] = self.ours.head.number
                 progress.advance(f"Copying {theirs.ledger.name}", commit.number / through)
+            elif commit.number not in self.twins.held and self._retracts_ours(commit):  # a twin's rows are here already
+                total.absorb(self._apply(commit._replace(added=0, rows=b""), dead))
+        self.twins.adopt()
         total.notes += self._copy_memos()
         return total
 
-    def _pair_twins(self) -> None:
-        """A file that was fed to both stores counts once, as it would had it been fed to one of them twice."""
-        theirs, ours = self.theirs, self.ours
-        mine, taken = defaultdict(list), set(self.local.values())
-        for twin in reversed(feeds(ours)):
-            for mark in {twin.digest, twin.first_digest, twin.path}:
-                mine[mark].append(twin)
-        for fed in reversed(feeds(theirs)):  # a file that was fed, retracted and fed again pairs off in order
-            if all(commit.number in self.local for commit in _commits(theirs, fed)):
-                continue
-            began = self.local.get(theirs.commit_of(fed.spans[0][0]))
-            for twin in (*mine[fed.digest], *mine[fed.first_digest], *mine[fed.path]):
-                if not _may_be_twins(fed, twin):
-                    continue
-                if ((first := ours.commit_of(twin.spans[0][0])) == began or first not in taken) and self._pair(
-                    fed, twin
-                ):
-                    taken.add(first)
-                    break
-
-    def _pair(self, fed: Fed, twin: Fed) -> bool:
-        """Match two feeds commit by commit, as far as they agree; either may have seen the file grow."""
-        theirs, ours = self.theirs, self.ours
-        there, here = list(_commits(theirs, fed)), list(_commits(ours, twin))
-        same = fed.digest == twin.digest
-        for commit, local in zip(there, here, strict=False):
-            if commit.number not in self.local:
-                began_alike = fed.first_digest == twin.first_digest
-                if commit.added != local.added or not (same or (began_alike and self._agree(commit, local))):
-                    break
-                if self._retracts_ours(commit):
-                    break
-                self.local[commit.number] = local.number
-                ours.tables.remember("twin", commit.uid.hex(), local.number)
-        shared = set(self.local.values())
-        lacked = [commit for commit in there if commit.number not in self.local and _any_live(theirs, commit)]
-        own = [local for local in here if local.number not in shared and _any_live(ours, local)]
-        if lacked and own and (same or self._agree(lacked[0], own[0])):
-            log, fewer = (ours, own) if twin.rows <= fed.rows else (theirs, lacked)
-            raise ConflictError(
-                f"Both stores were fed {quoted(own[0].source)}, cut into different commits, so rows would count twice. "
-                f"In stream {quoted(log.ledger.name)} of {quoted(log.ledger.database.name)}, first retract "
-                f"{' '.join(f'--commit {commit.number}' for commit in fewer[:20])}."
-            )
-        if (paired := self.local.get(there[0].number) == here[0].number) and not own:
-            self.names[fed.name] = twin.name
-        return paired
-
-    def _check_consumers(self) -> None:
-        """Refuse entries that each store read for itself from one broker, unless their ids can tell them apart."""
-        theirs, ours, shared = self.theirs, self.ours, set(self.local.values())
-        if not (urls := tuple(f"{each['url']} " for each in ours.tables.memos("position").values())):
-            return
-        own = (each for each in ours.tables.commits(1, ours.head.number) if each.number not in shared)
-        sources = {each.source for each in own if each.source.startswith(urls) and _any_live(ours, each)}
-        for commit in theirs.tables.commits(1, theirs.head.number) if sources else ():
-            lacked = commit.source in sources and commit.number not in self.local and _any_live(theirs, commit)
-            if lacked and len(_without_ids(theirs, commit)):
-                raise ConflictError(
-                    f"Both stores have consumed {quoted(commit.source)}, so entries would count twice. "
-                    f"First drop stream {quoted(ours.ledger.name)} from one of them, or retract its entries."
-                )
-
     def _retracts_ours(self, commit: Commit) -> bool:
-        """Whether a commit of theirs takes back rows that are still live here."""
-        for gone in _retracted_by(self.theirs, commit):
-            gone = gone.take(np.isin(self.theirs.commits_of(gone.numbers), list(self.local)))
-            if any(self.ours.numbered(self._counterparts(gone))):
-                return True
-        return False
-
-    def _agree(self, commit: Commit, local: Commit) -> bool:
-        """Whether two commits' rows are the same, as far as the shorter goes."""
-        part = slice(min(commit.added, local.added))
-        new = Rows.join(list(added_by(self.theirs, commit))).by_number().take(part)
-        old = Rows.join(list(added_by(self.ours, local))).by_number().take(part)
-        same_keys = self.theirs.names_of(new.full(new.keys)) == self.ours.names_of(old.full(old.keys))
-        return bool(same_keys.all() and not repeats.differing(self.ours, replace(new, keys=old.keys), old).any())
+        return any(any(self.ours.numbered(self._counterparts(gone))) for gone in _retracted_by(self.theirs, commit))
 
     def _retracted_already(self) -> Ints:
         """Their rows that a commit which we have took back. Where two stores had one id, both then end without it."""
         theirs, whole = self.theirs, self.theirs.whole()
         lacking = next((number for number in range(1, whole.commit + 1) if number not in self.local), whole.commit)
         index = theirs.catalogue.touched(whole, retracted_after=lacking)
-        index = index[np.isin(theirs.catalogue.commit[index], list(self.local))]
+        index = index[np.isin(theirs.catalogue.commit[index], list(self.twins.held))]
         return np.concatenate([np.empty(0, np.int64), *(rows.numbers for rows in theirs.read(index, whole, [NUMBERS]))])
 
     def _apply(self, commit: Commit, dead: Ints) -> Change:
@@ -161,8 +79,8 @@ class Copy:
         ours, wanted = self.ours, self.before._replace(numbers=numbers)
         for block in ours.catalogue.touched(wanted, retracted_after=0).tolist():
             rival = ours.commit(int(ours.catalogue.commit[block]))
-            own = rival.added and rival.number not in self.local.values() and _any_live(ours, rival)
-            if own and any(ours.read(np.array([block]), wanted, ())) and _any_live(self.theirs, commit):
+            own = rival.added and rival.number not in self.local.values() and any_live(ours, rival)
+            if own and any(ours.read(np.array([block]), wanted, ())) and any_live(self.theirs, commit):
                 raise ConflictError(
                     f"The stores corrected the same rows of stream {quoted(ours.ledger.name)} in different ways: "
                     f"this one in commit {rival.number}, the other in its commit {commit.number}. First retract one."
@@ -177,9 +95,11 @@ class Copy:
             plain = np.full(rows.size, True) if rows.ids is None else np.asarray(rows.ids.is_null())
             if there.added == here.added:
                 wanted.append(rows.numbers[plain] + (here.last_number - there.last_number))
-            elif plain.any():  # some of that commit's ids were duplicates in one store, so count the rows without
-                ranks = _without_ids(theirs, there).searchsorted(rows.numbers[plain])
-                wanted.append(_without_ids(ours, here)[ranks])
+            elif (
+                plain.any() and here.added
+            ):  # some of that commit's ids were duplicates in one store, so count the rows without
+                ranks = without_ids(theirs, there).searchsorted(rows.numbers[plain])
+                wanted.append(without_ids(ours, here)[ranks])
             if plain.all():
                 continue
             for found in repeats.holding(ours, rows.ids.drop_null()):
@@ -205,11 +125,11 @@ class Copy:
         mine = {fed.name: fed for fed in feeds(ours)}
         twins = ours.tables.memos("twin")
         for fed in feeds(theirs):
-            numbers = [self.local.get(commit.number) for commit in _commits(theirs, fed)]
-            name = self.names.get(fed.name, fed.name)
+            numbers = [self.local.get(commit.number) for commit in commits_of(theirs, fed)]
+            name = self.twins.names.get(fed.name, fed.name)
             if (
                 None not in numbers
-                and (fed.name in self.names or name not in twins)
+                and (fed.name in self.twins.names or name not in twins)
                 and fed.rows > mine.get(name, Fed()).rows
             ):
                 copy = replace(fed, name=name, spans=[])
@@ -253,40 +173,7 @@ def piece_of(log: Log, rows: Rows, model: Model) -> Piece:
     return Piece(replace(adopted, keys=keys, names=names, times=rows.times, ids=rows.ids), where)
 
 
-def added_by(log: Log, commit: Commit, fields: tuple[int, ...] = EVERYTHING) -> Iterator[Rows]:
-    if commit.rows:
-        yield log.ledger.format.unpack([commit])
-    elif commit.added:
-        yield from log.added(
-            Selection(commit.number, commit.last_number, commit.last_number - commit.added + 1), fields
-        )
-
-
 def _retracted_by(log: Log, commit: Commit) -> Iterator[Rows]:
     if commit.retracted:
         upto = Selection(commit.number, commit.last_number)
         yield from log.read(log.catalogue.touched(upto, commit.number - 1), upto, EVERYTHING)
-
-
-def _may_be_twins(fed: Fed, twin: Fed) -> bool:
-    if fed.identified or twin.identity != fed.identity:
-        return False
-    untouched = (fed.path, fed.modified) == (twin.path, twin.modified)
-    return (fed.timed or untouched) and (fed.name == twin.name or "add" not in (fed.overlap, twin.overlap))
-
-
-def _any_live(log: Log, commit: Commit) -> bool:
-    return Fed([[commit.last_number - commit.added + 1, commit.last_number]]).live_rows(log) > 0
-
-
-def _without_ids(log: Log, commit: Commit) -> Ints:
-    found = [
-        r.numbers if r.ids is None else r.numbers[np.asarray(r.ids.is_null())]
-        for r in added_by(log, commit, (NUMBERS, IDS))
-    ]
-    return np.sort(np.concatenate(found))
-
-
-def _commits(log: Log, fed: Fed) -> Iterator[Commit]:
-    for first, last in fed.spans:
-        yield from (commit for commit in log.tables.commits(log.commit_of(first), log.commit_of(last)) if commit.added)

@@ -26,6 +26,8 @@ from posterity.reading.source import Source
 from posterity.rows import Rows, checked_text
 from posterity.storage.database import Session
 
+_THIS_ONCE = {"as_key", "as_time", "rejects", "encoding"}
+
 
 class _Rehearsed(Exception):
     """Rolls a transaction back."""
@@ -238,7 +240,11 @@ class Feed:
         """Note how far the file has been fed, in the transaction that feeds it."""
         fed, file, source = self.fed, self.file, self.source
         named = self.options.keys() & Reading.__annotations__.keys()
-        if (named or (file and change.commit)) and (memory := source.memory()) and memory != self.remembered:
+        if (
+            (named - _THIS_ONCE or (change.commit and (file or named)))
+            and (memory := source.memory())
+            and memory != self.remembered
+        ):
             log.tables.remember("reading", "last", memory)
             self.remembered = memory
         if not file:

@@ -11,11 +11,11 @@ from posterity.models.columns import WORDS, folded
 from posterity.reading.cells import absent
 from posterity.reading.limits import HEAD_ROWS
 
-_FIGURE = re.compile(r'([^\w\s#/"]\s?){0,3}([0-9]|inf(inity)?$)', re.I)
-_WORDY = re.compile(r"[0-9]+[-_][a-z]|[0-9]+[a-z]+[ _][a-z]|(19|20)[0-9]{2} [a-z]{3}")
+_FIGURE = re.compile(r'(?!--)([^\w\s#/"=*%]{1,2}\s?[-+]?)?([.,]?[0-9]|inf(inity)?$)', re.I)
+_WORDY = re.compile(r"[0-9]+[-_][a-z]|[0-9]+[a-z]+[ _][a-z]")
 _NUMERAL = re.compile(r"[0-9][0-9.,]*")
 _RULE = re.compile(r"[-=+:| ]*[-=]{3}[-=+:| ]*")
-_TITLES = {"outcome", "result", "status", "response", "answer", "flip", "toss", "draw"}
+_TITLES = {"outcome", "result", "status", "response", "answer", "flip", "toss"}
 """Words that head a column, and are never its labels unless the model says so."""
 _FAMILIES = (
     {"y", "n", "yes", "no"},
@@ -142,7 +142,8 @@ def _by_values(rows: Sequence[list[str]], column: dict[int, str], wanted: Wanted
     others = {each for each in rest if not absent(each)}
     if family and others and not others & family and others & wanted.labels <= {*WORDS, "0", "1"}:
         data = False  # a column of ones and zeros may well be called y, n or success
-    if not data and wanted.success and first not in _TITLES and others <= {wanted.success}:
+    unusual = wanted.success and wanted.success not in wanted.labels and first not in _TITLES
+    if not data and unusual and others <= {wanted.success}:
         raise InputError(
             f"{name} begins with {quoted(first)}, which may be its header or a failure. "
             "If it is the header, name it with --value; otherwise add a first line that says value."

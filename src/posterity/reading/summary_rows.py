@@ -14,7 +14,8 @@ _WORD = (
     r"|gesamt(summe|ergebnis)?|insgesamt|σ|∑|合计|合計|итого)"
 )
 _LABEL = re.compile(rf"\W*({_WORD}|average|avg|mean|median|mittelwert)(\W*| ?\(.*\)| all .*)")
-_HINT = re.compile(rf"\b({_WORD}|all|overall|both|combined|together)\b")
+_HINT = re.compile(rf"\b({_WORD}|all|overall)\b")
+_JOINT = re.compile(r"both|combined|together")
 _SIZES = {"trials", "exposure"}
 _TAIL, _ABOVE = 4, 200
 
@@ -76,7 +77,9 @@ def summary_rows(batch: Batch, rows: Any, values: Any, earlier: float, columns: 
     # With nothing else to mark it, the sum alone must be beyond chance, and the row unlike an observation.
     ordinary = "time" in columns or ("key" in columns and any(own[columns["key"]] in each for each in above))
     spread = parts >= 5 and abs(total) >= 20 and np.abs(values[:-1]).max() < 0.9 * abs(total)
-    spread = spread or (abs(total) >= 10 and any(_adds_up(texts, columns[name]) for name in _SIZES & columns.keys()))
-    if gap or hinted or _set_apart(batch, near) or (spread and not ordinary):
+    sized = any(_adds_up(texts, columns[name]) for name in _SIZES & columns.keys())
+    hinted = hinted or (sized and any(_JOINT.fullmatch(folded(cell)) for cell in own))
+    spread = spread or (parts >= 3 and abs(total) >= 20 and _set_apart(batch, near))
+    if gap or hinted or (spread and not ordinary):
         return {near[-1]: ", ".join(filter(None, own))}
     return {}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from types import TracebackType
 from typing import Any
@@ -69,12 +70,10 @@ class Database:
     def release(self, session: Session, error: BaseException | None, hang_up: bool) -> None:
         """Undo as much of `lease` as was done, rolling back after an error. A second call does no harm."""
         if session.connection is not None and session.connection.is_valid:
-            if hang_up:
-                session.connection.invalidate()
-            else:
-                if error is not None:
+            if error is not None:
+                with suppress(*self.errors):
                     session.connection.rollback()
-                session.connection.close()
+            (session.connection.invalidate if hang_up else session.connection.close)()
 
     def lock(self, session: Session, stream: str | None) -> None:
         """Within a write, keep other writers off one stream, or off the schema."""
@@ -184,12 +183,11 @@ class Session:
 
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
         try:
-            if self not in forks.CROSSED:
-                if error is None:
-                    self.cursor.execute("COMMIT")
-                self._end(error)
+            if error is None and self in self.database.sessions:  # as it isn't in a forked child
+                self.cursor.execute("COMMIT")
+            self.end(error)
         except BaseException as failure:  # Ctrl-C may come at any point, so the ending gets a second go
-            self._end(failure)
+            self.end(failure)
             if error is None or not isinstance(failure, self.database.errors):
                 kind, error = None, failure
         if error is None:
@@ -199,8 +197,11 @@ class Session:
         if kind is None:
             raise error
 
-    def _end(self, error: BaseException | None) -> None:
+    def end(self, error: BaseException | None) -> None:
+        """Let go, rolling back after an error. It does no harm to call this again."""
         database = self.database
+        if self not in database.sessions:
+            return
         database.release(self, error, error is not None and isinstance(error, (*database.errors, *_INTERRUPTS)))
         if self.writes:
             database.writers.discard(self._thread)

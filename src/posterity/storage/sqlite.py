@@ -4,7 +4,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cache
 from itertools import chain, islice
 from pathlib import Path
@@ -111,8 +111,9 @@ class SQLite(Database):
         if not session.writes:
             super().release(session, error, hang_up)
         elif self._turn._is_owned():  # type: ignore[attr-defined]
-            if error is not None and self._writer and not hang_up:
-                self._writer.connection.rollback()
+            if error is not None and self._writer:
+                with suppress(sqlite3.Error):  # closing wouldn't, for as long as a traceback holds on to the cursor
+                    self._writer.connection.rollback()
             self._end_turn(hang_up)
 
     def _end_turn(self, hang_up: bool) -> None:

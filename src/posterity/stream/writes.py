@@ -10,6 +10,7 @@ import numpy as np
 from posterity.engine import retraction
 from posterity.engine.batch import Batch
 from posterity.engine.draft import Change, Draft, Piece, Stamp, commit_few
+from posterity.engine.log import Log
 from posterity.errors import ConflictError, InputError, PosterityError, quoted
 from posterity.models import Posterior
 from posterity.options import Feeding, Time
@@ -21,6 +22,17 @@ from posterity.totals import Totals
 
 def _stamp(source: str, note: str | None) -> Stamp:
     return Stamp(source, checked_text(note, "note") if note else "")
+
+
+def _drafted(log: Log, stamp: Stamp, rows: list[dict[str, Any]], key: Any, time: Time | None, id: str | None) -> Totals:
+    """Commit rows of one key the general way, and give its totals."""
+    batch, draft = Batch(log.ledger), Draft(log, stamp)
+    for row in rows:
+        batch.add(row, key, time, id)
+    draft.add(batch.close())
+    draft.finish()
+    code = log.code(NO_KEY if key is None else as_name(key, "key"))
+    return Totals(log.model.layout) if code is None else log.stored_one(code)
 
 
 class Writes(Core):
@@ -70,16 +82,14 @@ class Writes(Core):
         name = NO_KEY if key is None else as_name(key, "key")
         moment = NO_TIME if time is None else clock.instant(time, ledger.timezone)
         id = None if id is None else as_name(id, "id")
-        with ledger.database.write() as session:
-            log = ledger.claim(session)
-            if not (totals := commit_few(log, stamp, name, moment, rows, id)):
-                batch, draft = Batch(ledger), Draft(log, stamp)
-                for row in rows:
-                    batch.add(row, key, time, id)
-                draft.add(batch.close())
-                draft.finish()
-                code = log.code(name)
-                totals = Totals(model.layout) if code is None else log.stored_one(code)
+        session = ledger.database.write()
+        try:
+            with session:
+                log = ledger.claim(session)
+                totals = commit_few(log, stamp, name, moment, rows, id) or _drafted(log, stamp, rows, key, time, id)
+        except KeyboardInterrupt as interrupt:  # in a loop of these, Ctrl-C now and then lands before `__exit__` begins
+            session.end(interrupt)
+            raise
         return Posterior(model, totals, ledger.name, name or None, log.head.number)
 
     @contextmanager
