@@ -95,9 +95,7 @@ class Copy:
             plain = np.full(rows.size, True) if rows.ids is None else np.asarray(rows.ids.is_null())
             if there.added == here.added:
                 wanted.append(rows.numbers[plain] + (here.last_number - there.last_number))
-            elif (
-                plain.any() and here.added
-            ):  # some of that commit's ids were duplicates in one store, so count the rows without
+            elif plain.any() and here.added:  # some ids were duplicates in one store, so count the rows without
                 ranks = without_ids(theirs, there).searchsorted(rows.numbers[plain])
                 wanted.append(without_ids(ours, here)[ranks])
             if plain.all():

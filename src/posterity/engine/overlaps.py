@@ -169,11 +169,9 @@ class Overlaps:
 
     def _unnamed(self, rows: Rows) -> Any:
         """A mask of the rows that no id accounts for."""
-        return (
-            np.asarray(rows.ids.is_null())
-            if self.source.identified and rows.ids is not None
-            else np.ones(rows.size, bool)
-        )
+        if self.source.identified and rows.ids is not None:
+            return np.asarray(rows.ids.is_null())
+        return np.ones(rows.size, bool)
 
     def _rows(self, within: Selection, fields: Collection[int] = EVERYTHING) -> Iterator[Rows]:
         """Earlier live rows of the input's keys."""
