@@ -1,6 +1,7 @@
 """Nothing is counted twice, or dropped, on a guess."""
 
 import os
+from itertools import permutations
 
 import pytest
 
@@ -442,3 +443,15 @@ def test_a_merge_sees_shared_rows_after_a_first_commit_that_was_retracted(feed, 
         other.feed("s", tmp_path / "a.csv", model="bernoulli")
     with pytest.raises(po.ConflictError, match="retract --commit 2"):
         store.merge(tmp_path / "o.db")
+
+
+def test_three_stores_pair_a_file_that_one_fed_again_in_the_same_way(feed, store, tmp_path):
+    feed("a.csv", day(1))
+    feed.stream.retract(commit=1)
+    with po.Store(tmp_path / "b.db") as b, po.Store(store.backup(tmp_path / "c.db")) as c:
+        b.feed("s", tmp_path / "a.csv", model="bernoulli")
+        c.merge(b.location)
+        feed("a.csv")
+        for into, source in [*permutations((b, store, c), 2)] * 2:
+            into.merge(source.location)
+        assert [len(each["s"].export()) for each in (store, b, c)] == [2, 2, 2]

@@ -70,8 +70,7 @@ class Twins:
             }.values()
             if _may_be_twins(fed, twin)
         ]
-        # Where a file was fed, retracted and fed again, the live feeds pair off first, and so do the retracted ones.
-        pairs.sort(key=lambda pair: bool(pair[0].live_rows(theirs)) != bool(pair[1].live_rows(ours)))
+        # A file that was fed, retracted and fed again pairs off in order, so that every store finds the same pairs.
         for fed, twin in pairs:
             there, here = list(commits_of(theirs, fed)), list(commits_of(ours, twin))
             began = self.local.get(there[0].number)
