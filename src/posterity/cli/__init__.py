@@ -28,7 +28,9 @@ def main() -> None:
         sys.stdout.flush()
     except OSError as error:  # the output can't be written
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if (status := 141 if isinstance(error, BrokenPipeError) else 1) == 1:  # a pipe is quietly closed by `| head`
+        status = 141  # as under `| head`, which needs no word
+        if not isinstance(error, BrokenPipeError):
+            status = 1
             say(f"{error.strerror or error}, so the output is not whole.")
     gc.freeze()  # nor is there any use in one at exit
     sys.exit(status)

@@ -170,9 +170,8 @@ class Feed:
         with suppress(_Rehearsed), transaction as session, ThreadPoolExecutor(1) as hashing:
             log = self.ledger.claim(session)
             overlaps = Overlaps(log, self.source, self.file, self.options, self.alone)
-            self.fed = fed = (
-                overlaps.resumed or Fed(overlap=overlaps.overlap, conventions=overlaps.conventions)
-            ).copy()
+            fresh = Fed(overlap=overlaps.overlap, conventions=overlaps.conventions)
+            self.fed = fed = overlaps.resumed.copy() if overlaps.resumed else fresh
             skipped = fed.rows if self.source.identified else 0
             if self.file and fed.finished and fed.size == self.file.size:
                 commit = log.commit_of(fed.spans[-1][1])
@@ -240,11 +239,8 @@ class Feed:
         """Note how far the file has been fed, in the transaction that feeds it."""
         fed, file, source = self.fed, self.file, self.source
         named = self.options.keys() & Reading.__annotations__.keys()
-        if (
-            (named - _THIS_ONCE or (change.commit and (file or named)))
-            and (memory := source.memory())
-            and memory != self.remembered
-        ):
+        sets_options = named - _THIS_ONCE or (change.commit and (file or named))
+        if sets_options and (memory := source.memory()) and memory != self.remembered:
             log.tables.remember("reading", "last", memory)
             self.remembered = memory
         if not file:

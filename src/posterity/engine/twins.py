@@ -61,25 +61,22 @@ class Twins:
         for twin in reversed(feeds(ours)):
             for mark in {twin.digest, twin.first_digest, twin.path}:
                 mine[mark].append(twin)
-        pairs = [
-            (fed, twin)
-            for fed in reversed(feeds(theirs))
-            if any(commit.number not in self.local for commit in commits_of(theirs, fed))
-            for twin in {
-                each.name: each for each in (*mine[fed.digest], *mine[fed.first_digest], *mine[fed.path])
-            }.values()
-            if _may_be_twins(fed, twin)
-        ]
+        pairs: list[tuple[Fed, Fed, list[Commit], list[Commit]]] = []
+        for fed in reversed(feeds(theirs)):
+            there = list(commits_of(theirs, fed))
+            if any(commit.number not in self.local for commit in there):
+                near = {each.name: each for each in (*mine[fed.digest], *mine[fed.first_digest], *mine[fed.path])}
+                twins = (twin for twin in near.values() if _may_be_twins(fed, twin))
+                pairs += [(fed, twin, there, list(commits_of(ours, twin))) for twin in twins]
         # A file that was fed, retracted and fed again pairs off in order, so that every store finds the same pairs.
-        for fed, twin in pairs:
-            there, here = list(commits_of(theirs, fed)), list(commits_of(ours, twin))
+        for fed, twin, there, here in pairs:
             began = self.local.get(there[0].number)
             if began == here[0].number or (began is None and here[0].number not in taken):
                 self._pair(fed, twin, there, here)
                 taken.add(self.local.get(there[0].number, 0))
         shared = set(self.local.values())
-        for fed, twin in pairs:
-            self._check(fed, twin, shared)
+        for pair in pairs:
+            self._check(*pair, shared)
 
     def _pair(self, fed: Fed, twin: Fed, there: list[Commit], here: list[Commit]) -> None:
         """Match two feeds commit by commit, as far as they agree; either may have seen the file grow."""
@@ -91,9 +88,8 @@ class Twins:
                     break
                 self._join(commit, local.number)
 
-    def _check(self, fed: Fed, twin: Fed, shared: set[int]) -> None:
+    def _check(self, fed: Fed, twin: Fed, there: list[Commit], here: list[Commit], shared: set[int]) -> None:
         theirs, ours = self.theirs, self.ours
-        there, here = list(commits_of(theirs, fed)), list(commits_of(ours, twin))
         lacked = [(c, part) for c, part in _parts(there) if c.number not in self.local and any_live(theirs, c)]
         own = [(c, part) for c, part in _parts(here) if c.number not in shared and any_live(ours, c)]
         twice, again = _meeting(lacked, own), _meeting(own, lacked)

@@ -92,9 +92,8 @@ class Choices:
         columns = {name: title for name, title in last.get("columns", {}).items() if f"as_{name}" not in self.options}
         where = [] if self.where else [(name, text) for name, text in last.get("where", ())]
         titles = {folded(title) for title in table.header}
-        if not titles.issuperset(folded(title) for title in (*columns.values(), *dict(where))):
+        if lacking := [title for title in (*columns.values(), *dict(where)) if folded(title) not in titles]:
             self.remembered = {}
-            lacking = [title for title in (*columns.values(), *dict(where)) if folded(title) not in titles]
             if where or set(columns) - {"value"}:
                 self.dropped = (
                     f"{table.name} has no column {quoted(lacking[0])}, so the last feed's options were not reused."

@@ -76,8 +76,10 @@ class Records(Core):
             return pa.Table.from_batches(batches)
         if not (form := formats.SUFFIXES.get(Path(output).suffix.lower())):
             raise InputError(f"{quoted(output)} should end in one of {', '.join(formats.SUFFIXES)}.")
-        with self._ledger.reading() as log:
-            if os.path.exists(output) and os.path.realpath(output) in {fed.path for fed in feeds(log)}:
+        if os.path.exists(output):
+            with self._ledger.reading() as log:
+                paths = {fed.path for fed in feeds(log)}
+            if os.path.realpath(output) in paths:
                 raise InputError(f"{quoted(output)} was fed to this stream, and is not overwritten. Name a new file.")
         with formats.new_file(output, replace=True) as partial, partial.open("wb") as file:
             formats.write(batches, form, file)
