@@ -23,7 +23,7 @@ from pyarrow import parquet
 from web import serving
 
 import posterity as po
-from posterity import formats
+from posterity.render import table_files
 
 INPUTS = {
     "3 rows": {"rows": 3},
@@ -187,7 +187,7 @@ def file_formats(column, shape, folder):
             book.save(file)
         else:
             with pa.output_stream(file) as output:
-                formats.write([table], suffix.split(".")[0], output)
+                table_files.write([table], suffix.split(".")[0], output)
         cell(column, label, "Python", partial(feed, path, file))
 
 

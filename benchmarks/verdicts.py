@@ -4,7 +4,7 @@ import numpy as np
 from scipy import stats
 
 import posterity as po
-from posterity.analysis import split
+from posterity.analysis import sample_ratio
 from posterity.analysis.verdict import Rule
 
 RUNS = 10_000
@@ -85,8 +85,8 @@ def drifting(runs: int = 1000) -> None:
         sizes = np.stack([first, 2000 - first], axis=-1)
         won = rng.binomial(sizes, rates)
         ships = Rule({}).tested(model, np.array([won, sizes - won]).cumsum(axis=2), 0).outcome >= 0
-        so_far = [[split.Traffic(run[:day] * 1.0, np.ones((day, 2))) for day in range(1, 29)] for run in sizes]
-        held = np.array([[split.drift(model, each, "ab") is not None for each in run] for run in so_far])
+        so_far = [[sample_ratio.Traffic(run[:day] * 1.0, np.ones((day, 2))) for day in range(1, 29)] for run in sizes]
+        held = np.array([[sample_ratio.drift(model, each, "ab") is not None for each in run] for run in so_far])
         print(
             f"| {name} | "
             + " | ".join(f"{each.any(axis=1).mean():.1%}" for each in (ships, ships & ~held, held))

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pytest
 
-from posterity.connectors.scheduler import local_cluster
+from posterity.connectors.dask.scheduler import local_cluster
 
 
 class Absent(Exception):

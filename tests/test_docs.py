@@ -61,11 +61,11 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
 
 
 def reference():
-    from posterity.asking import Asking
-    from posterity.options import View
+    from posterity.options.summary import SummaryOptions
+    from posterity.options.view import View
 
     commands = typer.main.get_command(build(lambda name: True)).commands
-    shared = {"VIEW": View.__annotations__, "ASKING": Asking.__annotations__}
+    shared = {"VIEW": View.__annotations__, "ASKING": SummaryOptions.__annotations__}
 
     def table(parameters):
         rows = []

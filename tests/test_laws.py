@@ -4,7 +4,7 @@ from itertools import count
 
 import numpy as np
 import pytest
-from catalogue import EXAMPLES, columns
+from examples import EXAMPLES, columns
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

@@ -15,11 +15,11 @@ from posterity.errors import (
 
 if TYPE_CHECKING:
     from posterity.analysis.comparison import Comparison as Comparison
-    from posterity.engine.draft import Change as Change
+    from posterity.engine.write.commit import Change as Change
     from posterity.models import *  # noqa: F403
     from posterity.store import Store as Store
     from posterity.stream import Stream as Stream
-    from posterity.stream.simulation import simulate as simulate
+    from posterity.verbs.simulation import simulate as simulate
 
 __version__ = "0.1.0"
 __all__ = ["ConflictError", "DamageError", "InputError", "ModelError", "NotFoundError", "PosterityError", "StoreError"]
@@ -27,9 +27,9 @@ __all__ = ["ConflictError", "DamageError", "InputError", "ModelError", "NotFound
 _HOMES = {
     "Store": "store",
     "Stream": "stream",
-    "Change": "engine.draft",
+    "Change": "engine.write.commit",
     "Comparison": "analysis.comparison",
-    "simulate": "stream.simulation",
+    "simulate": "verbs.simulation",
 }
 
 

@@ -11,22 +11,23 @@ from pathlib import Path
 from threading import Event
 from typing import Any, NamedTuple, Self, Unpack
 
-from posterity import formats
-from posterity.engine.copying import Copy
-from posterity.engine.draft import Change
+from posterity.core import clock
+from posterity.core.clock import as_datetime
+from posterity.core.files import new_file
+from posterity.core.names import as_name
+from posterity.core.numbers import number
+from posterity.core.rows import NO_KEY
 from posterity.engine.ledger import Ledger, find
+from posterity.engine.merge.commits import Copy
 from posterity.engine.verify import Verified, verify
+from posterity.engine.write.commit import Change
 from posterity.errors import InputError, PosterityError, quoted
-from posterity.models.columns import number
-from posterity.options import Feeding, View
-from posterity.reading import clock
-from posterity.reading.specs import load_model
-from posterity.rows import NO_KEY, as_name
+from posterity.options.feeding import FeedOptions
+from posterity.options.view import View
+from posterity.readers.specs import Spec, load_model
 from posterity.storage import open_database, streams
 from posterity.storage.tables import Tables
 from posterity.stream import Stream
-from posterity.stream.records import as_datetime
-from posterity.stream.views import Spec
 
 Location = str | os.PathLike[str]
 
@@ -117,7 +118,7 @@ class Store:
         ledger = self._wanted(name, model, timezone)
         if not ledger.row:
             with self._database.write() as session:
-                ledger.claim(session)
+                ledger.lock_for_write(session)
         return self[name]
 
     def new(
@@ -151,7 +152,7 @@ class Store:
         model: Spec | None = None,
         timezone: str | None = None,
         stop: Event | None = None,
-        **options: Unpack[Feeding],
+        **options: Unpack[FeedOptions],
     ) -> Change:
         """`Stream.feed`, making the stream with `model` if it is new. A feed that is refused makes none."""
         ledger = self._wanted(name, model, timezone)
@@ -201,10 +202,12 @@ class Store:
                     self._database.lock(ours, row.name)
                     zone = None if streams.named(ours, row.name) else row.timezone
                     total.absorb(
-                        Copy(log, Ledger(self._database, row.name, log.model, zone).claim(ours)).run(log.head.number)
+                        Copy(log, Ledger(self._database, row.name, log.model, zone).lock_for_write(ours)).run(
+                            log.head.number
+                        )
                     )
         except PosterityError as error:
-            raise type(error)(f"{error} Nothing was merged.") from None
+            raise error.reworded(after="Nothing was merged.") from None
         return total
 
     def verify(self, *names: str) -> builtins.list[Verified]:
@@ -218,6 +221,6 @@ class Store:
     def backup(self, file: Location) -> Path:
         """Write a whole copy to a new file, safely, even while others write."""
         self.check_exists()
-        with formats.new_file(file, replace=False) as partial:
+        with new_file(file, replace=False) as partial:
             self._database.backup(partial)
         return Path(file)

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from posterity.analysis.lumpy import Lumpy
+from posterity.analysis.continuous import Smooth
+from posterity.analysis.discrete import Lumpy
 from posterity.analysis.roots import root
 from posterity.analysis.scales import SCALES
-from posterity.analysis.smooth import Smooth
+from posterity.core.lazy import special
+from posterity.core.types import Floats
 from posterity.errors import ModelError, quoted
-from posterity.exact import Floats
-from posterity.lazy import special
 from posterity.models import Posteriors
 from posterity.models.distributions import Discrete, Distribution, Mixed, transformed
 from posterity.models.distributions.base import quiet

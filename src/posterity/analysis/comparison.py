@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from posterity.analysis import evidence, given, split
+from posterity.analysis import given, sample_ratio, sequential_test
 from posterity.analysis.arms import Difference, Ratio
-from posterity.analysis.lineup import Lineup
+from posterity.analysis.experiment import Experiment
 from posterity.analysis.verdict import Rule, verdict
-from posterity.deciding import Comparing
+from posterity.core.totals import Totals
 from posterity.errors import InputError, ModelError, quoted
 from posterity.models import LogNormal, Posterior
 from posterity.models.distributions import Distribution
 from posterity.models.distributions.base import quiet
 from posterity.models.summaries import Record, read_level, summary
-from posterity.totals import Totals
+from posterity.options.decisions import ComparisonOptions
 
 _FIELDS = ("key", "observations", "mean", "p_best", "expected_loss", "p_beats_control", "difference", "ratio")
 
@@ -49,26 +49,30 @@ class Arm:
     """One arm's figures. Those against the control are None for the control itself."""
 
     def __init__(self, whole: Comparison, at: int, p_best: float, loss: float) -> None:
-        self._whole, self._at, self._is_control = whole, at, at == whole.lineup.control
-        self.key, self.p_best = whole.lineup.keys[at], p_best
+        self._whole, self._at, self._is_control = whole, at, at == whole.experiment.control
+        self.key, self.p_best = whole.experiment.keys[at], p_best
         self.expected_loss = loss if loss < np.inf else None
 
     @cached_property
     def posterior(self) -> Posterior:
-        return self._whole.lineup.own(self._at)[0]
+        return self._whole.experiment.own(self._at)[0]
 
     @property
     def observations(self) -> int:
-        return int(self._whole.lineup.found.observations[self._at])
+        return int(self._whole.experiment.found.observations[self._at])
 
     @property
     def mean(self) -> float | None:
-        return finite(self._whole.lineup.means[self._at])
+        return finite(self._whole.experiment.means[self._at])
 
     @cached_property
     def p_beats_control(self) -> float | None:
-        lineup = self._whole.lineup
-        return None if self._is_control else quiet(lineup.arms.beats)(self._at, lineup.control, self._whole.rule.sign)
+        experiment = self._whole.experiment
+        return (
+            None
+            if self._is_control
+            else quiet(experiment.arms.beats)(self._at, experiment.control, self._whole.rule.sign)
+        )
 
     @cached_property
     def difference(self) -> Record | None:
@@ -98,81 +102,81 @@ class Comparison:
     @quiet
     def __init__(
         self,
-        lineup: Lineup,
-        options: Comparing,
+        experiment: Experiment,
+        options: ComparisonOptions,
         objection: Callable[[], str | None] = lambda: None,
         unweighted: Callable[[], Totals] | None = None,
     ) -> None:
         """`objection` says why there can be no verdict, if so. Under a half-life, `unweighted` gives the sizes."""
-        lineup.check("compare")
-        self.lineup, self.rule, self.level = lineup, Rule(options), read_level(options.get("level"))
+        experiment.check("compare")
+        self.experiment, self.rule, self.level = experiment, Rule(options), read_level(options.get("level"))
         self._objection, self._unweighted = objection, unweighted
-        self._shares = None if (plan := options.get("split")) is None else split.planned(plan, lineup.keys)
-        self._best, self._losses = lineup.arms.contest(self.rule.sign)
+        self._shares = None if (plan := options.get("split")) is None else sample_ratio.planned(plan, experiment.keys)
+        self._best, self._losses = experiment.arms.contest(self.rule.sign)
         if np.isnan(self._best.sum()):
             raise ModelError("The arms' posteriors are too narrow or too wide for floats to compare them.")
-        self.control = lineup.keys[lineup.control]
+        self.control = experiment.keys[experiment.control]
         self.arms = [
             Arm(self, *each)
             for each in zip(range(len(self._best)), self._best.tolist(), self._losses.tolist(), strict=True)
         ]
-        self.parameter = next(iter(lineup.groups[0].marginals))
-        self.notes = ["Observations without a key are left out."] * lineup.left_out
-        if isinstance(lineup.family, LogNormal):
+        self.parameter = next(iter(experiment.groups[0].marginals))
+        self.notes = ["Observations without a key are left out."] * experiment.left_out
+        if isinstance(experiment.family, LogNormal):
             self.notes.append(
                 "Medians are compared, not means. The ratio is of the medians, and the other figures are of their "
                 "logarithms. To compare means, such as revenue per user, use the normal model."
             )
-        elif not isinstance(lineup.family, evidence.TESTED):
+        elif not isinstance(experiment.family, sequential_test.TESTED):
             self.notes.append(f"The arms are compared on the model's first parameter, {quoted(self.parameter)}.")
 
     def __getitem__(self, key: str) -> Arm:
-        return self.arms[self.lineup.position(key)]
+        return self.arms[self.experiment.position(key)]
 
     @quiet
     def difference(self, key: str) -> Difference:
         """The distribution of an arm's parameter less the control's."""
-        return self.lineup.contrast(self.lineup.position(key), Difference)
+        return self.experiment.contrast(self.experiment.position(key), Difference)
 
     @quiet
     def ratio(self, key: str) -> Difference:
         """The distribution of an arm's parameter over the control's."""
-        kind = Growth if isinstance(self.lineup.family, LogNormal) else Ratio
-        return self.lineup.contrast(self.lineup.position(key), kind)
+        kind = Growth if isinstance(self.experiment.family, LogNormal) else Ratio
+        return self.experiment.contrast(self.experiment.position(key), kind)
 
     @cached_property
     @quiet
     def verdict(self) -> Record:
-        lineup = self.lineup
+        experiment = self.experiment
         if objection := self._objection():
             return verdict("none", f"No verdict: {objection}.")
         if self.rule.name != "always-valid":
-            return self.rule.on_posteriors(self._best, self._losses, lineup.keys)
-        if not isinstance(lineup.family, evidence.TESTED):
-            lack = f"there is no always-valid test for the {lineup.family.kind} model"
-            return verdict("none", f"No verdict: {lack}. At a size fixed in advance, use --rule probability.")
-        statistics = evidence.statistics(lineup.family, lineup.found.totals)
-        return self.rule.on_data(lineup.family, statistics, lineup.keys, lineup.control)
+            return self.rule.on_posteriors(self._best, self._losses, experiment.keys)
+        if not isinstance(experiment.family, sequential_test.TESTED):
+            lack = f"there is no always-valid test for the {experiment.family.kind} model"
+            return verdict("none", f"No verdict: {lack}. At a size fixed in advance, use --rule=probability.")
+        statistics = sequential_test.statistics(experiment.family, experiment.found.totals)
+        return self.rule.on_data(experiment.family, statistics, experiment.keys, experiment.control)
 
     @property
     def measure(self) -> str:
         """What `sizes` count."""
-        return split.measure(self.lineup.family) or "observations"
+        return sample_ratio.measure(self.experiment.family) or "observations"
 
     @cached_property
     def _totals(self) -> Totals:
-        return self._unweighted() if self._unweighted else self.lineup.found.totals
+        return self._unweighted() if self._unweighted else self.experiment.found.totals
 
     @property
     def sizes(self) -> list[float]:
-        return list(split.sizes_of(self.lineup.family, self._totals).tolist())
+        return list(sample_ratio.sizes_of(self.experiment.family, self._totals).tolist())
 
     @cached_property
     @quiet
     def warnings(self) -> list[str]:
         if self._shares is None:
             return []
-        found = split.mismatch(self.lineup.family, self._totals, self._shares, self.lineup.keys)
+        found = sample_ratio.mismatch(self.experiment.family, self._totals, self._shares, self.experiment.keys)
         return [found] if found else []
 
     def weights(self, floor: float | str | None = None) -> dict[str, float]:

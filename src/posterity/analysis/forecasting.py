@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from posterity.analysis import futures, given, split
+from posterity.analysis import given, predictive_totals, sample_ratio
+from posterity.analysis.experiment import Experiment
 from posterity.analysis.goals import Goal
-from posterity.analysis.lineup import Lineup
-from posterity.deciding import MOST_OUTCOMES, MOST_SLOW_RUNS, Forecasting
+from posterity.core.totals import Totals
 from posterity.errors import InputError, quoted
 from posterity.models import Poisson, Posteriors
 from posterity.models.distributions import Discrete, Distribution
 from posterity.models.distributions.base import quiet
 from posterity.models.fields import check_cells
 from posterity.models.summaries import Record
-from posterity.totals import Totals
+from posterity.options.decisions import MOST_OUTCOMES, MOST_SLOW_RUNS, PredictiveOptions
 
 _NEGLIGIBLE = 1e-17
 _TIE = 1e-12  # a chance that equals the confidence doesn't pass it, whichever way it was rounded
@@ -31,15 +31,15 @@ class _Arm:
         self.now, self.left, self.family = now, left, given.family(now.model)
 
     def after(self, more: Totals) -> Posteriors:
-        return futures.under(self.now.model, more + self.now.totals.take(0))
+        return predictive_totals.under(self.now.model, more + self.now.totals.take(0))
 
     def after_counts(self, counts: Any) -> Posteriors:
-        return self.after(futures.counted(self.family, counts, self.left))
+        return self.after(predictive_totals.counted(self.family, counts, self.left))
 
     def predictive(self) -> Any:
         if not self.left:
             return Discrete(np.ones((1, 1)), np.zeros(1))
-        return self.now.model.predictive(self.now.whole, {str(split.measure(self.family)): self.left})
+        return self.now.model.predictive(self.now.whole, {str(sample_ratio.measure(self.family)): self.left})
 
     def outcomes(self) -> tuple[Posteriors, Any]:
         """The final posterior after each count that can come, and its chance."""
@@ -57,23 +57,23 @@ class _Arm:
 
     def simulated(self, runs: int, rng: np.random.Generator) -> Posteriors:
         truth = self.now.model.draw(self.now.whole, rng, runs)
-        return self.after(futures.drawn(self.family, truth, self.left, runs, rng))
+        return self.after(predictive_totals.drawn(self.family, truth, self.left, runs, rng))
 
 
 @quiet
-def forecast(lineup: Lineup, unweighted: Totals, options: Forecasting) -> list[Record]:
-    family, paired = lineup.family, options.get("control") is not None
-    lineup.check("forecast", least=2 if paired else 1)
-    futures.check_family(family, "forecast")
+def forecast(experiment: Experiment, unweighted: Totals, options: PredictiveOptions) -> list[Record]:
+    family, paired = experiment.family, options.get("control") is not None
+    experiment.check("forecast", least=2 if paired else 1)
+    predictive_totals.check_family(family, "forecast")
     goal, confidence = Goal.of(options), given.chance("confidence", options.get("confidence")) + _TIE
     if options.get("lower_is_better") and (goal or not paired):
         raise InputError("--lower-is-better stands for --below 0 against a --control. Give --above or --below alone.")
     if goal is None and not paired:
         raise InputError("Say what success is: --above X or --below X; or, to beat another arm, --control KEY.")
     goal = goal or Goal(0.0, not options.get("lower_is_better"))
-    arms = [_Arm(lineup.own(at), left) for at, left in enumerate(_left(lineup, unweighted, options))]
-    control = arms.pop(lineup.control) if paired else None
-    if isinstance(family, futures.COUNTED):
+    arms = [_Arm(experiment.own(at), left) for at, left in enumerate(_left(experiment, unweighted, options))]
+    control = arms.pop(experiment.control) if paired else None
+    if isinstance(family, predictive_totals.COUNTED):
         against = control.outcomes() if control else None
         chances = [_two(arm, *against, goal, confidence) if against else _one(arm, goal, confidence) for arm in arms]
         return [Record(key=arm.now.keys[0], p_success=min(float(p), 1.0)) for arm, p in zip(arms, chances, strict=True)]
@@ -88,25 +88,27 @@ def forecast(lineup: Lineup, unweighted: Totals, options: Forecasting) -> list[R
     return found
 
 
-def _left(lineup: Lineup, totals: Totals, options: Any) -> list[float]:
-    name, other = ("exposure", "trials") if isinstance(lineup.family, Poisson) else ("trials", "exposure")
+def _left(experiment: Experiment, totals: Totals, options: Any) -> list[float]:
+    name, other = ("exposure", "trials") if isinstance(experiment.family, Poisson) else ("trials", "exposure")
     if name == "exposure" and options.get(other) is not None and not (totals[name] - totals["observations"]).ints.any():
         name, other = other, name  # each observation is one unit of exposure, so a number of them says the same
     if options.get(name) is None or options.get(other) is not None:
         raise InputError(
-            f"The {lineup.family.kind} forecast needs each arm's final size as --{name}, and no --{other}."
+            f"The {experiment.family.kind} forecast needs each arm's final size as --{name}, and no --{other}."
         )
     if isinstance(sizes := given.by_arm(name, options[name]), dict):
-        if sizes.keys() != set(lineup.keys):
+        if sizes.keys() != set(experiment.keys):
             raise InputError(f"--{name} {quoted(options[name])} must give each arm's size, or one size for all.")
-        sizes = [sizes[key] for key in lineup.keys]
+        sizes = [sizes[key] for key in experiment.keys]
     elif len(sizes) == 1:
-        sizes *= len(lineup.keys)
+        sizes *= len(experiment.keys)
     else:
         raise InputError(f"--{name} {quoted(options[name])} is not one size, nor KEY=SIZE for each arm.")
     left = []
-    for key, size, done in zip(lineup.keys, sizes, split.sizes_of(lineup.family, totals).tolist(), strict=True):
-        futures.check_size(lineup.family, name, size)
+    for key, size, done in zip(
+        experiment.keys, sizes, sample_ratio.sizes_of(experiment.family, totals).tolist(), strict=True
+    ):
+        predictive_totals.check_size(experiment.family, name, size)
         if size < done * (1 - 1e-14):
             who = "the trial" if key is None else quoted(key)
             raise InputError(f"--{name} {size:.15g} is the size in all, and {who} already has {done:.15g}.")

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from posterity.core.names import tidy
+from posterity.core.numbers import number
 from posterity.errors import InputError, ModelError, quoted
 from posterity.models import Model
-from posterity.models.borrowing import Borrowing
-from posterity.models.columns import number, tidy
+from posterity.models.families.wrapper import PriorWrapper
 
 
 def figure(name: str, value: Any) -> float:
@@ -69,7 +70,7 @@ def by_arm(name: str, value: Any) -> dict[str, float] | list[float]:
 
 def family(model: Model) -> Model:
     """The model whose likelihood this one has: a mixture's component, a grid's kind, or itself."""
-    return model.lender if isinstance(model, Borrowing) else model
+    return model.likelihood_model if isinstance(model, PriorWrapper) else model
 
 
 def check_prior(key: str, prior: Model, model: Model) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from posterity.analysis import given
 from posterity.analysis.arms import factors, lined_up
-from posterity.analysis.evidence import statistics
+from posterity.analysis.sequential_test import statistics
 from posterity.errors import InputError
 from posterity.models import Posteriors
 from posterity.models.distributions import Distribution

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from posterity.analysis.evidence import statistics
 from posterity.analysis.given import family
 from posterity.analysis.roots import root
+from posterity.analysis.sequential_test import statistics
+from posterity.core.lazy import special
+from posterity.core.types import Floats
 from posterity.errors import InputError, ModelError, quoted
-from posterity.exact import Floats
-from posterity.lazy import special
 from posterity.models import Bernoulli, Model, Poisson, Posteriors
 from posterity.models.distributions.series import stirling_error
 

@@ -7,12 +7,12 @@ import numpy as np
 from posterity.analysis import given, pooling
 from posterity.analysis.arms import check_defined, main
 from posterity.analysis.goals import Goal
-from posterity.deciding import Ranking
 from posterity.errors import InputError, listed, quoted
 from posterity.models import Posteriors
 from posterity.models.distributions import Distribution, transformed
 from posterity.models.distributions.base import quiet
 from posterity.models.summaries import read_level
+from posterity.options.ranking import RankingOptions
 
 _BY = ("mean", "lower", "upper", "p_above", "p_below")
 _SLACK = 1e-9  # a screen must not lose a key to rounding
@@ -21,7 +21,7 @@ _FLEET = 20
 
 
 @quiet
-def rank(found: Posteriors, options: Ranking) -> Posteriors:
+def rank(found: Posteriors, options: RankingOptions) -> Posteriors:
     asking, by, alert = found.asking, options.get("by") or "mean", options.get("fdr") is not None
     top = given.count("top", options.get("top"), len(found) if alert else 20, 10**12)
     if by not in _BY:
@@ -47,7 +47,7 @@ def rank(found: Posteriors, options: Ranking) -> Posteriors:
         else:
             order = _by_bound(each, top, sign, (1 - level) / 2, by == "upper")
     elif (threshold := asking.get(by[2:])) is None:
-        raise InputError(f"--by {by} needs a threshold: add --{by[2:]} X.")
+        raise InputError(f"--by={by} needs a threshold: add --{by[2:]} X.")
     else:
         order = _by_tail(each, top, sign, Goal(given.figure(by[2:], threshold), by == "p_above"))
     if len(shown := found.take(order)) and not shown.defined.any():

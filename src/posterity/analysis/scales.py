@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from posterity.core.lazy import special
+from posterity.core.types import Floats
 from posterity.errors import ModelError
-from posterity.exact import Floats
-from posterity.lazy import special
 from posterity.models.distributions import Beta, Distribution, Gamma, Gaussian, LogGamma, LogOdds, StudentT
 
 

@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from posterity import progress
-from posterity.analysis import futures, given
+from posterity.analysis import given, predictive_totals
 from posterity.analysis.arms import lined_up
-from posterity.analysis.evidence import statistics
 from posterity.analysis.goals import Goal
+from posterity.analysis.sequential_test import statistics
 from posterity.analysis.verdict import CONTINUE, EQUIVALENT, Rule
-from posterity.deciding import MOST_ARMS, MOST_LOOKS, MOST_RUNS, MOST_SLOW_RUNS, Simulating
+from posterity.core import progress
+from posterity.core.totals import Totals
 from posterity.errors import InputError, NotFoundError, listed, quoted
 from posterity.models import Bernoulli, Exponential, Model, Normal, Poisson, Posteriors
 from posterity.models.distributions.base import quiet
 from posterity.models.fields import MOST_CELLS
 from posterity.models.summaries import Record, record
-from posterity.totals import Totals
+from posterity.options.decisions import MOST_ARMS, MOST_LOOKS, MOST_RUNS, MOST_SLOW_RUNS, SimulateOptions
 
 _SUCCESS, _FUTILITY = 0, 1
 
@@ -25,7 +25,7 @@ _SUCCESS, _FUTILITY = 0, 1
 class _Trial:
     """Success once the goal's chance passes the confidence; futility once it falls under `futility`."""
 
-    def __init__(self, goal: Goal, options: Simulating, keys: list[str], family: Model) -> None:
+    def __init__(self, goal: Goal, options: SimulateOptions, keys: list[str], family: Model) -> None:
         if len(keys) > 2:
             raise InputError(f"--above and --below are for one arm, or two, and --rates gives {len(keys)}.")
         for name in "rule", "loss", "margin", "lower_is_better":
@@ -35,7 +35,7 @@ class _Trial:
         self.futility = given.chance("futility", options.get("futility"), 0.0)
         if self.futility > self.confidence:
             raise InputError(f"--futility {quoted(options['futility'])} is more than the confidence.")
-        self.slow = len(keys) > 1 and not isinstance(family, futures.COUNTED)
+        self.slow = len(keys) > 1 and not isinstance(family, predictive_totals.COUNTED)
         self.outcomes = {_SUCCESS: ("success", None), _FUTILITY: ("futility", None), CONTINUE: ("continue", None)}
 
     def __call__(self, arms: list[Posteriors]) -> Any:
@@ -46,12 +46,14 @@ class _Trial:
 class _Test:
     """The verdict that `compare` gives."""
 
-    def __init__(self, options: Simulating, keys: list[str], family: Model) -> None:
+    def __init__(self, options: SimulateOptions, keys: list[str], family: Model) -> None:
         if len(keys) < 2 or options.get("futility") is not None:
             raise InputError("One arm, or --futility, needs a goal: --above X or --below X.")
         self.rule, self.family = Rule(options), family
         self.paired = self.rule.name == "probability" and len(keys) == 2
-        self.slow = self.rule.name != "always-valid" and not (self.paired and isinstance(family, futures.COUNTED))
+        self.slow = self.rule.name != "always-valid" and not (
+            self.paired and isinstance(family, predictive_totals.COUNTED)
+        )
         self.outcomes: dict[int, tuple[str, str | None]] = {at: ("ship", key) for at, key in enumerate(keys)}
         self.outcomes |= {EQUIVALENT: ("equivalent", None)} if self.rule.name == "always-valid" else {}
         self.outcomes[CONTINUE] = "continue", None
@@ -67,14 +69,14 @@ class _Test:
         defined, found = np.logical_and.reduce([arm.defined for arm in arms]), np.full(len(runs), CONTINUE)
         for at, run in enumerate(runs.tolist()):
             if defined[run]:
-                lineup = lined_up([arm.marginal()[run : run + 1] for arm in arms])
-                found[at] = self.rule.believed(*lineup.contest(self.rule.sign))
+                experiment = lined_up([arm.marginal()[run : run + 1] for arm in arms])
+                found[at] = self.rule.believed(*experiment.contest(self.rule.sign))
         return found[alike]
 
 
 @quiet
-def simulate(model: Model, priors: Mapping[str, Model], options: Simulating) -> Record:
-    futures.check_family(family := given.family(model), "simulate")
+def simulate(model: Model, priors: Mapping[str, Model], options: SimulateOptions) -> Record:
+    predictive_totals.check_family(family := given.family(model), "simulate")
     truths, sizes = _truths(family, options), _looks(family, options.get("looks"))
     keys = list(truths)
     if isinstance(family, Poisson) and max(each["rate"] for each in truths.values()) * sizes[-1] > 1e18:
@@ -85,7 +87,7 @@ def simulate(model: Model, priors: Mapping[str, Model], options: Simulating) -> 
         given.check_prior(key, prior, model)
     goal = Goal.of(options)
     rule = _Trial(goal, options, keys, family) if goal else _Test(options, keys, family)
-    quick = MOST_CELLS if isinstance(family, futures.COUNTED) else MOST_CELLS // 10
+    quick = MOST_CELLS if isinstance(family, predictive_totals.COUNTED) else MOST_CELLS // 10
     most = max(min(MOST_RUNS, (MOST_SLOW_RUNS if rule.slow else quick) // (len(sizes) * len(keys))), 1)
     runs = given.count("runs", options.get("runs"), min(2000 if rule.slow else 10_000, most), most)
     rng = given.generator(seed := options.get("seed") or 0)
@@ -93,9 +95,11 @@ def simulate(model: Model, priors: Mapping[str, Model], options: Simulating) -> 
     outcomes, stops = np.full(runs, CONTINUE), np.full(runs, len(sizes) - 1)
     going, totals = np.arange(runs), [Totals(family.layout, runs) for _ in keys]
     for look, step in enumerate(np.diff(sizes, prepend=0).tolist()):
-        more = [futures.drawn(family, truth, step, len(going), rng) for truth in truths.values()]
+        more = [predictive_totals.drawn(family, truth, step, len(going), rng) for truth in truths.values()]
         totals = [before + after for before, after in zip(totals, more, strict=True)]
-        found = rule([futures.under(priors.get(key, model), each) for key, each in zip(keys, totals, strict=True)])
+        found = rule(
+            [predictive_totals.under(priors.get(key, model), each) for key, each in zip(keys, totals, strict=True)]
+        )
         outcomes[going], stops[going] = found, look
         going, totals = going[found == CONTINUE], [each.take(found == CONTINUE) for each in totals]
         progress.advance("Simulating", (look + 1) / len(sizes))
@@ -118,7 +122,7 @@ def simulate(model: Model, priors: Mapping[str, Model], options: Simulating) -> 
     return Record(record(result), runs=runs, seed=seed)
 
 
-def _truths(family: Model, options: Simulating) -> dict[str, dict[str, float]]:
+def _truths(family: Model, options: SimulateOptions) -> dict[str, dict[str, float]]:
     """Each arm's true parameters. Arms without names are called control, b, c..."""
     if options.get("rates") is None:
         raise InputError("`simulate` needs each arm's true rate, as in --rates 0.10,0.12.")
@@ -151,5 +155,5 @@ def _looks(family: Model, looks: Any) -> Any:
     if not 0 < len(sizes) <= MOST_LOOKS or (np.diff(sizes, prepend=0) <= 0).any():
         raise InputError(f"--looks {quoted(looks)} must be from 1 to {MOST_LOOKS:,} sizes, each more than the last.")
     for size in sizes.tolist():
-        futures.check_size(family, "looks", size)
+        predictive_totals.check_size(family, "looks", size)
     return sizes if (sizes % 1).any() else sizes.astype(np.int64)

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from posterity.analysis import evidence, given
-from posterity.deciding import Judging
+from posterity.analysis import given, sequential_test
 from posterity.errors import InputError, listed, quoted
 from posterity.models import LogNormal, Model
 from posterity.models.summaries import Record
+from posterity.options.decisions import VerdictOptions
 
 CONTINUE, EQUIVALENT = -1, -2
 """A rule's outcome is one of these, or the winner's position."""
@@ -33,13 +33,13 @@ class Tested(NamedTuple):
 
 
 class Rule:
-    def __init__(self, options: Judging) -> None:
+    def __init__(self, options: VerdictOptions) -> None:
         loss, margin = options.get("loss"), options.get("margin")
         self.name = options.get("rule") or ("always-valid" if loss is None else "loss")
         if self.name not in _RULES:
             raise InputError(f"--rule {quoted(self.name)} is not one of {listed(_RULES)}.")
         if (self.name == "loss") != (loss is not None):
-            raise InputError("--rule loss and --loss X go together: X is the expected loss that you would accept.")
+            raise InputError("--rule=loss and --loss X go together: X is the expected loss that you would accept.")
         if margin is not None and self.name != "always-valid":
             raise InputError(f"--margin belongs to the always-valid rule, not to {quoted(self.name)}.")
         self.sign = -1 if options.get("lower_is_better") else 1
@@ -50,7 +50,7 @@ class Rule:
 
     def tested(self, family: Model, statistics: Any, control: int) -> Tested:
         """The always-valid rule, on any number of tests at once. The arms share the chance of a false winner."""
-        found = evidence.weighed(family, statistics, statistics[..., control, None])
+        found = sequential_test.weighed(family, statistics, statistics[..., control, None])
         others = np.arange(statistics.shape[-1]) != control
         needed = float(np.log(others.sum() / (1 - self.confidence)))
         if self.margin is None:

@@ -6,15 +6,17 @@ the option groups (`View`, `Feeding`, ...) becomes that group's flags, and arriv
 
 import inspect
 from collections.abc import Callable, Sequence
+from contextvars import copy_context
 from enum import StrEnum
-from typing import Annotated, Any, NamedTuple, TypeVar, get_type_hints, is_typeddict
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import typer
+from typing_extensions import is_typeddict
 
 import posterity
 from posterity.cli.output import Output, progress_bar, say
-from posterity.errors import PosterityError
-from posterity.options import Help
+from posterity.errors import PosterityError, caller
+from posterity.options.base import flag, helps
 
 Function = TypeVar("Function", bound=Callable[..., Output | None])
 
@@ -62,9 +64,8 @@ def command(*examples: str, numbers: bool = False) -> Callable[[Function], Funct
 
 def _flags(group: type) -> list[inspect.Parameter]:
     found = []
-    for name, hint in get_type_hints(group, include_extras=True).items():
-        text: Help = hint.__metadata__[0]
-        option = typer.Option(f"--{name.replace('_', '-')}", metavar=text.metavar or None, help=text.text)
+    for name, text in helps(group).items():
+        option = typer.Option(flag(name), metavar=text.metavar or None, help=text.text)
         kind: Any = list[str] if text.parse is list else text.parse
         found.append(_keyword(name, Annotated[kind | None, option]))
     return found
@@ -83,8 +84,8 @@ def _callback(entry: Command) -> Callable[..., int]:
             if odd := [word for word in words if word.startswith("--")] if isinstance(words, list) else None:
                 raise typer.BadParameter(f"there is no option {odd[0]!r}")
         for name, group in groups.items():
-            flags = {flag: given.pop(flag) for flag in group.__annotations__}
-            given[name] = {flag: value for flag, value in flags.items() if value is not None}
+            flags = {option: given.pop(option) for option in group.__annotations__}
+            given[name] = {option: value for option, value in flags.items() if value is not None}
         try:
             with posterity.Store(db) as store:
                 with progress_bar():
@@ -96,7 +97,7 @@ def _callback(entry: Command) -> Callable[..., int]:
 
     plain = [_keyword(each.name, each.annotation, each.default) for each in own if each.name not in groups]
     common = [_keyword("db", _COMMON["db"]), _keyword("format", _COMMON["format"], Format.table)]
-    parameters = [*plain, *(flag for group in groups.values() for flag in _flags(group)), *common]
+    parameters = [*plain, *(each for group in groups.values() for each in _flags(group)), *common]
     call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     call.__annotations__ = {each.name: each.annotation for each in parameters}
     return call
@@ -132,6 +133,12 @@ def build(wanted: Callable[[str], bool]) -> typer.Typer:
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command line, and give its exit status."""
+    context = copy_context()
+    context.run(caller.set, "command line")
+    return context.run(_run, arguments)
+
+
+def _run(arguments: Sequence[str]) -> int:
     try:
         application = typer.main.get_command(build(lambda name: name in arguments[:2]))
         return int(application.main(list(arguments), "posterity", standalone_mode=False) or 0)

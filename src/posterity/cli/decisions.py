@@ -5,13 +5,20 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from posterity.asking import Asking
 from posterity.cli.app import Key, StreamName, command
 from posterity.cli.output import Output, of_posteriors, say
-from posterity.deciding import Choosing, Comparing, Forecasting, Protecting, Ranking, Simulating
+from posterity.core.lazy import Lazy
 from posterity.errors import printable
-from posterity.lazy import Lazy
-from posterity.options import View
+from posterity.options.decisions import (
+    BanditOptions,
+    ComparisonOptions,
+    PredictiveOptions,
+    SimulateOptions,
+    VaccineOptions,
+)
+from posterity.options.ranking import RankingOptions
+from posterity.options.summary import SummaryOptions
+from posterity.options.view import View
 
 if TYPE_CHECKING:
     from posterity import Store
@@ -19,7 +26,7 @@ if TYPE_CHECKING:
 ALERT = 3
 """The exit status of `rank --fdr` when it lists any key."""
 
-_tables, _formats = Lazy("posterity.cli.verdicts"), Lazy("posterity.formats")
+_tables, _formats = Lazy("posterity.render.text.decisions"), Lazy("posterity.render.table_files")
 
 
 def _output(entries: Callable[[], Any], table: Callable[[], str], rows: Callable[[], Any]) -> Output:
@@ -35,7 +42,7 @@ def compare(
         str | None, typer.Option(metavar="N|hour|day|week|commit", help="The comparison at the end of each step.")
     ] = None,
     *,
-    comparing: Comparing,
+    comparing: ComparisonOptions,
     view: View,
 ) -> Output:
     """Compare the keys as the arms of a test, with a verdict."""
@@ -65,7 +72,7 @@ def choose(
     stream: StreamName,
     seed: Annotated[int | None, typer.Option(metavar="N", help="For a choice that can be repeated.")] = None,
     *,
-    choosing: Choosing,
+    choosing: BanditOptions,
     view: View,
 ) -> Output:
     """Choose the next arm by Thompson sampling."""
@@ -74,14 +81,14 @@ def choose(
 
 
 @command("ab", "ab --floor 0.05 --half-life 7d")
-def weights(store: "Store", stream: StreamName, *, choosing: Choosing, view: View) -> Output:
+def weights(store: "Store", stream: StreamName, *, choosing: BanditOptions, view: View) -> Output:
     """Share traffic between the arms by Thompson sampling."""
     found = store[stream].weights(**choosing, **view)
     return Output(lambda: [{"key": key, "weight": each} for key, each in found.items()], lambda: _tables.weights(found))
 
 
 @command("fleet --top 10 --by lower --pooled", "fleet --half-life 7d", "fleet --above 0.02 --fdr 0.05")
-def rank(store: "Store", stream: StreamName, *, ranking: Ranking, view: View, asking: Asking) -> Output:
+def rank(store: "Store", stream: StreamName, *, ranking: RankingOptions, view: View, asking: SummaryOptions) -> Output:
     """Show the highest or lowest keys. With --fdr, the exit status is 3 if any is listed."""
     found = store[stream].rank(**ranking, **view, **asking)
     output, alert = of_posteriors(found), "fdr" in ranking
@@ -92,23 +99,25 @@ def rank(store: "Store", stream: StreamName, *, ranking: Ranking, view: View, as
 
 
 @command("trial --trials 40 --above 0.6 --confidence 0.9", "trial --trials 300 --control placebo --below 0")
-def forecast(store: "Store", stream: StreamName, key: Key = None, *, forecasting: Forecasting, view: View) -> Output:
+def forecast(
+    store: "Store", stream: StreamName, key: Key = None, *, forecasting: PredictiveOptions, view: View
+) -> Output:
     """Give the chance that a trial ends in success."""
     found = store[stream].forecast(key, **forecasting, **view)
     return Output(lambda: found, lambda: _tables.forecast(found))
 
 
 @command("vaccine --control placebo --above 0.3")
-def efficacy(store: "Store", stream: StreamName, *, protecting: Protecting, view: View) -> Output:
+def efficacy(store: "Store", stream: StreamName, *, protecting: VaccineOptions, view: View) -> Output:
     """Estimate a vaccine's efficacy from cases and person-time."""
     found = store[stream].efficacy(**protecting, **view)
     return Output(lambda: found, lambda: _tables.efficacy(found, protecting))
 
 
 @command("--rates 0.10,0.11 --looks 28x1000", "--rates 0.7 --looks 20,30,40 --above 0.6 --futility 0.1")
-def simulate(_: "Store", *, simulating: Simulating) -> Output:
+def simulate(_: "Store", *, simulating: SimulateOptions) -> Output:
     """Simulate how a stopping rule behaves."""
-    from posterity.stream import simulation
+    from posterity.verbs import simulation
 
     found = simulation.simulate(**simulating)
     size = {name: figure for name, figure in found.items() if not isinstance(figure, list)}

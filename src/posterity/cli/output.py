@@ -4,13 +4,13 @@ import io
 import json
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from posterity import progress
+from posterity.core import progress
 from posterity.errors import printable
 
 
@@ -33,11 +33,11 @@ class Output:
         elif form == "json" and not self.large:
             print(json.dumps(self.json(), indent=2, default=_iso, allow_nan=False))
         else:
-            from posterity import formats
+            from posterity.render import table_files
 
             sys.stdout.flush()
             file: Any = _Terminal() if form == "csv" and sys.stdout.isatty() else sys.stdout.buffer
-            formats.write(self.arrow() if self.arrow else [formats.table_of(self.json())], form, file)
+            table_files.write(self.arrow() if self.arrow else [table_files.table_of(self.json())], form, file)
         return self.status
 
 
@@ -71,22 +71,6 @@ def say(message: str) -> None:
     print("\n".join(map(printable, message.split("\n"))), file=sys.stderr)
 
 
-def grid(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    """Aligned columns, numbers to the right; quick at any length. A column that is all blank is left out."""
-    from rich.cells import cell_len
-
-    columns = []
-    for header, *cells in zip(headers, *rows, strict=True):
-        texts = [f"{cell:,}" if type(cell) is int else "" if cell is None else printable(str(cell)) for cell in cells]
-        if any(texts) or not texts:
-            texts = [printable(header), *texts]
-            lengths = [len(text) if text.isascii() else cell_len(text) for text in texts]
-            width, right = max(lengths), any(isinstance(cell, int | float) for cell in cells)
-            pads = [" " * (width - length) for length in lengths]
-            columns.append([pad + text if right else text + pad for text, pad in zip(texts, pads, strict=True)])
-    return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
-
-
 def message(fields: Mapping[str, Any], text: str) -> Output:
     """The result of a command that did one thing."""
     return Output(lambda: fields, lambda: text)
@@ -96,7 +80,7 @@ def of_posteriors(found: Any) -> Output:
     """`Posteriors`, `Replays`, or a list of single ones."""
 
     def table() -> Any:
-        from posterity.cli import posteriors
+        from posterity.render.text import posteriors
 
         return posteriors.table(found)
 

@@ -6,9 +6,9 @@ import typer
 
 from posterity.cli.app import Key, StreamName, command
 from posterity.cli.output import Output, message, say
-from posterity.drawing import KINDS, Drawing
 from posterity.errors import quoted
-from posterity.options import View
+from posterity.options.plots import KINDS, DrawingOptions
+from posterity.options.view import View
 
 if TYPE_CHECKING:
     from posterity import Store
@@ -32,7 +32,7 @@ def plot(
     key: Key = None,
     *,
     view: View,
-    drawing: Drawing,
+    drawing: DrawingOptions,
 ) -> Output:
     """Draw the posterior, its history, a comparison or a ranking."""
     store[stream].plot(output := output or _beside(stream, ".png"), kind=kind, key=key, **view, **drawing)
@@ -47,7 +47,7 @@ def report(
     key: Key = None,
     *,
     view: View,
-    drawing: Drawing,
+    drawing: DrawingOptions,
 ) -> Output:
     """Write one HTML file with the answer, its plots and its audit trail."""
     store[stream].report(output := output or _beside(stream, ".html"), key=key, **view, **drawing)

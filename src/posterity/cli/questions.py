@@ -7,18 +7,21 @@ from typing import TYPE_CHECKING, Annotated, Any, TypedDict
 import typer
 
 from posterity.cli.app import Key, StreamName, command
-from posterity.cli.output import Output, grid
-from posterity.errors import InputError, printable, quoted
-from posterity.figures import Figure, chance, clipped, clipped_all, counted, interval, percent, width
-from posterity.lazy import Lazy, pa
-from posterity.options import Help, View
+from posterity.cli.output import Output
+from posterity.core.lazy import Lazy, pa
+from posterity.errors import InputError, counted, printable, quoted
+from posterity.options.base import Help, only, validated
+from posterity.options.summary import ExplainOptions, SummaryOptions
+from posterity.options.view import View
+from posterity.render.figures import Figure, chance, clipped, clipped_all, interval, percent, width
+from posterity.render.text.grid import grid
 
 if TYPE_CHECKING:
     from posterity import Store
-    from posterity.cli import posteriors as text
     from posterity.models.draws import Draws
+    from posterity.render.text import posteriors as text
 else:
-    text = Lazy("posterity.cli.posteriors")
+    text = Lazy("posterity.render.text.posteriors")
 
 Level = Annotated[str | None, typer.Option(metavar="P", help="The probability inside each interval (0.95).")]
 _SHOWN = 50
@@ -33,9 +36,9 @@ class Next(TypedDict, total=False):
 
 
 @command("bag", "coin --at 3")
-def explain(store: "Store", stream: StreamName, key: Key = None, level: Level = None, *, view: View) -> Output:
+def explain(store: "Store", stream: StreamName, key: Key = None, *, options: ExplainOptions) -> Output:
     """Show one step, by default the last: prior, evidence, posterior."""
-    step = store[stream].explain(key, level=level, **view)
+    step = store[stream].explain(key, **options)
     return Output(lambda: step, lambda: "\n\n".join(_explanation(step)))
 
 
@@ -93,7 +96,10 @@ def predict(
     found = posteriors.predict(**given)
 
     def table() -> str:
-        parts = [*_predictions(found[:_SHOWN], {**inputs, "level": level}), text.reasons([posteriors[:_SHOWN]])]
+        parts = [
+            *_predictions(found[:_SHOWN], validated(SummaryOptions, only(SummaryOptions, given))),
+            text.reasons([posteriors[:_SHOWN]]),
+        ]
         return "\n\n".join(part for part in (*parts, _more(len(found))) if part)
 
     return Output(lambda: found, table)

@@ -4,12 +4,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from posterity.asking import Asking
 from posterity.cli.app import Key, StreamName, command
-from posterity.cli.output import Output, grid, message, of_posteriors
-from posterity.errors import quoted
-from posterity.figures import clipped, counted
-from posterity.options import View
+from posterity.cli.output import Output, message, of_posteriors
+from posterity.errors import counted, quoted
+from posterity.options.summary import SummaryOptions
+from posterity.options.view import View
+from posterity.render.figures import clipped
+from posterity.render.text.grid import grid
 
 if TYPE_CHECKING:
     from posterity import Store
@@ -18,7 +19,7 @@ _SHOWN = 50  # rows of an export, as a table
 
 
 @command("coin", "ab --as-of monday --above 0.1", "fleet --key pump-7 --half-life 7d")
-def show(store: "Store", stream: StreamName, key: Key = None, *, view: View, asking: Asking) -> Output:
+def show(store: "Store", stream: StreamName, key: Key = None, *, view: View, asking: SummaryOptions) -> Output:
     """Show each key's posterior, now or in any view."""
     return of_posteriors(store[stream].show(key, **view, **asking))
 
@@ -31,7 +32,7 @@ def history(
     every: Annotated[str | None, typer.Option(metavar="N|hour|day|week|commit", help="Thin the history.")] = None,
     *,
     view: View,
-    asking: Asking,
+    asking: SummaryOptions,
 ) -> Output:
     """Show the posterior after each observation."""
     return of_posteriors(store[stream].trajectory(key, every=every, **view, **asking))
@@ -46,7 +47,7 @@ def replay(
     into: Annotated[str | None, typer.Option(metavar="NEW", help="Keep the result as a new stream.")] = None,
     *,
     view: View,
-    asking: Asking,
+    asking: SummaryOptions,
 ) -> Output:
     """Run the raw log again, under its own model or others."""
     return of_posteriors(store[stream].replay(*model or (), key=key, into=into, **view, **asking))
@@ -55,7 +56,7 @@ def replay(
 @command("ab", "ab --since 2026-03-01 --format json")
 def log(store: "Store", stream: StreamName, *, view: View) -> Output:
     """Show each commit: when, by whom, from what, how many."""
-    from posterity.reading.clock import zone
+    from posterity.core.clock import zone
 
     entries, local = (target := store[stream]).log(**view), zone(target.timezone)
     headers = ["commit", f"time ({target.timezone})", "by", "from", "added", "retracted", "tags", "note"]

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from posterity.cli.app import StreamName, command
-from posterity.cli.output import Output, grid
+from posterity.cli.output import Output
 from posterity.cli.writes import Model, Timezone, of_change, stopping
-from posterity.connectors.options import Consuming
+from posterity.options.consuming import ConsumeOptions
+from posterity.render.text.grid import grid
 
 if TYPE_CHECKING:
     from posterity import Store
@@ -21,7 +22,7 @@ def consume(
     model: Model = None,
     timezone: Timezone = None,
     *,
-    options: Consuming,
+    options: ConsumeOptions,
 ) -> Output:
     """Add the entries of a Redis stream as they arrive, each once."""
     with stopping() as stop:

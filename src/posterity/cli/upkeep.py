@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from posterity.cli.app import StreamName, command
-from posterity.cli.output import Output, grid, message
+from posterity.cli.output import Output, message
 from posterity.cli.writes import of_change
 from posterity.errors import InputError, quoted
+from posterity.render.text.grid import grid
 
 if TYPE_CHECKING:
     from posterity import Store

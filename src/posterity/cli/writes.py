@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Annotated, Any, TypedDict
 import typer
 
 from posterity.cli.app import Key, Note, StreamName, command
-from posterity.cli.output import Output, grid, message, of_posteriors, say
-from posterity.errors import InputError, printable, quoted
-from posterity.figures import counted
-from posterity.options import Feeding, Help, View
+from posterity.cli.output import Output, message, of_posteriors, say
+from posterity.errors import InputError, counted, printable, quoted
+from posterity.options.base import Help
+from posterity.options.feeding import FeedOptions
+from posterity.options.view import View
+from posterity.render.text.grid import grid
 
 if TYPE_CHECKING:
     from posterity import Change, Store
@@ -108,7 +110,7 @@ def feed(
     model: Model = None,
     timezone: Timezone = None,
     *,
-    options: Feeding,
+    options: FeedOptions,
 ) -> Output:
     """Add the observations in files, or from a pipe."""
     with stopping("-" in files) as stop:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from posterity.engine.log import Cache, Log
+from posterity.engine.read.log import Cache, Log
 from posterity.errors import ConflictError, NotFoundError, listed, quoted
 from posterity.models import Model, from_spec
 from posterity.storage import streams
@@ -77,7 +77,7 @@ class Ledger:
             head = cache.head = self._head(tables, row)
         return Log(self, tables, head, cache)
 
-    def claim(self, session: Session) -> Log:
+    def lock_for_write(self, session: Session) -> Log:
         """The stream as a writer's transaction sees it, locked, and made if it is new."""
         self.database.lock(session, self.name)
         row = self.row or self._found(session) or self._create(session)

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from posterity.engine import views
-from posterity.engine.copying import Copy, piece_of
-from posterity.engine.draft import Draft, Stamp
+from posterity.core.keyed import Keyed, Tally
 from posterity.engine.ledger import Ledger
-from posterity.engine.log import Log
+from posterity.engine.merge.commits import Copy, piece_of
+from posterity.engine.read import views
+from posterity.engine.read.log import Log
+from posterity.engine.write.commit import CommitBuilder, CommitInfo
 from posterity.errors import ConflictError, InputError, ModelError, quoted
-from posterity.keyed import Keyed, Tally
 from posterity.models import Model
 from posterity.storage import streams
 from posterity.storage.database import Session
@@ -39,7 +39,7 @@ def keep(log: Log, window: views.Window, model: Model, name: str) -> None:
             if not log.head.all_retracted:  # else the model may have refused a retracted row, which needn't be kept
                 raise
     with database.write() as session:
-        draft = Draft(_fresh(log, session, name, model), Stamp(f"replay of {log.ledger.name}"))
+        draft = CommitBuilder(_fresh(log, session, name, model), CommitInfo(f"replay of {log.ledger.name}"))
         for rows in log.live(selection):
             draft.add(piece_of(log, rows, model))
         draft.finish()
@@ -49,4 +49,4 @@ def _fresh(log: Log, session: Session, name: str, model: Model) -> Log:
     session.database.lock(session, name)
     if streams.named(session, name):
         raise ConflictError(f"Stream {quoted(name)} already exists; --into makes a new one.")
-    return Ledger(session.database, name, model, log.ledger.timezone).claim(session)
+    return Ledger(session.database, name, model, log.ledger.timezone).lock_for_write(session)

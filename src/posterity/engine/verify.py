@@ -12,20 +12,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from posterity import progress
-from posterity.engine.draft import joint_digest, key_bytes
+from posterity.core import progress
+from posterity.core.keyed import Keyed
+from posterity.core.rows import Rows
+from posterity.core.totals import Totals, starts_of
+from posterity.core.types import Ints
 from posterity.engine.ledger import Ledger
-from posterity.engine.log import Cache, Log
+from posterity.engine.read.log import Cache, Log
+from posterity.engine.write.commit import joint_digest, key_bytes
 from posterity.errors import DamageError, quoted
-from posterity.exact import Ints
-from posterity.keyed import Keyed
-from posterity.rows import Rows
-from posterity.storage import ids, seals
+from posterity.storage import checksums, ids
 from posterity.storage.commits import Commit, origin
 from posterity.storage.runs import COLUMNS, IDS, NUMBERS, Run, digest_of
 from posterity.storage.streams import StreamRow
 from posterity.storage.tables import Tables
-from posterity.totals import Totals, starts_of
 
 _KEYS_AT_ONCE = 100_000
 
@@ -49,7 +49,7 @@ def verify(ledger: Ledger, tables: Tables, row: StreamRow) -> Verified:
             log.head = commit
             ends.append(commit.last_number)
     except DamageError as error:
-        damage = log.head.number + 1, str(error)
+        damage = log.head.number + 1, error.message
     wrong, count = _first_wrong_posterior(log, np.array(ends), everything=not damage)
     if wrong is not None:
         damage = wrong, "A stored posterior is not what the log gives."
@@ -57,7 +57,7 @@ def verify(ledger: Ledger, tables: Tables, row: StreamRow) -> Verified:
         sound = f"--as-of {damage[0] - 1} is sound" if damage[0] > 1 else "no earlier one exists"
         raise DamageError(f"Stream {quoted(row.name)} is first damaged at commit {damage[0]}; {sound}. {damage[1]}")
     for kind in ("tag", "feed", "reading", "twin", "position", "rejected"):
-        log.tables.memos(kind)
+        log.tables.metadata_of(kind)
     return Verified(row.name, log.head.number, log.head.last_number, count, log.head.hash.hex())
 
 
@@ -71,7 +71,7 @@ def _chain(log: Log) -> Iterator[Commit]:
         names = None  # asking commit by commit is slower, but tells which
     for commit in tables.commits(1, last):
         if commit.parent != before.hash:
-            raise seals.damaged("its link to the commit before")
+            raise checksums.damaged("its link to the commit before")
         if commit.digest:
             span = before.key_count, commit.key_count
             keys = hashlib.sha256(key_bytes(tables.key_names(*span) if names is None else names[slice(*span)]))
@@ -82,7 +82,7 @@ def _chain(log: Log) -> Iterator[Commit]:
                     f"Checking {log.ledger.name}", number / max(commit.run_count, 1) * commit.number / last
                 )
             if joint_digest(keys, runs) != commit.digest:
-                raise seals.damaged("a key or a block")
+                raise checksums.damaged("a key or a block")
         yield (before := commit)
 
 
@@ -94,7 +94,7 @@ def _blocks(log: Log, tables: Tables, number: int, run: Run) -> Iterator[Any]:
 
 def _recomputed(log: Log, ends: Ints, check_ids: bool) -> tuple[Keyed, Ints]:
     """Each key's totals after each commit that touched it, and those commits, from the rows alone."""
-    whole, catalogue = log.whole(), log.catalogue
+    whole, block_index = log.whole(), log.block_index
     changes: list[tuple[Keyed, Ints]] = []
     indexed = 0
 
@@ -109,12 +109,12 @@ def _recomputed(log: Log, ends: Ints, check_ids: bool) -> tuple[Keyed, Ints]:
         if rows.ids is not None:
             valid = np.asarray(rows.ids.is_valid())
             indexed += _mixed(ids.hashes_of(rows.ids)[valid], rows.numbers[valid])
-    index = catalogue.touched(whole, retracted_after=0)
-    for blocks in np.split(index, starts_of(catalogue.commit[index])[1:]):
+    index = block_index.touched(whole, retracted_after=0)
+    for blocks in np.split(index, starts_of(block_index.commit[index])[1:]):
         for rows in log.read(blocks, whole, [COLUMNS]):
-            note(rows, np.broadcast_to(catalogue.commit[blocks[0]], rows.size), -1)
+            note(rows, np.broadcast_to(block_index.commit[blocks[0]], rows.size), -1)
     if check_ids and (indexed - sum(_mixed(*entries) for entries in ids.everything(log.tables))) % 2**64:
-        raise seals.damaged(f"the index of ids of stream {quoted(log.ledger.name)}")
+        raise checksums.damaged(f"the index of ids of stream {quoted(log.ledger.name)}")
 
     keyed = Keyed.join(log.model.layout, [part for part, _ in changes])
     commits = np.concatenate([np.empty(0, np.int64), *(each for _, each in changes)])

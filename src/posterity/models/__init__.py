@@ -1,20 +1,20 @@
 """Families and priors: pure mathematics, from totals to answers."""
 
 from posterity.models.base import Model
-from posterity.models.bernoulli import Bernoulli
-from posterity.models.categorical import Categorical
-from posterity.models.grid import Grid
-from posterity.models.hypotheses import Diagnostic, Hypotheses
-from posterity.models.lognormal import LogNormal
-from posterity.models.mixture import Mixture
-from posterity.models.normal import Normal
-from posterity.models.normal_mean import NormalMean
+from posterity.models.families.bernoulli import Bernoulli
+from posterity.models.families.categorical import Categorical
+from posterity.models.families.grid import Grid
+from posterity.models.families.hypotheses import Diagnostic, Hypotheses
+from posterity.models.families.lognormal import LogNormal
+from posterity.models.families.mixture import Mixture
+from posterity.models.families.normal import Normal
+from posterity.models.families.normal_mean import NormalMean
+from posterity.models.families.rates import Exponential, Poisson
+from posterity.models.families.regression import Regression
+from posterity.models.families.urn import Urn
 from posterity.models.posterior import Posterior, Posteriors
-from posterity.models.rates import Exponential, Poisson
 from posterity.models.registry import REGISTRY, from_spec, register
-from posterity.models.regression import Regression
 from posterity.models.replays import side_by_side
-from posterity.models.urn import Urn
 
 __all__ = [
     "REGISTRY",

@@ -11,17 +11,18 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
+from posterity.core.numbers import number
+from posterity.core.rows import Rows, varies
+from posterity.core.totals import COUNTS, Layout, Term, Totals, distinct, sum_one, sum_rows
+from posterity.core.types import Floats, Ints
 from posterity.errors import InputError, ModelError, listed, printable, quoted
-from posterity.exact import Floats, Ints
-from posterity.models import inheritance, trees
-from posterity.models.columns import Column, Rule, number, whole
+from posterity.models import inheritance, serialize
+from posterity.models.columns import Column, Rule, whole
 from posterity.models.distributions import Distribution
 from posterity.models.fields import explained, in_brief
 from posterity.models.posterior import Posterior
 from posterity.models.priors import spelled_out
 from posterity.models.wide import Wide
-from posterity.rows import Rows, varies
-from posterity.totals import COUNTS, Layout, Term, Totals, distinct, sum_one, sum_rows
 
 Row = Mapping[str, Any]
 """An observation's columns by name: plain floats for one observation, or float64 arrays (and floats) for many."""
@@ -92,7 +93,7 @@ class Model(BaseModel):
         """Draws of each unknown, from the totals of one key. A family whose unknowns are dependent overrides this."""
         return {name: each[0].sample(rng, draws) for name, each in self.marginals(totals).items()}
 
-    def leaning(self, totals: Totals) -> tuple[Any, Any] | None:
+    def mean_and_weight(self, totals: Totals) -> tuple[Any, Any] | None:
         """The main parameter's mean and what it weighs against new data, if it moves as a weighted average."""
         return None
 
@@ -149,7 +150,7 @@ class Model(BaseModel):
     @model_validator(mode="after")
     def _check(self) -> Self:
         self.check()
-        _ = self.bequest
+        _ = self.prior_totals
         return self
 
     def check(self) -> None:
@@ -183,12 +184,12 @@ class Model(BaseModel):
     # Priors handed on
 
     @cached_property
-    def bequest(self) -> Totals:
+    def prior_totals(self) -> Totals:
         """The inherited totals."""
         return inheritance.read(self.layout, self.inherited or {})
 
     def with_inherited(self, totals: Totals) -> Totals:
-        return totals + self.bequest if self.inherited else totals
+        return totals + self.prior_totals if self.inherited else totals
 
     def inherit(self, totals: Totals, discount: float | str = 1.0) -> Self:
         """The model whose prior is this one's plus `discount` times one key's totals."""
@@ -280,7 +281,7 @@ class Model(BaseModel):
             return self.checked(replace(rows, columns=columns))
         except InputError as error:
             raise ModelError(
-                f"The model {quoted(self)} can't take these observations. {str(error).rstrip('.')}."
+                f"The model {quoted(self)} can't take these observations. {error.message.rstrip('.')}."
             ) from None
 
     def total(self, rows: Rows, starts: Ints, weights: Floats | None = None) -> Totals:
@@ -305,12 +306,12 @@ class Model(BaseModel):
     def stored(self, totals: Totals) -> list[str]:
         """Each key's `digest`, as JSON."""
         if totals.size is None:
-            return [trees.text(self.digest(self.with_inherited(totals)))]
+            return [serialize.text(self.digest(self.with_inherited(totals)))]
         found, step = [], _SLICE // (1 + len(self.layout) // 16)
         with np.errstate(all="ignore"):
             for first in range(0, totals.size, step):
                 part = self.with_inherited(totals.take(slice(first, first + step)))
-                found += trees.texts(self.digest(part), part.size or 0)
+                found += serialize.texts(self.digest(part), part.size or 0)
         return found
 
     # With no store

@@ -1,19 +1,16 @@
 """The parts of an observation, and how one typed value becomes a number."""
 
 import math
-import re
-import unicodedata
 from dataclasses import dataclass
-from decimal import Decimal
-from fractions import Fraction
 from functools import cached_property
-from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
 
+from posterity.core.lazy import pa
+from posterity.core.names import folded, tidy
+from posterity.core.numbers import number, plain
 from posterity.errors import InputError, listed, quoted
-from posterity.lazy import pa
 
 Rule = tuple[str, Any, str]
 """A column's name, where the rule holds (a bool, or a mask), and what is wrong elsewhere: "is more than {trials}"."""
@@ -25,37 +22,6 @@ WEIGHED = "(weights)"
 """The value of an observation made by `weigh`."""
 UNSET = math.inf
 """Held where a row leaves an input to its model. Nobody can give it, so it is never taken for a row's own."""
-
-_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d{1,4})?|[+-]?\d{1,300}/\d{1,300}", re.ASCII)
-
-
-def tidy(text: str) -> str:
-    """A key, an id or a label as it is stored: accents composed, no outer spaces."""
-    return unicodedata.normalize("NFC", text.strip())
-
-
-def folded(text: str) -> str:
-    """A name as it is matched: whatever its case and spacing."""
-    return " ".join(tidy(text).casefold().split())
-
-
-def number(value: Any) -> float:
-    """A finite float from a number, or from text such as 0.75 or 3/4."""
-    try:
-        if isinstance(value, str) and _NUMBER.fullmatch(text := value.strip()):
-            result = float(Fraction(text) if "/" in text else text)
-        else:
-            result = float(value) if isinstance(value, float | int | np.bool_ | Decimal | Real) else math.nan
-    except (ZeroDivisionError, OverflowError, ValueError):
-        result = math.nan
-    if not math.isfinite(result):
-        raise InputError(f"{quoted(value)} is not a finite number")
-    return result
-
-
-def plain(value: float) -> str:
-    """A float as a person would type it."""
-    return repr(float(value)).removesuffix(".0")
 
 
 def whole(values: Any) -> Any:

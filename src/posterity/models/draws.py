@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from posterity.errors import InputError, ModelError, listed, quoted
-from posterity.models import trees
+from posterity.models import serialize
 from posterity.models.summaries import Record, read_level, record
 
 MOST_DRAWS = 10_000_000
@@ -19,7 +19,7 @@ class Draws(Record):
     key: str | None = None
 
     def to_json(self) -> dict[str, Any]:
-        return {"key": self.key, "draws": trees.entries({name: each[None] for name, each in self.items()}, 1)[0]}
+        return {"key": self.key, "draws": serialize.entries({name: each[None] for name, each in self.items()}, 1)[0]}
 
     def summary(self, of: str | Callable[["Draws"], Any] | None = None, level: float | str | None = None) -> Record:
         """Of an unknown (the main one), or of any function of the draws. `error` has each figure's standard error."""
@@ -39,7 +39,7 @@ class Draws(Record):
                 low, figures[name], high = np.quantile(values, np.clip([q - reach, q, q + reach], 0, 1))
                 errors[name] = (high - low) / 2
         leaves = [{name: np.array([value]) for name, value in each.items()} for each in (figures, errors)]
-        found: Record = record(trees.entries({**leaves[0], "draws": count, "error": leaves[1]}, 1)[0])
+        found: Record = record(serialize.entries({**leaves[0], "draws": count, "error": leaves[1]}, 1)[0])
         return found
 
 

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from posterity.models import trees
+from posterity.core.totals import Totals
+from posterity.models import serialize
 from posterity.models.base import Model
 from posterity.models.distributions.base import quiet
-from posterity.models.finite import Finite
-from posterity.models.mixture import Mixture
+from posterity.models.families.finite import Finite
+from posterity.models.families.mixture import Mixture
 from posterity.models.posterior import Posterior
 from posterity.models.summaries import Record, read_level, record
-from posterity.totals import Totals
 
 
 @quiet
@@ -38,7 +38,7 @@ def explained(before: Posterior, after: Posterior, number: int, observation: Map
         for name, earlier in {"step": then.totals, "overall": Totals(model.layout, 1)}.items():
             if average := _average(model, earlier, now.totals):
                 tree[name] = average
-    found = {"stream": after.stream, "key": after.key, "model": model.kind, **trees.entries(tree, 1)[0]}
+    found = {"stream": after.stream, "key": after.key, "model": model.kind, **serialize.entries(tree, 1)[0]}
     if isinstance(model, Finite | Mixture):
         prior, likelihood = (
             model.probabilities(then.whole)[0],
@@ -50,7 +50,7 @@ def explained(before: Posterior, after: Posterior, number: int, observation: Map
             "likelihood": likelihood,
             "product": prior * likelihood,
         }
-        found["hypotheses"] = trees.entries({**rows, "posterior": model.probabilities(now.whole)[0]}, len(prior))
+        found["hypotheses"] = serialize.entries({**rows, "posterior": model.probabilities(now.whole)[0]}, len(prior))
     result: Record = record(found)
     return result
 
@@ -58,7 +58,7 @@ def explained(before: Posterior, after: Posterior, number: int, observation: Map
 def _average(model: Model, then: Totals, now: Totals) -> dict[str, Any] | None:
     """The later mean, as a weighted average of the earlier one and of what the data between them say alone."""
     then, now = model.with_inherited(then), model.with_inherited(now)
-    prior, posterior = model.leaning(then), model.leaning(now)
+    prior, posterior = model.mean_and_weight(then), model.mean_and_weight(now)
     if not (prior and posterior) or (estimate := model.estimate(then, now)) is None:
         return None
     weight = prior[1] / posterior[1]

@@ -7,8 +7,9 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
+from posterity.core.names import tidy
+from posterity.core.numbers import number, plain
 from posterity.errors import ModelError, listed, quoted
-from posterity.models.columns import number, plain, tidy
 
 MOST_HYPOTHESES = 100_000
 MOST_POINTS = 1_000_001

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from posterity.core.exact import Exact
+from posterity.core.totals import COUNTS, Layout, Totals
 from posterity.errors import quoted
-from posterity.exact import Exact
-from posterity.totals import COUNTS, Layout, Totals
 
 _HEX = re.compile(r"(-?0x[0-9a-f]{1,20000})p(-?\d{1,5})", re.ASCII)
 

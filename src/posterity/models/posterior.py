@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any, Unpack, overload
 
 import numpy as np
 
-from posterity.asking import Asking
+from posterity.core.lazy import pa
+from posterity.core.names import tidy
+from posterity.core.totals import Totals
 from posterity.errors import InputError, ModelError, NotFoundError, listed, quoted
-from posterity.lazy import pa
-from posterity.models import trees
-from posterity.models.columns import tidy
+from posterity.models import serialize
 from posterity.models.distributions import Discrete, Distribution, transformed
 from posterity.models.distributions.base import quiet
 from posterity.models.draws import Draws, generator
 from posterity.models.fields import check_cells
 from posterity.models.predictions import predicted
 from posterity.models.summaries import Record, check_asking, read_level, record, summaries, threshold
-from posterity.totals import Totals
+from posterity.options.summary import SummaryOptions
 
 if TYPE_CHECKING:
     from posterity.models.base import Model
@@ -34,7 +34,7 @@ class Posterior:
     number: int | None = None
     time: datetime | None = None
     """In a history, those of the observation that it follows."""
-    asking: Asking = {}  # noqa: RUF012 (replaced, never changed)
+    asking: SummaryOptions = {}  # noqa: RUF012 (replaced, never changed)
     extra: Mapping[str, Any] = {}
     """Further fields, such as `spec` and `prior`, which are attributes too."""
 
@@ -64,7 +64,7 @@ class Posterior:
         )
 
     def _one(self, tree: Any) -> Any:
-        return record(trees.entries(tree, 1)[0])
+        return record(serialize.entries(tree, 1)[0])
 
     @property
     def observations(self) -> int:
@@ -79,7 +79,7 @@ class Posterior:
     def summary(self) -> dict[str, Any]:
         return self.summarise()
 
-    def summarise(self, **asking: Unpack[Asking]) -> dict[str, Any]:
+    def summarise(self, **asking: Unpack[SummaryOptions]) -> dict[str, Any]:
         found: Record = self._one(self.many.summarise(**asking))
         return found
 
@@ -171,7 +171,7 @@ class Posterior:
         """The model whose prior is this posterior."""
         return self.full_model.inherit(self.totals, discount)
 
-    def to_json(self, **asking: Unpack[Asking]) -> dict[str, Any]:
+    def to_json(self, **asking: Unpack[SummaryOptions]) -> dict[str, Any]:
         return self.many.to_json(**asking)[0]
 
     def __eq__(self, other: object) -> bool:
@@ -183,7 +183,7 @@ class Posterior:
 
     def __repr__(self) -> str:
         key = "" if self.key is None else f" {quoted(self.key)}"
-        shown = trees.text(dict(self.parameters))
+        shown = serialize.text(dict(self.parameters))
         shown = shown if len(shown) < 200 else shown[:200] + "..."
         return f"<Posterior{key}: {self.full_model.kind}, {self.observations:,} observations, {shown}>"
 
@@ -200,7 +200,7 @@ class Posteriors(Sequence[Posterior]):
         commit: Any = None,
         numbers: Any = None,
         times: Any = None,
-        asking: Asking | None = None,
+        asking: SummaryOptions | None = None,
         **extra: Any,
     ) -> None:
         """`times` are microseconds in UTC. `extra` fields are the same for all, unless they are arrays."""
@@ -322,7 +322,7 @@ class Posteriors(Sequence[Posterior]):
     def summary(self) -> dict[str, dict[str, Any]]:
         return summaries(self.marginals, self.asking)
 
-    def summarise(self, **asking: Unpack[Asking]) -> dict[str, dict[str, Any]]:
+    def summarise(self, **asking: Unpack[SummaryOptions]) -> dict[str, dict[str, Any]]:
         check_asking(asking)
         return summaries(self.marginals, self.asking | asking) if asking else self.summary
 
@@ -330,13 +330,13 @@ class Posteriors(Sequence[Posterior]):
         features = {column.name for column in self.model.columns}
         asking: Any = {name: inputs.pop(name) for name in {"level", "above", "below"} & inputs.keys() - features}
         tree = {"key": np.asarray(self.keys, object), **predicted(self.model, self.whole, inputs, asking)}
-        return list(map(record, trees.entries(tree, len(self))))
+        return list(map(record, serialize.entries(tree, len(self))))
 
     def sample(self, draws: int = 1000, seed: int = 0) -> list[Draws]:
         check_cells(draws * len(self) * (len(self.marginals) or 1), "draws")
         return [each.sample(draws, seed) for each in self]
 
-    def _tree(self, times: Any, asking: Asking) -> dict[str, Any]:
+    def _tree(self, times: Any, asking: SummaryOptions) -> dict[str, Any]:
         return {
             "stream": self.stream,
             "key": np.asarray(self.keys, object),
@@ -350,16 +350,16 @@ class Posteriors(Sequence[Posterior]):
             **self.extra,
         }
 
-    def to_json(self, **asking: Unpack[Asking]) -> list[dict[str, Any]]:
+    def to_json(self, **asking: Unpack[SummaryOptions]) -> list[dict[str, Any]]:
         times = None
         if self.numbers is not None:
             text = np.datetime_as_string(self.times.astype("datetime64[us]"), timezone="UTC")
             times = np.strings.replace(text, ".000000Z", "Z") if len(self) else text
-        return trees.entries(self._tree(times, asking), len(self))
+        return serialize.entries(self._tree(times, asking), len(self))
 
-    def to_arrow(self, **asking: Unpack[Asking]) -> Any:
+    def to_arrow(self, **asking: Unpack[SummaryOptions]) -> Any:
         """An Arrow table with the JSON's shape: `parameters` and `summary` are struct columns."""
-        columns = {name: trees.arrow(each, len(self)) for name, each in self._tree(self.times, asking).items()}
+        columns = {name: serialize.arrow(each, len(self)) for name, each in self._tree(self.times, asking).items()}
         types = {"key": pa.string(), "time": pa.timestamp("us", "UTC")}
         return pa.table({name: cells.cast(types[name]) if name in types else cells for name, cells in columns.items()})
 
@@ -374,4 +374,4 @@ def _figure(values: Any) -> float | None:
 def _part(field: Any, index: Any) -> Any:
     if not isinstance(field, np.ndarray):
         return field
-    return trees.entries(field[[index]], 1)[0] if isinstance(index, int) else field[index]
+    return serialize.entries(field[[index]], 1)[0] if isinstance(index, int) else field[index]

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from posterity.asking import Asking
+from posterity.core.totals import Totals
 from posterity.errors import InputError, listed, quoted
 from posterity.models.distributions import Counting, Discrete, Distribution, Mixed
 from posterity.models.distributions.base import quiet
 from posterity.models.summaries import summary
-from posterity.totals import Totals
+from posterity.options.summary import SummaryOptions
 
 if TYPE_CHECKING:
     from posterity.models.base import Model
@@ -21,7 +21,7 @@ _MOST_LISTED = 1000
 
 
 @quiet
-def predicted(model: Model, totals: Totals, inputs: Mapping[str, Any], asking: Asking) -> dict[str, Any]:
+def predicted(model: Model, totals: Totals, inputs: Mapping[str, Any], asking: SummaryOptions) -> dict[str, Any]:
     """The figures that apply, as a tree."""
     names = [column.name for column in model.columns[1:] if column.kind == "number" and column.name != "count"]
     if unknown := [name for name, value in inputs.items() if name not in names and value is not None]:

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from posterity.core.names import folded
+from posterity.core.numbers import number
 from posterity.errors import listed, quoted
-from posterity.models.columns import folded, number
 from posterity.models.distributions import Distribution, solve
 from posterity.models.fields import items
 

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from posterity.asking import Asking
+from posterity.core.numbers import number
 from posterity.errors import InputError, ModelError, quoted
-from posterity.models.columns import number
 from posterity.models.distributions import Distribution, transformed
 from posterity.models.distributions.base import quiet
-from posterity.options import check_names
+from posterity.options.base import check_names
+from posterity.options.summary import SummaryOptions
 
 
 class Record(dict[str, Any]):
@@ -42,12 +42,12 @@ def read_level(level: Any) -> float:
 
 
 def check_asking(asking: Mapping[str, Any]) -> None:
-    check_names(asking, Asking)
+    check_names(asking, SummaryOptions)
     read_level(asking.get("level"))
 
 
 @quiet
-def summary(distribution: Distribution, asking: Asking) -> dict[str, Any]:
+def summary(distribution: Distribution, asking: SummaryOptions) -> dict[str, Any]:
     """Each figure as an array."""
     if (transform := asking.get("transform")) is not None:
         distribution = transformed(distribution, transform)
@@ -64,11 +64,11 @@ def summary(distribution: Distribution, asking: Asking) -> dict[str, Any]:
     return found
 
 
-def summaries(marginals: Mapping[str, Distribution], asking: Asking) -> dict[str, dict[str, Any]]:
+def summaries(marginals: Mapping[str, Distribution], asking: SummaryOptions) -> dict[str, dict[str, Any]]:
     """The main parameter's summary as asked, then the others' at the same level."""
     if not marginals:
         for name, value in asking.items():
             if name != "level" and value is not None and value is not False:
                 raise ModelError(f"--{name} needs a numeric parameter, which a table of hypotheses lacks. Try a grid.")
-    others = Asking(level=asking.get("level"), mode=asking.get("mode", False))
+    others = SummaryOptions(level=asking.get("level"), mode=asking.get("mode", False))
     return {name: summary(each, others if at else asking) for at, (name, each) in enumerate(marginals.items())}

@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from posterity.exact import Exact, Floats, bits, two_product
+from posterity.core.exact import Exact, bits, two_product
+from posterity.core.types import Floats
 
 
 class Wide:

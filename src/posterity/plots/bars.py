@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from posterity.figures import percent
 from posterity.models import Posteriors
 from posterity.models.distributions.base import quiet
 from posterity.plots.style import (
@@ -25,6 +24,7 @@ from posterity.plots.style import (
     legend,
     make_room,
 )
+from posterity.render.figures import percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from posterity.figures import percent
 from posterity.models import Posterior, Posteriors
 from posterity.models.distributions import Discrete
 from posterity.models.distributions.base import quiet
 from posterity.plots import bars
 from posterity.plots.style import COLOURS, FEW, GREY, INK, blank, drawable, dressed, fit_ticks, label, labels, legend
+from posterity.render.figures import percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -68,7 +68,7 @@ def difference(
     """Each arm less the control, in the colours that `arms` gives to `keys`; of many, the likeliest to be best."""
     others = [arm for arm in comparison.arms if arm.key != comparison.control]
     shown = [others[at].key for at in bars.leading(np.array([arm.p_best for arm in others]), FEW - 1)]
-    order = list(keys or comparison.lineup.keys)[:FEW]
+    order = list(keys or comparison.experiment.keys)[:FEW]
     order = order if set(shown) <= set(order) else [comparison.control, *shown]
     base, *names = labels([comparison.control, *shown])
     which = f", {percent(level)} shaded" if len(shown) == len(others) else f": {len(shown)} best of {len(others):,}"

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from posterity.core.lazy import Lazy
 from posterity.errors import InputError, listed
-from posterity.figures import percent
-from posterity.lazy import Lazy
 from posterity.models import Posteriors
 from posterity.models.distributions.base import quiet
 from posterity.plots import bars
 from posterity.plots.style import COLOURS, FAINT, FEW, RED, blank, drawable, dressed, label, labels, legend, titled
+from posterity.render.figures import percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,10 +5,10 @@ import re
 from functools import cache
 from typing import Any
 
-from posterity import figures
-from posterity.errors import printable
-from posterity.lazy import require
+from posterity.core.lazy import require
+from posterity.errors import counted, printable
 from posterity.plots.style import Panel, picture
+from posterity.render import figures
 
 
 def render(template: str, /, **context: Any) -> str:
@@ -25,8 +25,8 @@ def _templates() -> Any:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    found.filters.update({name: getattr(figures, name) for name in ("chance", "counted", "interval", "percent")})
-    found.filters.update(svg=_svg, key=_key, figure=_figure)
+    found.filters.update({name: getattr(figures, name) for name in ("chance", "interval", "percent")})
+    found.filters.update(counted=counted, svg=_svg, key=_key, figure=_figure)
     found.filters.update(
         whole="{:,}".format, text=printable, spec=lambda model: json.dumps(model.spec(), indent=2, ensure_ascii=False)
     )

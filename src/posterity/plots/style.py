@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from posterity.core.lazy import require
 from posterity.errors import printable
-from posterity.figures import clipped, clipped_all
-from posterity.lazy import require
+from posterity.render.figures import clipped, clipped_all
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

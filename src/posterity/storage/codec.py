@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from posterity.arrays import parts, present
-from posterity.lazy import pa
+from posterity.core.arrays import parts, present
+from posterity.core.lazy import pa
 
 _HEAD = struct.Struct("<BBIqq")  # flags, bytes in an entry, bytes before compression, base, step
 _ASCENDING, _COMPRESSED, _FLOATS, _WHOLE_FLOATS, _TEXT = 1, 2, 4, 8, 16

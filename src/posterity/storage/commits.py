@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from posterity.lazy import pa
-from posterity.rows import Rows
-from posterity.storage.seals import damaged
+from posterity.core.lazy import pa
+from posterity.core.rows import Rows
+from posterity.storage.checksums import damaged
 
 _FIXED = struct.Struct("<14q")
 PLAIN_ROWS = 16  # more than this are compressed

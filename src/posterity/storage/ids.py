@@ -11,13 +11,13 @@ import numpy as np
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
-from posterity.arrays import parts
-from posterity.exact import Ints
-from posterity.storage import seals
+from posterity.core.arrays import parts
+from posterity.core.totals import starts_of
+from posterity.core.types import Ints
+from posterity.storage import checksums
 from posterity.storage.database import Statement
 from posterity.storage.schema import id_pieces
 from posterity.storage.tables import Tables, within
-from posterity.totals import starts_of
 
 Hashes = NDArray[np.uint64]
 
@@ -69,13 +69,13 @@ def add(tables: Tables, hashes: Hashes, numbers: Ints) -> None:
 
 def _row(tables: Tables, bucket: int, data: bytes) -> tuple[int, int, int, bytes]:
     first_number = int.from_bytes(data[8:16], "little")
-    return tables.stream, bucket, first_number, seals.sealed(data, seals.seed(tables.stream, bucket))
+    return tables.stream, bucket, first_number, checksums.sealed(data, checksums.seed(tables.stream, bucket))
 
 
 def _pieces(tables: Tables, first: int, last: int) -> list[bytes]:
     rows = tables.run(_READ, first=first, last=last).fetchall()
-    base = seals.seed(tables.stream, 0)
-    seals.check([data for _, data in rows], [base + bucket & 0xFFFFFFFF for bucket, _ in rows], "the index of ids")
+    base = checksums.seed(tables.stream, 0)
+    checksums.check([data for _, data in rows], [base + bucket & 0xFFFFFFFF for bucket, _ in rows], "the index of ids")
     return [data for _, data in rows]
 
 

@@ -10,8 +10,8 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql.base import PGDialect
 
+from posterity.core.lazy import require
 from posterity.errors import DamageError, InputError, StoreError, printable, quoted
-from posterity.lazy import require
 from posterity.storage import urls
 from posterity.storage.database import Database, Session
 from posterity.storage.schema import metadata

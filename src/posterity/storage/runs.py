@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from posterity.exact import Ints
-from posterity.keyed import Keyed
-from posterity.rows import Rows, varies
+from posterity.core.keyed import Keyed
+from posterity.core.rows import Rows, varies
+from posterity.core.totals import Layout, Totals, distinct, starts_of
+from posterity.core.types import Ints
 from posterity.storage import codec
-from posterity.totals import Layout, Totals, distinct, starts_of
 
 RUN_ROWS = 1 << 20
 _SHARED_ROWS = 1 << 14  # in a block that many keys share

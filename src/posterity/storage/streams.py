@@ -6,7 +6,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from posterity.errors import quoted
-from posterity.storage import seals
+from posterity.storage import checksums
 from posterity.storage.database import Session, Statement
 from posterity.storage.schema import metadata, streams
 
@@ -32,8 +32,8 @@ class StreamRow(NamedTuple):
 
 
 def _checked(row: tuple[int, str, str, str, int, int]) -> StreamRow:
-    if seals.text_crc(*row[:-1]) != row[-1]:
-        raise seals.damaged(f"the description of stream {quoted(row[1])}")
+    if checksums.text_crc(*row[:-1]) != row[-1]:
+        raise checksums.damaged(f"the description of stream {quoted(row[1])}")
     return StreamRow(*row[:-1])
 
 
@@ -49,7 +49,7 @@ def named(session: Session, name: str) -> StreamRow | None:
 def create(session: Session, name: str, model: str, timezone: str, created: int) -> StreamRow:
     session.run(_CREATE, name=name, model=model, timezone=timezone, created=created, crc=0)
     row = StreamRow(*session.run(_NAMED, name=name).fetchall()[0][:-1])
-    session.run(_SEAL, stream=row.id, seal=seals.text_crc(*row))
+    session.run(_SEAL, stream=row.id, seal=checksums.text_crc(*row))
     return row
 
 

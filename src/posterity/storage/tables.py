@@ -10,8 +10,8 @@ from zlib import crc32
 import numpy as np
 import sqlalchemy as sa
 
-from posterity.exact import Ints
-from posterity.storage import seals
+from posterity.core.types import Ints
+from posterity.storage import checksums
 from posterity.storage.commits import Commit, checked
 from posterity.storage.database import Session, Statement
 from posterity.storage.schema import blocks, commits, keys, memos, runs, snapshots
@@ -115,7 +115,7 @@ class Tables:
             rows = iter(self.run(_COMMITS, first=start, last=end).fetchall())
             for number in range(start, end + 1):
                 if (row := next(rows, None)) is None or row[1] != number:
-                    raise seals.damaged(f"commit {number}")
+                    raise checksums.damaged(f"commit {number}")
                 yield checked(row)
 
     def add_commit(self, commit: Commit) -> None:
@@ -126,7 +126,7 @@ class Tables:
     def key_code(self, name: str) -> int | None:
         for code, crc in self.run(_KEY, name=name).fetchall():
             if not isinstance(code, int) or crc != crc32(name.encode(), code):
-                raise seals.damaged("a key")
+                raise checksums.damaged("a key")
             return code
         return None
 
@@ -139,7 +139,7 @@ class Tables:
         except (TypeError, AttributeError, IndexError):
             names = [None]
         if None in names:
-            raise seals.damaged("the list of keys")
+            raise checksums.damaged("the list of keys")
         return names
 
     def add_keys(self, names: Sequence[str], first: int) -> None:
@@ -156,25 +156,25 @@ class Tables:
         after = self.run(_NEXT_SNAPSHOT, key=key, commit=commit).fetchall()
         beside = all(Tables(self.session, row[0]).is_sound(row[1], row[2], row[4]) for row in after)
         if not (beside and self.is_sound(key, number, blob)):
-            raise seals.damaged(f"a posterior up to commit {commit}")
+            raise checksums.damaged(f"a posterior up to commit {commit}")
         return blob
 
     def is_sound(self, key: Any, commit: Any, blob: Any) -> bool:
         if not (type(self.stream) is type(key) is type(commit) is int and type(blob) is bytes):
             return False
-        return blob == seals.sealed(
-            blob[:-12] + commit.to_bytes(8, "little", signed=True), seals.seed(self.stream, key)
+        return blob == checksums.sealed(
+            blob[:-12] + commit.to_bytes(8, "little", signed=True), checksums.seed(self.stream, key)
         )
 
     def are_sound(self, keys: Ints, commits: Ints, blobs: list[Any]) -> bool:
         """`is_sound` of many at once."""
-        sealed = seals.hold(blobs, seals.seed(self.stream, keys).tolist())
+        sealed = checksums.hold(blobs, checksums.seed(self.stream, keys).tolist())
         return sealed and b"".join(map(itemgetter(slice(-12, -4)), blobs)) == commits.astype("<i8").tobytes()
 
     def snapshots(self, first: int, end: int, commit: int) -> list[bytes]:
         """`snapshot` for a range of keys, all of which existed then."""
         blobs = [blob for (blob,) in self.run(_LATEST, first=first, last=end - 1, commit=commit)]
-        seals.check(blobs, seals.seed(self.stream, np.arange(first, end)).tolist(), "a stored posterior")
+        checksums.check(blobs, checksums.seed(self.stream, np.arange(first, end)).tolist(), "a stored posterior")
         return blobs
 
     def snapshot_rows(self, first: int, last: int, commit: int) -> list[tuple[Any, ...]]:
@@ -182,14 +182,14 @@ class Tables:
         return list(self.run(_SNAPSHOTS, first=first, last=last, commit=commit).fetchall())
 
     def add_snapshot(self, key: int, commit: int, observations: int, totals: bytes, parameters: str) -> None:
-        blob = seals.sealed(totals + commit.to_bytes(8, "little"), seals.seed(self.stream, key))
+        blob = checksums.sealed(totals + commit.to_bytes(8, "little"), checksums.seed(self.stream, key))
         self.session.insert(snapshots, (self.stream, key, commit, observations, blob, parameters))
 
     def add_snapshots(
         self, codes: Ints, commit: int, observations: list[int], totals: list[bytes], parameters: list[str]
     ) -> None:
         suffix = commit.to_bytes(8, "little")
-        blobs = map(seals.sealed, [blob + suffix for blob in totals], seals.seed(self.stream, codes).tolist())
+        blobs = map(checksums.sealed, [blob + suffix for blob in totals], checksums.seed(self.stream, codes).tolist())
         rows = zip(repeat(self.stream), codes.tolist(), repeat(commit), observations, blobs, parameters)
         self.session.insert_many(snapshots, rows)
 
@@ -197,38 +197,40 @@ class Tables:
 
     def runs(self, first: int, last: int) -> list[bytes]:
         blobs = [blob for (blob,) in self.run(_RUNS, first=first, last=last).fetchall()]
-        places = [seals.seed(self.stream, number) for number in range(first, last + 1)]
-        seals.check(blobs + [b""] * (len(places) - len(blobs)), places, "a run's directory")
+        places = [checksums.seed(self.stream, number) for number in range(first, last + 1)]
+        checksums.check(blobs + [b""] * (len(places) - len(blobs)), places, "a run's directory")
         return [blob[:-4] for blob in blobs]
 
     def blocks(self, run: int, field: int, first: int, last: int, what: str) -> dict[int, bytes]:
         """A field's blocks by position, seals included."""
         found = dict(self.run(_BLOCKS, run=run, field=field, first=first, last=last).fetchall())
-        base = seals.seed(self.stream, run, field, 0)
-        seals.check(found.values(), (base + position & 0xFFFFFFFF for position in found), what)
+        base = checksums.seed(self.stream, run, field, 0)
+        checksums.check(found.values(), (base + position & 0xFFFFFFFF for position in found), what)
         return found
 
     def add_run(self, number: int, directory: bytes, data: Sequence[tuple[int, int, bytes]]) -> None:
         stream = self.stream
-        self.session.insert(runs, (stream, number, seals.sealed(directory, seals.seed(stream, number))))
-        rows = ((stream, number, *at, seals.sealed(blob, seals.seed(stream, number, *at))) for *at, blob in data)
+        self.session.insert(runs, (stream, number, checksums.sealed(directory, checksums.seed(stream, number))))
+        rows = (
+            (stream, number, *at, checksums.sealed(blob, checksums.seed(stream, number, *at))) for *at, blob in data
+        )
         self.session.insert_many(blocks, rows)
 
     # Memos: small JSON values by kind and name, such as tags and how far a source has been read
 
-    def memos(self, kind: str, checksums: dict[str, int] | None = None) -> dict[str, Any]:
-        """The values by name. Their checksums are put in `checksums`."""
+    def metadata_of(self, kind: str, crcs: dict[str, int] | None = None) -> dict[str, Any]:
+        """The values by name. Their checksums are put in `crcs`."""
         *beside, rows = (self.run(each, kind=kind).fetchall() for each in (*_BESIDE_MEMOS, _MEMOS))
-        if any(row[-1] != seals.text_crc(*row[:-1]) for row in chain(rows, *beside)):
-            raise seals.damaged("a tag, or the record of a feed,")
-        if checksums is not None:
-            checksums.update((name, crc) for _, _, name, _, crc in rows)
+        if any(row[-1] != checksums.text_crc(*row[:-1]) for row in chain(rows, *beside)):
+            raise checksums.damaged("a tag, or the record of a feed,")
+        if crcs is not None:
+            crcs.update((name, crc) for _, _, name, _, crc in rows)
         return {name: json.loads(value) for _, _, name, value, _ in rows}
 
-    def memos_are(self, kind: str, checksums: dict[str, int]) -> bool:
+    def metadata_unchanged(self, kind: str, crcs: dict[str, int]) -> bool:
         """Whether the memos of a kind are still those that had these checksums. It reads none of them."""
         ((count, total),) = self.run(_MEMO_SUMS, kind=kind).fetchall()
-        return bool(count and (count, total) == (len(checksums), sum(checksums.values())))
+        return bool(count and (count, total) == (len(crcs), sum(crcs.values())))
 
     def forget(self, kind: str, name: str) -> None:
         self.run(_FORGET, kind=kind, name=name)
@@ -236,7 +238,7 @@ class Tables:
     def remember(self, kind: str, name: str, value: Any) -> int:
         """Gives the memo's checksum."""
         text = json.dumps(value)
-        crc = seals.text_crc(self.stream, kind, name, text)
+        crc = checksums.text_crc(self.stream, kind, name, text)
         self.forget(kind, name)
         self.session.insert(memos, (self.stream, kind, name, text, crc))
         return crc

@@ -6,18 +6,20 @@ from typing import Annotated, Any, TypedDict
 
 from fastapi import Request, Response
 
-from posterity import progress
 from posterity.analysis.comparison import Comparison
-from posterity.asking import Asking
-from posterity.deciding import Comparing, Ranking
+from posterity.core import progress
 from posterity.errors import InputError, quoted
 from posterity.models import Model, from_spec
 from posterity.models.registry import fields_of, from_json
-from posterity.options import Help, View
+from posterity.options.base import Help
+from posterity.options.decisions import ComparisonOptions
+from posterity.options.ranking import RankingOptions
+from posterity.options.summary import SummaryOptions
+from posterity.options.view import View
 from posterity.store import Listing, Store
 from posterity.stream import Stream
-from posterity.stream.records import LogEntry
-from posterity.stream.scene import width
+from posterity.verbs.records import LogEntry
+from posterity.verbs.report_data import width
 from posterity.web import limits, openapi, queries
 from posterity.web.guard import HEALTH, as_json
 from posterity.web.intake import stream_name, text_of
@@ -47,10 +49,10 @@ def add_routes(reader: Reader) -> None:
         return await reader.in_turn(_new, reader.store, name, text)
 
     reader.add("/streams", streams, Page, gives=openapi.array(listing))
-    reader.add("/streams/{name}/posteriors", posteriors, OneKey, View, Asking, Page, gives=many)
-    reader.add("/streams/{name}/history", history, OneKey, Every, View, Asking, Page, gives=many)
-    reader.add("/streams/{name}/compare", compare, Comparing, Every, View, Page, gives=openapi.COMPARED)
-    reader.add("/streams/{name}/rank", rank, Ranking, View, Asking, Page, gives=many)
+    reader.add("/streams/{name}/posteriors", posteriors, OneKey, View, SummaryOptions, Page, gives=many)
+    reader.add("/streams/{name}/history", history, OneKey, Every, View, SummaryOptions, Page, gives=many)
+    reader.add("/streams/{name}/compare", compare, ComparisonOptions, Every, View, Page, gives=openapi.COMPARED)
+    reader.add("/streams/{name}/rank", rank, RankingOptions, View, SummaryOptions, Page, gives=many)
     reader.add("/streams/{name}/log", log, View, Page, gives=openapi.array(openapi.record(LogEntry)))
 
 

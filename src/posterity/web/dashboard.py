@@ -7,9 +7,9 @@ from urllib.parse import urlencode
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse
 
-from posterity.drawing import Drawing
 from posterity.errors import PosterityError
-from posterity.options import View
+from posterity.options.plots import DrawingOptions
+from posterity.options.view import View
 from posterity.plots.pages import render
 from posterity.store import Store
 from posterity.web.api import check_steps
@@ -21,8 +21,8 @@ _HEADERS = {"Cache-Control": "no-store", "X-Frame-Options": "DENY", "X-Content-T
 
 
 def add_routes(reader: Reader) -> None:
-    reader.add("/", page, OneStream, OneKey, View, Drawing)
-    reader.add("/panel", panel, OneStream, OneKey, View, Drawing)
+    reader.add("/", page, OneStream, OneKey, View, DrawingOptions)
+    reader.add("/panel", panel, OneStream, OneKey, View, DrawingOptions)
     script = files("posterity.web").joinpath("dashboard.js").read_bytes()
     reader.app.add_route("/dashboard.js", Response(script, 200, _HEADERS, "text/javascript"), ["GET"])  # type: ignore[arg-type]
 
@@ -42,7 +42,7 @@ def panel(store: Store, request: Request, query: dict[str, Any]) -> Response:
     try:
         if "stream" not in options:
             return HTMLResponse(render("panel.html", streams=store.list(), link=link), 200, _HEADERS)
-        scene = (stream := store[options.pop("stream")]).scene(**options)
+        scene = (stream := store[options.pop("stream")]).report_data(**options)
         headers = _HEADERS | {"ETag": f'"{scene.version}"'}
         if request.headers.get("If-None-Match") == headers["ETag"]:
             return Response(None, 304, headers)

@@ -12,7 +12,7 @@ from pydantic_core import to_json
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from posterity.errors import ConflictError, NotFoundError, PosterityError, StoreError, printable, quoted
+from posterity.errors import ConflictError, NotFoundError, PosterityError, StoreError, caller, printable, quoted
 
 TOKEN = "POSTERITY_TOKEN"
 HEALTH = "/health"
@@ -29,7 +29,7 @@ class Refusal(PosterityError):
 
 
 def refusal(error: PosterityError) -> Response:
-    """The command line's message, with the status that suits it."""
+    """The error's message, with the status that suits it."""
     if isinstance(error, Refusal):
         return as_json({"detail": printable(str(error))}, error.status, error.headers)
     status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 400)
@@ -66,6 +66,7 @@ class Guard:
         self._token = _digest(token.encode(errors="surrogateescape")) if token else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        caller.set("http")  # each request has a context of its own
         try:
             if scope["type"] == "http":
                 # Routes are matched before %2F is decoded, so that a stream's name may hold a slash.

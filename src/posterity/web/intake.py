@@ -8,10 +8,10 @@ from urllib.parse import unquote
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from posterity.engine.batch import Batch
-from posterity.engine.draft import Change
+from posterity.engine.write.batch import Batch
+from posterity.engine.write.commit import Change
 from posterity.errors import InputError, PosterityError, StoreError
-from posterity.reading.jsons import DECODER
+from posterity.readers.jsons import DECODER
 from posterity.store import Store
 from posterity.stream import Stream
 from posterity.web import limits

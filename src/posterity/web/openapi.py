@@ -4,8 +4,8 @@ from typing import Any, get_type_hints
 
 from pydantic import TypeAdapter
 
+from posterity.core.names import LONGEST_NAME
 from posterity.models import REGISTRY
-from posterity.rows import LONGEST_NAME
 from posterity.web.guard import HEALTH
 
 Schema = dict[str, Any]

@@ -1,13 +1,12 @@
 """Query parameters, read and described from the option groups that the command line's flags come from."""
 
 import re
-from functools import cache
-from typing import Annotated, Any, TypedDict, get_type_hints
+from typing import Annotated, Any, TypedDict
 
 from starlette.requests import Request
 
 from posterity.errors import InputError, quoted
-from posterity.options import Help, check_names
+from posterity.options.base import Help, check_names, helps
 from posterity.web import limits
 
 _FLAGS = {"": True, "true": True, "1": True, "false": False, "0": False}
@@ -31,31 +30,25 @@ class Page(TypedDict, total=False):
     after: Annotated[int, Help("N", "Where the last page ended. Its Link header gives the next page's address.", int)]
 
 
-@cache
-def _helps(*groups: type) -> dict[str, Help]:
-    hints = (get_type_hints(group, include_extras=True) for group in groups)
-    return {name: hint.__metadata__[0] for each in hints for name, hint in each.items()}
-
-
 def described(*groups: type) -> list[dict[str, Any]]:
     """As OpenAPI has them."""
     return [
         {"name": name, "in": "query", "description": each.text, "schema": _TYPES.get(each.parse, {"type": "string"})}
-        for name, each in _helps(*groups).items()
+        for name, each in helps(*groups).items()
     ]
 
 
 def options(request: Request, *groups: type) -> dict[str, Any]:
     """Those that were given. An unknown one is refused, since a misspelt view would answer another question."""
-    helps, found = _helps(*groups), dict[str, Any]()
+    known, found = helps(*groups), dict[str, Any]()
     for given, text in request.query_params.multi_items():
         check_names({(name := given.replace("-", "_")): text}, *groups)
-        if helps[name].parse is list:
+        if known[name].parse is list:
             found.setdefault(name, []).append(text)
         elif name in found:
             raise InputError(f"The option {quoted(name)} is given twice. Keep one.")
         else:
-            found[name] = _parsed(name, text, helps[name].parse)
+            found[name] = _parsed(name, text, known[name].parse)
     return found
 
 

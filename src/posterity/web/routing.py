@@ -11,7 +11,7 @@ from typing import Any
 import anyio
 from fastapi import FastAPI, Request, Response
 
-from posterity import progress
+from posterity.core import progress
 from posterity.errors import PosterityError
 from posterity.store import Store
 from posterity.web import limits, openapi, queries

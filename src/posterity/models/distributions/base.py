@@ -9,8 +9,8 @@ from typing import Any, ClassVar, ParamSpec, Self, TypeVar
 
 import numpy as np
 
+from posterity.core.lazy import Lazy
 from posterity.errors import ModelError, quoted
-from posterity.lazy import Lazy
 
 stats = Lazy("scipy.stats")
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from posterity.lazy import special
+from posterity.core.lazy import special
 from posterity.models.distributions.base import Distribution, positive, solve, stats
 from posterity.models.distributions.mapped import EXP, Map, Mapped
 from posterity.models.distributions.series import (

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from posterity.lazy import special
+from posterity.core.lazy import special
 from posterity.models.distributions.base import Distribution, positive, solve
 from posterity.models.distributions.beta import Beta, LogOdds
 from posterity.models.distributions.discrete import TIE

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from posterity.lazy import special
+from posterity.core.lazy import special
 from posterity.models.distributions.base import Distribution, positive, stats
 from posterity.models.distributions.series import UNDERFLOW, deviance, patched, stirling_error, uniform_tail
 from posterity.models.wide import HALF_LOG_TAU, Wide

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from posterity.core.lazy import special
 from posterity.errors import ModelError, listed, quoted
-from posterity.lazy import special
 from posterity.models.distributions.base import Distribution, quiet, solve
 from posterity.models.distributions.discrete import Discrete
 

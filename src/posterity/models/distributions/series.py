@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from posterity.lazy import special
+from posterity.core.lazy import special
 from posterity.models.wide import HALF_LOG_TAU, stirling_rest
 
 UNDERFLOW = -600.0

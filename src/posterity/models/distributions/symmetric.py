@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from posterity.lazy import special
+from posterity.core.lazy import special
 from posterity.models.distributions.base import Distribution, positive, stats
 from posterity.models.distributions.series import patched, stirling_error
 from posterity.models.wide import HALF_LOG_TAU

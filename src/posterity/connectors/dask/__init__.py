@@ -1,0 +1,1 @@
+"""Feeding files on a Dask cluster."""

@@ -1,0 +1,1 @@
+"""What every layer shares: exact sums, totals, rows, names, numbers and times."""

@@ -1,0 +1,38 @@
+"""Writing a file so that it is there whole, or not at all."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from posterity.errors import InputError, quoted
+
+
+def _replaceable(path: Path) -> bool:
+    if not path.is_file() or not path.stat().st_mode & 0o222:
+        return False
+    with path.open("rb") as held:
+        return held.read(15) != b"SQLite format 3"
+
+
+@contextmanager
+def new_file(path: str | os.PathLike[str], replace: bool) -> Iterator[Path]:
+    """A temporary name to write to, which takes the place of `path` once it is whole and on the disk."""
+    target = Path(os.path.realpath(path))
+    partial = target.parent / f".{target.name}.{os.urandom(4).hex()}.partial"
+    try:
+        if (held := target.exists()) and not (replace and _replaceable(target)):
+            raise InputError(f"{quoted(path)} already exists, and is not overwritten. Name a new file.")
+        partial.touch()
+        if held:
+            shutil.copymode(target, partial)
+        yield partial
+        with partial.open("ab") as written:
+            os.fsync(written.fileno())
+        partial.replace(target)
+    except OSError as error:
+        raise InputError(f"Can't write {quoted(path)}: {error.strerror or error}.") from None
+    finally:
+        if os.path.lexists(partial):
+            partial.unlink()

@@ -1,0 +1,1 @@
+"""Applying another store's commits."""

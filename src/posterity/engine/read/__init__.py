@@ -1,0 +1,1 @@
+"""Commits into views and histories."""

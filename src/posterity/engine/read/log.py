@@ -1,0 +1,273 @@
+"""Reading a stream's log within one transaction: its commits, keys, stored totals and rows."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from posterity.core.arrays import strings
+from posterity.core.keyed import Keyed
+from posterity.core.lazy import pa
+from posterity.core.rows import NO_KEY, Rows
+from posterity.core.totals import Totals, rows_in, starts_of
+from posterity.core.types import Ints
+from posterity.engine.read.block_index import BlockIndex, Selection
+from posterity.models import Model
+from posterity.storage import checksums, codec
+from posterity.storage.commits import Commit
+from posterity.storage.runs import COLUMNS, IDS, KEYS, NUMBERS, TIMES, Run
+from posterity.storage.tables import Tables
+
+if TYPE_CHECKING:
+    from posterity.engine.ledger import Ledger
+
+EVERYTHING = (NUMBERS, TIMES, IDS, COLUMNS)
+"""The fields that a scan may be asked for. It always gives keys; `COLUMNS` stands for all of the model's."""
+
+_FEW_KEYS = 32  # so many are all read to answer for one, since together they can be checked against the commit
+
+
+@dataclass
+class Cache:
+    """What has been read of a log. The log only grows, so it doesn't go stale."""
+
+    head: Commit | None = None
+    codes: dict[str, int] = field(default_factory=dict)
+    names: list[str] = field(default_factory=list)
+    block_index: BlockIndex | None = None
+    tail: tuple[int, int, Rows] | None = None
+    """The rows of the commits after the first number, up to the second."""
+    decayed: tuple[int, Keyed] | None = None
+    """A half-life, and some blocks' totals under it, each weighted as of its own latest time."""
+    arrow_names: Any = None
+    totals: dict[int, Totals] = field(default_factory=dict)
+    """A writer's latest totals of some keys."""
+    feeds: tuple[dict[str, Any], dict[str, int]] = field(default_factory=lambda: ({}, {}))
+    """The records of the files fed, and their checksums. These do change, so they are compared before use."""
+
+
+class Log:
+    def __init__(self, ledger: Ledger, tables: Tables, head: Commit, cache: Cache) -> None:
+        self.ledger, self.tables, self.head, self.cache = ledger, tables, head, cache
+        self.model = ledger.model
+
+    # Commits
+
+    def commit(self, number: int) -> Commit:
+        if number == self.head.number:
+            return self.head
+        if number == 0:
+            return self.head._replace(**dict.fromkeys(Commit._fields[1:11], 0))  # type: ignore[arg-type]
+        return next(self.tables.commits(number, number))
+
+    def first_commit(self, reached: Callable[[Commit], bool]) -> int:
+        """The first commit from which a condition holds, or one past the head."""
+        return 1 + bisect_left(range(1, self.head.number + 1), True, key=lambda number: reached(self.commit(number)))
+
+    def commit_of(self, number: int) -> int:
+        """The commit that added an observation."""
+        return self.first_commit(lambda commit: commit.last_number >= number)
+
+    def commits_of(self, numbers: Ints) -> Ints:
+        """`commit_of` for many, reading only the commits that they span."""
+        if not len(numbers):
+            return numbers
+        first, last = self.commit_of(int(numbers.min())), self.commit_of(int(numbers.max()))
+        if last - first > 32 * len(numbers):
+            return np.array([self.commit_of(number) for number in numbers.tolist()])
+        ends = [commit.last_number for commit in self.tables.commits(first, last)]
+        return first + np.searchsorted(ends, numbers)
+
+    def whole(self) -> Selection:
+        return Selection(self.head.number, self.head.last_number)
+
+    # Keys
+
+    def code(self, name: str) -> int | None:
+        code = self.cache.codes.get(name)
+        if code is None and (code := self.tables.key_code(name)) is not None:
+            self.cache.codes[name] = code
+        return code
+
+    def names(self) -> list[str]:
+        """Keys by code, which is the order first seen."""
+        names, count = self.cache.names, self.head.key_count
+        if len(names) < count:
+            names = self.cache.names = names + self.tables.key_names(len(names), count)
+        return names if len(names) == count else names[:count]
+
+    def arrow_names(self) -> Any:
+        """`names`, perhaps with later ones, for looking up many at once."""
+        known = self.cache.arrow_names or pa.nulls(0, pa.string())
+        if len(known) < self.head.key_count:
+            known = self.cache.arrow_names = pa.concat_arrays([known, strings(self.names()[len(known) :])])
+        return known
+
+    def names_of(self, codes: Ints) -> Any:
+        """An array of these keys' names, with None for no key. Keys that were looked up by name need no reading."""
+        if len(self.cache.names) < self.head.key_count and len(self.cache.codes) < 1000:
+            met = {code: name for name, code in self.cache.codes.copy().items()}
+            if np.isin(codes, list(met)).all():
+                known = np.array(sorted(met), np.int64)
+                return np.array([met[code] or None for code in known.tolist()], object)[known.searchsorted(codes)]
+        names = np.array(self.names(), object)
+        if (code := self.code(NO_KEY)) is not None:
+            names[code] = None
+        return names[codes]
+
+    # Stored totals
+
+    def stored_one(self, code: int) -> Totals:
+        return self.stored(self.head, np.array([code])).totals.take(0)
+
+    def stored(self, commit: Commit, codes: Ints | None = None) -> Keyed:
+        """The totals after a commit of all the keys that existed then, or of those among ascending `codes`."""
+        layout, count = self.model.layout, commit.key_count
+        codes = np.arange(count) if codes is None else codes[codes < count]
+        if count > _FEW_KEYS and len(codes) <= count // 8:
+            blobs = [self.tables.snapshot(code, commit.number) for code in codes.tolist()]
+            return Keyed(codes, Totals.from_blobs(layout, blobs))
+        blobs = self.tables.snapshots(0, count, commit.number) if count else []
+        if count > _FEW_KEYS:
+            every = Totals.from_blobs(layout, blobs)
+            totals, rows = every if len(codes) == count else every.take(codes), every["rows"].ints.sum()
+        else:
+            totals = Totals.from_blobs(layout, [blobs[code] for code in codes.tolist()])
+            rows = sum(rows_in(layout, blob) for blob in blobs)
+        if rows != commit.last_number - commit.all_retracted:  # damage has hidden a row, and an older one was found
+            raise checksums.damaged(f"a posterior up to commit {commit.number}")
+        return Keyed(codes, totals)
+
+    # Rows
+
+    @property
+    def block_index(self) -> BlockIndex:
+        known, count = self.cache.block_index, self.head.run_count
+        if known is None or len(known.runs) != count:
+            runs = list(known.runs[:count]) if known else []
+            runs += [Run.from_bytes(self.model.layout, data) for data in self.tables.runs(len(runs) + 1, count)]
+            earlier = known if known and len(known.runs) < count else None
+            known = self.cache.block_index = BlockIndex(self.model.layout, runs, earlier)
+        return known
+
+    def tail(self) -> Rows:
+        """The rows that are not yet in any run, in order."""
+        packed, through = self.head.packed_commit, self.head.number
+        known = self.cache.tail
+        if known is None or known[0] != packed or known[1] > through:
+            known = (packed, packed, self.ledger.format.unpack([]))
+        if known[1] < through:
+            newer = self.ledger.format.unpack(list(self.tables.commits(known[1] + 1, through)))
+            known = self.cache.tail = (packed, through, Rows.join([known[2], newer]))
+        return known[2]
+
+    def added(self, selection: Selection, fields: Collection[int], blocks: Ints | None = None) -> Iterator[Rows]:
+        """Selected rows, retracted or not, from these blocks and the tail: a run at a time, each sorted by key.
+
+        If their numbers are asked for, each key's rows are in order of number.
+        """
+        yield from self.read(self.block_index.touched(selection) if blocks is None else blocks, selection, fields)
+        if selection.last > self.head.packed_number:
+            rows = selection.keeps(self.tail())
+            rows = rows.by_key() if selection.key is None else rows.take(rows.keys == selection.key)
+            if rows.size:
+                yield rows
+
+    def live(self, selection: Selection, fields: Collection[int] = EVERYTHING, blocks: Any = None) -> Iterator[Rows]:
+        """`added`, less those retracted."""
+        block_index = self.block_index
+        if not len(block_index.touched(selection, retracted_after=0)):
+            yield from self.added(selection, fields, blocks)
+            return
+        for rows in self.added(selection, {*fields, NUMBERS}, blocks):
+            nearby = selection._replace(first=int(rows.numbers.min()), last=int(rows.numbers.max()))
+            index = block_index.touched(nearby, retracted_after=0)
+            single = block_index.blocks["size"][index] == 1
+            gone = [block_index.blocks["number_lo"][index[single]]]
+            gone += [copies.numbers for copies in self.read(index[~single], nearby, [NUMBERS])]
+            if (rows := rows.take(~np.isin(rows.numbers, np.concatenate(gone)))).size:
+                yield rows
+
+    def numbered(self, numbers: Ints) -> Iterator[Rows]:
+        """The live rows among these."""
+        if len(numbers):
+            numbers = np.sort(numbers)
+            yield from self.live(Selection(2**62, int(numbers[-1]), int(numbers[0]), numbers=numbers))
+
+    def read(self, blocks: Ints, selection: Selection, fields: Collection[int]) -> Iterator[Rows]:
+        """The selected rows of some blocks, a run at a time."""
+        if len(blocks):
+            for index in np.split(blocks, starts_of(self.block_index.run[blocks])[1:]):
+                if (rows := self._read_run(index, selection, fields)).size:
+                    yield rows
+
+    def _read_run(self, index: Ints, selection: Selection, fields: Collection[int]) -> Rows:
+        block_index = self.block_index
+        number = int(block_index.run[index[0]])
+        run = block_index.runs[number]
+        what = f"a block of commit {run.commit}"
+        sizes = dict(zip(block_index.position[index].tolist(), block_index.blocks["size"][index].tolist(), strict=True))
+        parts = {position: slice(0, size) for position, size in sizes.items()}
+
+        def decoded(field: int, positions: Collection[int]) -> dict[int, Any]:
+            blobs: dict[int, bytes] = {}
+            for first, last in _stretches(positions):
+                blobs |= self.tables.blocks(number + 1, field, first, last, what)
+            if blobs.keys() != set(positions):
+                raise checksums.damaged(what)
+            return {position: codec.decode(blobs[position], sizes[position], parts[position]) for position in positions}
+
+        def column(field: int) -> Any:
+            if field in run.constants:
+                return run.constants[field]
+            cells = list(decoded(field, parts).values())
+            join = np.concatenate if isinstance(cells[0], np.ndarray) else pa.concat_arrays
+            return cells[0] if len(cells) == 1 else join(cells)
+
+        if selection.numbers is not None and len(parts) > 1:  # a look-up: find the few blocks that have them
+            found = [at for at, cells in decoded(NUMBERS, parts).items() if np.isin(cells, selection.numbers).any()]
+            parts = {position: parts[position] for position in found or list(parts)[:1]}
+        low, high = run.directory["key_lo"], run.directory["key_hi"]
+        shared = decoded(KEYS, [position for position in parts if low[position] != high[position]])
+        keys: Any = selection.key
+        if keys is None:
+            keys = np.concatenate([shared[at] if at in shared else np.full(sizes[at], low[at]) for at in parts])
+        else:
+            parts |= {at: slice(*cells.searchsorted([keys, keys + 1]).tolist()) for at, cells in shared.items()}
+        rows = Rows(sum(part.stop - part.start for part in parts.values()), keys=keys)
+        if not rows.size:
+            return rows
+        by_number, by_time = (not inside.all() for inside in block_index.inside(index, selection))
+        if NUMBERS in fields or by_number or selection.numbers is not None:
+            rows.numbers = column(NUMBERS)
+        if TIMES in fields or by_time:
+            rows.times = column(TIMES)
+        if IDS in fields:
+            rows.ids = column(IDS)
+        if COLUMNS in fields:
+            rows.columns = {
+                name: column(at) for at, name in enumerate(sorted(c.name for c in self.model.columns), COLUMNS)
+            }
+        rows = selection.keeps(rows, by_number, by_time)
+        return rows.by_number().by_key() if run.by_time and NUMBERS in fields else rows
+
+
+def summed(model: Model, rows: Rows, weights: Any = None) -> Keyed:
+    """The totals of each key, of rows that are sorted by key."""
+    starts = rows.key_starts()
+    return Keyed(rows.keys_at(starts), model.total(rows, starts, weights))
+
+
+def _stretches(positions: Collection[int]) -> list[list[int]]:
+    """The first and last of each stretch of consecutive positions."""
+    found: list[list[int]] = []
+    for position in positions:
+        if found and found[-1][1] == position - 1:
+            found[-1][1] = position
+        else:
+            found.append([position, position])
+    return found

@@ -1,0 +1,1 @@
+"""Rows into commits. Every writer goes through `commit.py`."""

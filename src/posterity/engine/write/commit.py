@@ -1,0 +1,357 @@
+"""One commit in the making. Rows go in; runs, keys, snapshots and the commit's own row come out."""
+
+from __future__ import annotations
+
+import getpass
+import hashlib
+import os
+from bisect import bisect_left, bisect_right
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cache
+from random import Random
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from posterity.core.arrays import strings
+from posterity.core.keyed import Keyed, Tally
+from posterity.core.rows import NO_TIME, Rows, varies
+from posterity.core.totals import Totals
+from posterity.engine.ledger import now
+from posterity.engine.read.log import Log, summed
+from posterity.engine.write import dedupe, keys
+from posterity.errors import InputError, quoted
+from posterity.storage import ids
+from posterity.storage.commits import PLAIN_ROWS, Commit, hashed
+from posterity.storage.runs import RUN_ROWS, Packed, pack
+
+Where = Callable[[int, str], str]
+
+SMALL_ROWS = 1024
+"""A commit of no more rows keeps them in its own row, which costs a single page."""
+_TAIL_COMMITS, _TAIL_ROWS = 1024, 1 << 15  # when so many small commits or rows have piled up, they are copied to a run
+_MOST = 2**62  # observations of one key
+_IDS = Random()  # seeded by the system, which is too slow to ask at every commit
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_IDS.seed)
+
+
+class Piece(NamedTuple):
+    """Rows on their way in, and how a message names one of their cells."""
+
+    rows: Rows
+    where: Where
+
+    def part(self, start: int, end: int) -> Piece:
+        return Piece(self.rows.take(slice(start, end)), lambda at, name: self.where(start + at, name))
+
+
+class CommitInfo(NamedTuple):
+    """What a commit says of itself. The last three are given only for a copy of another store's."""
+
+    source: str
+    note: str = ""
+    author: str = ""
+    uid: bytes = b""
+    time: int = 0
+
+
+@dataclass
+class Change:
+    """What a write did. `commit` is None where nothing changed."""
+
+    commit: int | None = None
+    added: int = 0
+    retracted: int = 0
+    duplicates: int = 0
+    missing: int = 0
+    rejected: int = 0
+    notes: list[str] = field(default_factory=list)
+    """Sentences for the user, such as which options were reused."""
+    columns: list[dict[str, str]] | None = None
+    """In a dry run, how each column was read."""
+
+    def absorb(self, other: Change) -> None:
+        for name in ("added", "retracted", "duplicates", "missing", "rejected"):
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+        self.notes += [note for note in other.notes if note not in self.notes[-3:]]
+        self.commit, self.columns = other.commit or self.commit, other.columns or self.columns
+
+    def to_json(self) -> dict[str, Any]:
+        fields = {name: value for name, value in vars(self).items() if name not in ("notes", "columns")}
+        return fields if self.columns is None else fields | {"columns": self.columns}
+
+
+@cache
+def _author() -> str:
+    try:
+        name = os.environ.get("POSTERITY_AUTHOR") or getpass.getuser()
+    except (KeyError, OSError):  # a user id with no name, as in some containers
+        name = "unknown"
+    return name.encode(errors="replace").decode()
+
+
+def _tail_is_full(head: Commit) -> bool:
+    return head.number - head.packed_commit >= _TAIL_COMMITS or head.last_number - head.packed_number >= _TAIL_ROWS
+
+
+def _append(log: Log, stamp: CommitInfo, time: int, counts: Sequence[int], digest: bytes, rows: bytes) -> None:
+    """Chain a commit to the head. `counts` are its fields from `added` to `packed_number`."""
+    head = log.head
+    source, note, author, uid, _ = stamp
+    uid = uid or _IDS.randbytes(16)
+    fields = (
+        head.stream,
+        head.number + 1,
+        time,
+        *counts,
+        author or _author(),
+        source,
+        note,
+        uid,
+        head.hash,
+        digest,
+        rows,
+    )
+    log.head = log.cache.head = commit = Commit._make((*fields, hashed(fields)))
+    log.tables.add_commit(commit)
+
+
+def commit_few(
+    log: Log, stamp: CommitInfo, key: str, time: int, rows: Sequence[dict[str, Any]], id: str | None = None
+) -> Totals | None:
+    """The commonest commit, without arrays: a few plain rows of a known key. None if it needs a `CommitBuilder`."""
+    head, model, known, layout = log.head, log.model, log.cache.totals, log.ledger.format
+    if not 0 < len(rows) <= PLAIN_ROWS or (code := log.code(key)) is None or _tail_is_full(head):
+        return None
+    totals = known.get(code) or log.stored_one(code)
+    for row in rows:
+        if layout.text and any(row[name] for name in layout.text):
+            return None
+        totals += model.total_one(row)
+    observations = totals["observations"].whole()
+    if model.impossible(totals) or observations > _MOST:
+        return None
+    if id is not None:
+        if len(ids.find(log.tables, hashes := ids.hashes_of(strings([id])))[1]):
+            return None
+        ids.add(log.tables, hashes, np.array([head.last_number + 1]))
+    moment = max(stamp.time or now(), head.time)
+    records = layout.pack_few(code, moment if time == NO_TIME else time, rows, id)
+    _append(log, stamp, moment, (len(rows), 0, head.last_number + len(rows), *head[6:11]), b"", records)
+    known[code] = totals
+    log.tables.add_snapshot(code, head.number + 1, observations, totals.to_bytes(), model.stored(totals)[0])
+    return totals
+
+
+class CommitBuilder:
+    """`add` and `retract` rows, then `finish`. Meanwhile `log.head` counts the keys and runs written so far."""
+
+    def __init__(self, log: Log, stamp: CommitInfo, replace_ids: bool = False) -> None:
+        self.log, self.stamp, self.base = log, stamp, log.head
+        self.time = max(stamp.time or now(), self.base.time)
+        self.default_time = self.time
+        self.change = Change()
+        self.inspect: Callable[[Rows, Where], None] | None = None
+        """Sees each batch of rows once their keys are codes, and may refuse them."""
+        self._correctable = self.base.last_number if replace_ids else 0
+        self._waiting: list[Piece] = []
+        self._leaving: list[Rows] = []
+        self._packing: deque[Future[Packed]] = deque()
+        self._workers = ThreadPoolExecutor(2)
+        self._small: Rows | None = None
+        self._latest: Piece | None = None
+        self._tally = Tally(log.model.layout)
+        self._keys, self._runs = hashlib.sha256(), hashlib.sha256()
+        log.cache.head = None  # the cache is not to be trusted unless this draft is finished
+
+    def add(self, piece: Piece) -> None:
+        for start in range(0, piece.rows.size, RUN_ROWS):
+            self._waiting.append(piece.part(start, start + RUN_ROWS))
+            if sum(part.size for part, _ in self._waiting) >= RUN_ROWS * 0.8:
+                self.flush()
+
+    def retract(self, rows: Rows) -> None:
+        """Take back live rows of earlier commits, as `log.live` gives them."""
+        if rows.size:
+            self._leaving.append(rows)
+            self.change.retracted += rows.size
+        if sum(part.size for part in self._leaving) >= RUN_ROWS * 0.8:
+            self._flush_retractions()
+
+    def flush(self) -> None:
+        """Number the waiting rows, and send them on to be stored. No rows may be added after a small batch."""
+        if not self._waiting:
+            return
+        log, (parts, wheres), self._waiting = self.log, zip(*self._waiting, strict=True), []
+        starts = np.cumsum([0, *(part.size for part in parts)]).tolist()
+
+        def where(at: int, name: str) -> str:
+            part = bisect_right(starts, at) - 1
+            return str(wheres[part](at - starts[part], name))
+
+        rows = self.coded(parts)
+        if self.inspect:
+            self.inspect(rows, where)
+        self._latest = Piece(rows, where)
+        first = log.head.last_number + 1
+        rows.numbers = np.arange(first, first + rows.size)
+        if rows.ids is not None:
+            rows = self._sifted(rows, where)
+        if not varies(rows.times):
+            rows.times = self.default_time if rows.times == NO_TIME else rows.times
+        elif rows.times.min(initial=0) == NO_TIME:
+            rows.times = np.where(rows.times == NO_TIME, self.default_time, rows.times)
+        if not rows.size:
+            return
+        if rows.size <= SMALL_ROWS and starts[-1] < RUN_ROWS * 0.8 and not self.change.added:
+            self._small = rows
+            self._tally.add(summed(log.model, rows.by_key()))
+            self.change.added = rows.size
+        else:
+            self.append(self._workers.submit(pack, rows, log.model.total), rows.size)
+
+    def coded(self, parts: Sequence[Rows]) -> Rows:
+        """Rows with codes for keys. New keys are stored."""
+        log = self.log
+        parts, new = keys.coded(log, parts)
+        if new:
+            log.tables.add_keys(new, log.head.key_count)
+            log.head = log.head._replace(key_count=log.head.key_count + len(new))
+            self._keys.update(key_bytes(new))
+            self.change.notes += keys.lookalikes(log, new)
+        return Rows.join(parts)
+
+    def append(self, packed: Future[Packed], size: int) -> None:
+        """Add a run of the next `size` numbers, which another thread or machine is packing."""
+        self._pack_tail()
+        self._packing.append(packed)
+        self.change.added += size
+        self.log.head = self.log.head._replace(last_number=self.log.head.last_number + size)
+        self._drain(leave=2)
+
+    def _sifted(self, rows: Rows, where: Where) -> Rows:
+        self._flush_retractions()  # their ids are free again
+        sifted = dedupe.dedupe(self.log, rows, where, self._correctable, self._drain)
+        if sifted.replaced:
+            self.retract(sifted.replaced)
+        rows.numbers = np.where(sifted.fresh, rows.numbers[0] - 1 + np.cumsum(sifted.fresh), 0)
+        if len(sifted.hashes):
+            ids.add(self.log.tables, sifted.hashes, rows.numbers[sifted.positions])
+        self.change.duplicates += rows.size - int(sifted.fresh.sum())
+        return rows.take(sifted.fresh)
+
+    def _drain(self, leave: int = 0) -> None:
+        while self._packing and (len(self._packing) > leave or self._packing[0].done()):
+            self._tally.add(self._store(self._packing.popleft().result()))
+
+    def _flush_retractions(self) -> None:
+        if self._leaving:
+            rows, self._leaving = Rows.join(self._leaving), []
+            self._tally.add(-self._store(pack(rows, self.log.model.total, retracts=True)))
+
+    def _pack_tail(self) -> None:
+        """Copy the latest small commits' rows into a run, so that views skip them as they skip any others."""
+        log = self.log
+        if log.head.packed_commit < log.head.number:
+            if (rows := log.tail()).size:
+                self._store(pack(rows, log.model.total))
+            log.head = log.head._replace(packed_commit=log.head.number)
+
+    def _store(self, packed: Packed) -> Keyed:
+        head, run = self.log.head, packed.run
+        run.commit = head.number + 1
+        directory = run.to_bytes()
+        self.log.tables.add_run(head.run_count + 1, directory, packed.blocks)
+        self._runs.update(directory + packed.digest)
+        packed_number = head.packed_number if run.retracts else int(run.directory["number_hi"].max())
+        self.log.head = head._replace(run_count=head.run_count + 1, packed_number=packed_number)
+        return packed.by_key
+
+    def finish(self) -> Change:
+        """Store each touched key's posterior, and the commit. Only a copy is committed if it changes nothing."""
+        log, base, change, model = self.log, self.base, self.change, self.log.model
+        if self._commit_alone():
+            return change
+        self.flush()
+        self._drain()
+        self._workers.shutdown()
+        self._flush_retractions()
+        if not (change.added or change.retracted or self.stamp.uid):
+            log.cache.head = log.head
+            return change
+        if _tail_is_full(base):
+            self._pack_tail()
+        touched = self._tally.result()
+        codes, totals = Tally(model.layout, [log.stored(base, touched.codes), touched]).result()
+        if len(codes):
+            self._check(Keyed(codes, totals))
+            observations = totals["observations"].whole().tolist()
+            log.tables.add_snapshots(codes, base.number + 1, observations, totals.to_blobs(), model.stored(totals))
+        tip = log.head
+        packed_commit = base.number + 1 if change.added and not self._small else tip.packed_commit
+        counts = change.added, change.retracted, base.last_number + change.added, base.all_retracted + change.retracted
+        wrote = (tip.key_count, tip.run_count) != (base.key_count, base.run_count)
+        _append(
+            log,
+            self.stamp,
+            self.time,
+            (*counts, tip.key_count, tip.run_count, packed_commit, tip.packed_number),
+            joint_digest(self._keys, self._runs) if wrote else b"",
+            log.ledger.format.pack(self._small) if self._small else b"",
+        )
+        log.cache.totals.clear()
+        change.commit = log.head.number
+        return change
+
+    def _commit_alone(self) -> bool:
+        """Commit the draft by `commit_few`, if it is a single plain row and nothing else."""
+        log, change = self.log, self.change
+        if len(self._waiting) != 1 or self.inspect or change.added or change.retracted or change.duplicates:
+            return False
+        rows, layout = self._waiting[0].rows, log.ledger.format
+        if rows.size != 1 or rows.ids is not None or any(rows.columns[name] is not None for name in layout.text):
+            return False
+        key, time = rows.names[int(rows.full(rows.keys)[0])], int(rows.full(rows.times)[0])
+        row = dict.fromkeys(layout.text) | {name: float(rows.full(rows.columns[name])[0]) for name in layout.numeric}
+        stamp, time = self.stamp._replace(time=self.time), self.default_time if time == NO_TIME else time
+        if not commit_few(log, stamp, key if type(key) is str else key.as_py(), time, [row]):
+            return False
+        change.commit, change.added = log.head.number, 1
+        return True
+
+    def _check(self, after: Keyed) -> None:
+        """Refuse evidence that rules out every hypothesis, naming the observation that left none."""
+        log = self.log
+        if after.totals["observations"].rounded().max() > _MOST:
+            raise InputError(f"A key can't hold more than {_MOST:,} observations; check the counts.")
+        if not np.any(impossible := log.model.impossible(after.totals)):
+            return
+        code, totals = after.take(impossible).codes[0], after.take(impossible).totals.take(0)
+        culprit = f"An observation of key {quoted(log.names()[code])}" if log.names()[code] else "An observation"
+        if self._latest:
+            rows, where = self._latest
+            mine = np.flatnonzero((rows.keys == code) & (rows.numbers > 0))
+
+            def fails(kept: int) -> bool:
+                rest = (
+                    summed(log.model, rows.take(mine[kept:])).totals.take(0)
+                    if kept < len(mine)
+                    else Totals(totals.layout)
+                )
+                return bool(log.model.impossible(totals - rest))
+
+            if kept := bisect_left(range(len(mine) + 1), True, key=fails):
+                culprit = where(int(mine[kept - 1]), "value")
+        raise InputError(f"{culprit} rules out every hypothesis that is left. Fix it, or retract an earlier one.")
+
+
+def key_bytes(names: Sequence[str]) -> bytes:
+    return "\0".join([*names, ""]).encode()
+
+
+def joint_digest(keys: Any, runs: Any) -> bytes:
+    return hashlib.sha256(keys.digest() + runs.digest()).digest()

@@ -1,0 +1,99 @@
+"""Numbers with an unknown mean and variance, under a normal-inverse-gamma prior."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from posterity.core.exact import Exact
+from posterity.core.numbers import number
+from posterity.core.totals import Layout, Term, Totals
+from posterity.models.base import Classical, Model, Row
+from posterity.models.distributions import Distribution, InverseGamma, StudentT
+from posterity.models.fields import NonNegative, Number
+from posterity.models.wide import HALF_LOG_TAU, Wide, log, log_gamma, plus, where
+
+
+class Normal(Model):
+    """A number whose mean and variance are both unknown."""
+
+    kind = "normal"
+    named_priors: ClassVar = {
+        "flat": {"kappa": 0, "alpha": -1.5, "beta": 0},
+        "jeffreys": {"kappa": 0, "alpha": -0.5, "beta": 0},
+        "improper": {"kappa": 0, "alpha": -0.5, "beta": 0},
+    }
+    needs = "more values that differ"
+
+    mu: Number = 0.0
+    kappa: NonNegative = 0.0
+    alpha: Annotated[Number, Field(ge=-1.5)] = -0.5
+    beta: NonNegative = 0.0
+
+    def sums(self) -> Layout:
+        return {"n": 0, "x": 0, "xx": 0}
+
+    def terms(self, row: Row) -> dict[str, Term]:
+        return {"n": (), "x": (row["value"],), "xx": (row["value"], row["value"])}
+
+    def powers(self, totals: Totals) -> tuple[Exact, Exact]:
+        """The sum of the values, and of their squares."""
+        return totals["x"], totals["xx"]
+
+    def _centred(self, totals: Totals) -> tuple[Exact, Exact, Exact]:
+        """kappa, kappa mu and 2 kappa beta. The squares are centred without rounding, so an offset costs no digits."""
+        kappa, (first, second) = totals["n"], self.powers(totals)
+        if self.kappa:
+            pull = Exact.of(self.kappa) * self.mu
+            kappa, first, second = kappa + self.kappa, first + pull, second + pull * self.mu
+        if self.beta:
+            second += Exact.of(self.beta) * 2
+        return kappa, first, second * kappa - first * first
+
+    def parameters(self, totals: Totals) -> dict[str, Any]:
+        kappa, first, spread = self._centred(totals)
+        return {
+            "mu": first / kappa,
+            "kappa": kappa.rounded(),
+            "alpha": plus(totals["n"] * 0.5, self.alpha),
+            "beta": where(kappa.ints == 0, self.beta, spread / (kappa * 2)),
+        }
+
+    def marginals(self, totals: Totals) -> dict[str, Distribution]:
+        mu, kappa, alpha, beta = self.parameters(totals).values()
+        root = np.sqrt(beta)
+        if (beyond := (beta == np.inf) | (beta < 1e-300)).any():  # values near 1e200 have squares that no float holds
+            root[beyond] = np.exp(log(self._centred(totals.take(beyond))[2]).hi / 2) / np.sqrt(2 * kappa[beyond])
+        variance = InverseGamma(alpha, np.where(kappa > 0, beta, np.nan))
+        return {"mu": StudentT(mu, root / np.sqrt(alpha * kappa), 2 * alpha), "variance": variance}
+
+    def log_mass(self, totals: Totals) -> Wide:
+        kappa, _, spread = self._centred(totals)
+        n, log_kappa = Wide.of(totals["n"]), log(kappa)
+        alpha = n * 0.5 + self.alpha
+        return log_gamma(alpha) - alpha * (log(spread * 0.5) - log_kappa) - log_kappa * 0.5 - n * HALF_LOG_TAU
+
+    def predictive(self, totals: Totals, given: Row) -> Distribution:
+        mu: Any = self.marginals(totals)["mu"]
+        return StudentT(mu.loc, mu.scale * np.sqrt(plus(totals["n"], self.kappa + 1)), mu.df)
+
+    def draw(self, totals: Totals, rng: np.random.Generator, draws: int) -> dict[str, Any]:
+        mu, kappa, alpha, beta = self.parameters(totals).values()
+        variance = beta / rng.standard_gamma(alpha, draws)
+        return {"mu": mu + np.sqrt(variance / kappa) * rng.standard_normal(draws), "variance": variance}
+
+    def mean_and_weight(self, totals: Totals) -> tuple[Any, Any]:
+        mu, kappa, _, _ = self.parameters(totals).values()
+        return mu, kappa
+
+    def classical(self, totals: Totals, level: float) -> Classical:
+        default = type(self)()
+        return Classical(
+            default.parameters(totals)["mu"], *default.marginals(totals)["mu"].interval(level), "Student's t"
+        )
+
+    @classmethod
+    def prior_worth(cls, mean: Any, worth: float, fields: Mapping[str, Any]) -> dict[str, Any]:
+        # A proper prior on the mean brings its own factor of 1/sd, so alpha 0 leaves the variance at 1/variance.
+        return {"mu": number(mean), "kappa": worth, **({} if "alpha" in fields else {"alpha": 0})}

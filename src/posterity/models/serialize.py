@@ -1,0 +1,115 @@
+"""Results for many keys are trees: dicts and lists whose leaves are arrays, with an entry for each key."""
+
+import json
+import math
+from collections.abc import Callable, Iterator
+from functools import lru_cache, wraps
+from itertools import repeat
+from typing import Any, TypeVar
+
+import numpy as np
+
+from posterity.core.lazy import pa, pc
+from posterity.core.totals import Totals
+
+_M = TypeVar("_M")
+
+
+def entries(tree: Any, size: int) -> list[Any]:
+    """A plain tree for each key, as JSON has it: what is undefined or infinite is None."""
+    if isinstance(tree, dict | list):
+        branches = [entries(branch, size) for branch in (tree.values() if isinstance(tree, dict) else tree)]
+        rows = zip(*branches, strict=True) if branches else repeat((), size)
+        return [dict(zip(tree, row, strict=True)) for row in rows] if isinstance(tree, dict) else list(map(list, rows))
+    if not isinstance(tree, np.ndarray):
+        return [tree] * size
+    if tree.dtype.kind == "f" and not (finite := np.isfinite(tree)).all():
+        tree = np.where(finite, tree, np.array(None))
+    found: list[Any] = tree.tolist()
+    return found
+
+
+def arrow(tree: Any, size: int) -> Any:
+    """The same as one Arrow array, of structs and lists."""
+    if isinstance(tree, dict):
+        branches = [arrow(branch, size) for branch in tree.values()]
+        return (
+            pa.StructArray.from_arrays(branches, list(tree)) if tree else pa.repeat(pa.scalar({}, pa.struct([])), size)
+        )
+    if isinstance(tree, list):
+        order = np.arange(size * len(tree)).reshape(len(tree), size).T.ravel()
+        return pa.FixedSizeListArray.from_arrays(
+            pa.concat_arrays([arrow(b, size) for b in tree]).take(order), len(tree)
+        )
+    if not isinstance(tree, np.ndarray):
+        return pa.repeat(tree, size)
+    if tree.ndim > 1:
+        return pa.FixedSizeListArray.from_arrays(arrow(tree.ravel(), tree.size), tree.shape[1])
+    return pa.array(tree, mask=~np.isfinite(tree) if tree.dtype.kind == "f" else None)
+
+
+def by_arrays(method: Callable[[_M, Totals], dict[str, Any]]) -> Callable[[_M, Totals], dict[str, Any]]:
+    """For `parameters` that are written for many keys' totals only: one key's are an array of one."""
+
+    @wraps(method)
+    def either(self: _M, totals: Totals) -> dict[str, Any]:
+        with np.errstate(all="ignore"):
+            tree = method(self, totals.lifted())
+        return entries(tree, 1)[0] if totals.size is None else tree
+
+    return either
+
+
+def text(tree: Any) -> str:
+    """One key's tree as JSON."""
+    if isinstance(tree, float):
+        return float.__repr__(tree) if math.isfinite(tree) else "null"
+    if type(tree) is dict:
+        return _template(tuple(tree)) % tuple(map(text, tree.values()))
+    return f"[{','.join(map(text, tree))}]" if type(tree) is list else json.dumps(tree)
+
+
+@lru_cache(maxsize=256)
+def _template(names: tuple[str, ...]) -> str:
+    return "{" + ",".join(json.dumps(name).replace("%", "%%") + ":%s" for name in names) + "}"
+
+
+def texts(tree: Any, size: int) -> list[str]:
+    """`text` of each key's tree, to the letter."""
+    if size < 1000:
+        return list(map(text, entries(tree, size)))
+    large = pa.large_string()
+    pieces = [pa.scalar(piece, large) if isinstance(piece, str) else piece.cast(large) for piece in _pieces(tree)]
+    found: list[str] = pc.binary_join_element_wise(*pieces, pa.scalar("", large)).to_numpy(False).tolist()
+    return found
+
+
+def _pieces(tree: Any) -> Iterator[Any]:
+    if isinstance(tree, np.ndarray) and tree.ndim > 1:
+        tree = list(tree.T)
+    if isinstance(tree, dict | list):
+        named = isinstance(tree, dict)
+        yield "{" if named else "["
+        for position, branch in enumerate(tree):
+            yield ("," if position else "") + (json.dumps(branch) + ":" if named else "")
+            yield from _pieces(tree[branch] if named else branch)
+        yield "}" if named else "]"
+    elif isinstance(tree, np.ndarray):
+        yield from _digits(tree)
+    else:
+        yield text(tree)
+
+
+def _digits(values: Any) -> Iterator[Any]:
+    """Arrow writes the same digits as Python, but for exponents and the `.0` that keeps SQL from dividing integers."""
+    usual = ((np.abs(values) >= 1e-4) & (np.abs(values) < 1e10)) | (values == 0)
+    whole = usual & (values == np.rint(values))
+    if whole.all():
+        yield from (pa.array(values.astype(np.int64)).cast(pa.string()), ".0")
+        return
+    digits = pa.array(values).cast(pa.string())
+    if not usual.all():
+        digits = pc.replace_with_mask(
+            digits, pa.array(~usual), pa.array(map(text, values[~usual].tolist()), pa.string())
+        )
+    yield from (digits, pc.if_else(pa.array(whole), ".0", ""))

@@ -1,0 +1,28 @@
+"""What may be asked of a plot, a report or the dashboard."""
+
+from typing import Annotated
+
+from posterity.options.base import AS_GIVEN, Help, Number, Probability
+from posterity.options.decisions import VerdictOptions
+from posterity.options.ranking import RankingOptions
+from posterity.options.view import View
+
+KINDS = ("posterior", "history", "compare", "difference", "rank")
+
+
+class DrawingOptions(VerdictOptions, RankingOptions, total=False):
+    parameter: Annotated[str | None, AS_GIVEN, Help("NAME", "The parameter or category to draw, if not the main one.")]
+    level: Annotated[Probability, Help("P", "The probability inside each interval and band (0.95).")]
+    every: Annotated[
+        int | str | None,
+        AS_GIVEN,
+        Help("N|hour|day|week|commit", "The history's steps; hours, days and weeks put it on an axis of time."),
+    ]
+    above: Annotated[Number, Help("X", "Add the chance that the main parameter is above X.")]
+    below: Annotated[Number, Help("X", "Add the chance that the main parameter is below X.")]
+    control: Annotated[str | None, AS_GIVEN, Help("KEY", "The arm that the others are set against.")]
+    split: Annotated[str | None, AS_GIVEN, Help("SHARES", "The intended split of a comparison, such as 50/50.")]
+
+
+class PlotOptions(View, DrawingOptions, total=False):
+    """A view, and how it is drawn."""

@@ -1,0 +1,140 @@
+"""Comparisons, rankings and forecasts as a terminal shows them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from posterity.analysis import sample_ratio
+from posterity.analysis.comparison import Comparison
+from posterity.analysis.given import family
+from posterity.core.clock import zone
+from posterity.errors import counted
+from posterity.models import Posteriors
+from posterity.models.summaries import Record, read_level
+from posterity.render.figures import Figure, bar, chance, clipped, clipped_all, clipped_apart, interval, percent, width
+from posterity.render.text.grid import grid
+from posterity.render.text.posteriors import columns_of, figures, in_words, paragraph, reasons
+
+_FEW = 5  # arms that each get a column in a trajectory
+_CONTRASTS = 30
+
+
+def _joined(*parts: str) -> str:
+    return "\n\n".join(part for part in parts if part)
+
+
+def _sizes(name: str, sizes: Sequence[float]) -> dict[str, list[Any]]:
+    return {name: [int(size) if size % 1 == 0 else Figure(size) for size in sizes]}
+
+
+def comparison(found: Comparison) -> str:
+    experiment, arms, level = found.experiment, found.arms, percent(found.level)
+    better = "lower" if found.rule.sign < 0 else "higher"
+    title = f"{experiment.found.stream}: {experiment.found.model.kind}; {better} {found.parameter} is better"
+    means = [arm.mean for arm in arms if arm.mean is not None] or [0]
+    short = clipped_apart(experiment.keys)
+    overall = {
+        "arm": [short[arm.key] for arm in arms],
+        **_sizes(found.measure, found.sizes),
+        "mean": [Figure(arm.mean, 10 * (max(means) - min(means))) for arm in arms],
+        "P(best)": [chance(arm.p_best) for arm in arms],
+        "expected loss": [Figure(arm.expected_loss) for arm in arms],
+    }
+    others = [arm for arm in arms if arm.key != found.control]
+    leading = sorted(others, key=lambda arm: -arm.p_best)[:_CONTRASTS]
+    rows = []
+    for arm in filter(leading.__contains__, others):
+        for name in "difference", "ratio":
+            each = getattr(arm, name)
+            first = [short[arm.key], chance(arm.p_beats_control)] if name == "difference" else [None, None]
+            rows.append([*first, name, Figure(each["median"], 10 * (width(each) or 0)), interval(each)])
+    headers = [
+        f"against {clipped_apart(experiment.keys, 16)[found.control]}",
+        "P(beats)",
+        "",
+        "median",
+        f"{level} interval",
+    ]
+    against = columns_of(dict(zip(headers, map(list, zip(*rows, strict=True)), strict=True)), ())
+    if len(others) > _CONTRASTS:
+        against += f"\n... and {counted(len(others) - _CONTRASTS, 'other')}; --format csv or json has them all."
+    notes = map(paragraph, [*found.notes, found.verdict.reason])
+    return _joined(paragraph(title), columns_of(overall), against, *notes)
+
+
+def course(steps: Sequence[Comparison], timezone: str) -> str:
+    if not steps:
+        return "There are no observations in this view."
+    local, last = zone(timezone), steps[-1]
+    columns: dict[str, list[Any]] = {
+        f"time ({timezone})": [step.time and f"{step.time.astimezone(local):%Y-%m-%d %H:%M}" for step in steps],
+    }
+    if len(set(*columns.values())) < len(steps):  # the times alone don't tell the steps apart
+        columns["number"] = [step.number for step in steps]
+    leading = sorted(last.arms, key=lambda arm: -arm.p_best)[:_FEW]
+    short = clipped_apart(last.experiment.keys, 16)
+    for arm in filter(leading.__contains__, last.arms):
+        columns[f"P({short[arm.key]} best)"] = [chance(step[arm.key].p_best) for step in steps]
+    columns["verdict"] = [f"{step.verdict.decision} {short.get(step.verdict.winner, '')}" for step in steps]
+    table = columns_of(columns, ())
+    if len(last.arms) > _FEW:
+        table += f"\n... and {counted(len(last.arms) - _FEW, 'other arm')}; --format csv or json has them all."
+    return _joined(table, *map(paragraph, [*last.notes, last.verdict.reason]))
+
+
+def weights(found: Mapping[str, float]) -> str:
+    short = clipped_apart(found)
+    return grid(["arm", "weight", ""], [(short[key], chance(share), bar(share)) for key, share in found.items()])
+
+
+def ranking(found: Posteriors, options: Mapping[str, Any]) -> str:
+    if not (entries := found.to_json()):
+        return "There are no observations in this view."
+    name, kind = next(iter(found.marginals)), family(found.model)
+    name = f"{transform}({name})" if (transform := found.asking.get("transform")) else name
+    if "fdr" in options:
+        side = "above" if "above" in found.asking else "below"
+        title = f"{counted(len(entries), 'key')} with {name} {side} {found.asking.get(side)}"
+        title += f", at a false discovery rate of {options['fdr']}"
+    else:
+        title = f"the {'lowest' if options.get('lowest') else 'highest'} {name}, by {options.get('by', 'mean')}"
+    lines = [paragraph(f"{found.stream}: {title}")]
+    if prior := found.extra.get("prior"):
+        lines.append(paragraph("Pooled prior: " + in_words({n: v for n, v in prior.items() if n != "kind"})))
+    size = (
+        "weighted " * ("half_life" in options) + measure if (measure := sample_ratio.measure(kind)) else "observations"
+    )
+    columns: dict[str, list[Any]] = {
+        "key": clipped_all(entry["key"] for entry in entries),
+        **_sizes(size, sample_ratio.sizes_of(kind, found.totals).tolist()),
+        **figures([next(iter(entry["summary"].values())) for entry in entries], found.asking, ()),
+    }
+    return _joined("\n".join(lines), columns_of(columns), reasons([found]))
+
+
+def forecast(found: Sequence[Record]) -> str:
+    short = clipped_apart(each.key for each in found)
+    rows = [
+        (short[each.key], chance(each.p_success), Figure(each.error) if "error" in each else None) for each in found
+    ]
+    return grid(["key", "P(success)", "simulation error"], rows)
+
+
+def efficacy(found: Sequence[Record], options: Mapping[str, Any]) -> str:
+    columns: dict[str, list[Any]] = {
+        "arm": clipped_all(each.key for each in found),
+        "cases": [f"{each.cases:g} against {each.control_cases:g}" for each in found],
+        "efficacy": [Figure(each.efficacy.median) for each in found],
+        f"{percent(read_level(options.get('level')))} interval": [interval(each.efficacy) for each in found],
+        f"P(> {options.get('above', 0)})": [chance(each.efficacy.p_above) for each in found],
+    }
+    return _joined(paragraph(f"Against {found[0].control}; the efficacy shown is the median."), columns_of(columns))
+
+
+def simulation(found: Record) -> str:
+    rows = [
+        (f"{each.outcome} {clipped(each.winner) or ''}", Figure(each.probability), Figure(round(each.error, 4)))
+        for each in found.outcomes
+    ]
+    size = f"Expected size, all arms together: {found.expected_size:,.1f} ± {found.expected_size_error:,.1f}."
+    runs = f"{counted(found.runs, 'run')}, seed {found.seed}; errors are standard errors of the simulation."
+    return _joined(grid(["outcome", "probability", "error"], rows), f"{size}\n{runs}")

@@ -1,0 +1,76 @@
+"""What a stream holds, as it was given: its commits and its observations."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from posterity.core.clock import as_datetime
+from posterity.core.files import new_file
+from posterity.core.lazy import pa
+from posterity.engine.ingest.feed_records import feeds
+from posterity.engine.ledger import Ledger
+from posterity.engine.read import views
+from posterity.engine.read.export import batches
+from posterity.errors import InputError, quoted
+from posterity.options.view import View
+from posterity.render import table_files
+
+
+class LogEntry(NamedTuple):
+    commit: int
+    time: datetime
+    author: str
+    source: str
+    note: str | None
+    added: int
+    retracted: int
+    last_number: int
+    """The stream's highest observation number after it."""
+    tags: list[str]
+    id: str
+    hash: str
+
+
+def log(ledger: Ledger, start: int, limit: int | None, view: View) -> list[LogEntry]:
+    with ledger.reading() as log:
+        window = views.resolve(log, view)
+        first, last, selection = max(start, 1), window.commit, window.selection
+        if selection.timed:
+            first = max(first, log.first_commit(lambda commit: commit.time >= selection.since))
+            last = min(last, log.first_commit(lambda commit: commit.time > selection.until) - 1)
+        tags = defaultdict(list)
+        for name, number in log.tables.metadata_of("tag").items():
+            tags[number].append(name)
+        return [
+            LogEntry(
+                *(c.number, as_datetime(c.time), c.author, c.source, c.note or None, c.added, c.retracted),
+                *(c.last_number, tags.get(c.number, []), c.uid.hex(), c.hash.hex()),
+            )
+            for c in log.tables.commits(first, last if limit is None else min(last, first + limit - 1))
+        ]
+
+
+def observations(ledger: Ledger, key: str | None, view: View) -> Iterator[Any]:
+    with ledger.reading() as log:
+        yield from batches(log, views.resolve(log, view, key))
+
+
+def export(ledger: Ledger, output: str | os.PathLike[str] | None, key: str | None, view: View) -> Any:
+    found = observations(ledger, key, view)
+    if output is None:
+        return pa.Table.from_batches(found)
+    if not (form := table_files.SUFFIXES.get(Path(output).suffix.lower())):
+        raise InputError(f"{quoted(output)} should end in one of {', '.join(table_files.SUFFIXES)}.")
+    if os.path.exists(output):
+        with ledger.reading() as log:
+            paths = {fed.path for fed in feeds(log)}
+        if os.path.realpath(output) in paths:
+            raise InputError(f"{quoted(output)} was fed to this stream, and is not overwritten. Name a new file.")
+    with new_file(output, replace=True) as partial, partial.open("wb") as file:
+        table_files.write(found, form, file)
+    return Path(output)

@@ -1,0 +1,107 @@
+"""Posteriors: now, in any view, through time, and under other models."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from posterity.core.keyed import Keyed
+from posterity.core.names import as_name
+from posterity.core.rows import NO_KEY
+from posterity.core.totals import Totals
+from posterity.core.types import Objects
+from posterity.engine.ledger import Ledger
+from posterity.engine.read import views
+from posterity.engine.read.history import History, Stride, history, page
+from posterity.engine.read.log import Log
+from posterity.engine.replay import keep, replayed
+from posterity.errors import InputError, listed, quoted
+from posterity.models import Model, Posterior, Posteriors, side_by_side
+from posterity.models.replays import Replays
+from posterity.options.base import only
+from posterity.options.summary import ShowOptions, SummaryOptions
+from posterity.options.view import View
+
+
+def posteriors(ledger: Ledger, key: str | None, options: ShowOptions) -> Posteriors:
+    with ledger.reading() as log:
+        window = views.resolve(log, options, key)
+        return with_names(log, window, key, ledger.model, views.totals(log, window), only(SummaryOptions, options))
+
+
+def posterior(ledger: Ledger, key: str | None, view: View) -> Posterior:
+    with ledger.reading() as log:
+        name = _sole_key(log) if key is None else key
+        window = views.resolve(log, view, name)
+        found = views.totals(log, window).totals
+    totals = found.take(0) if found.size else Totals(ledger.model.layout)
+    return Posterior(ledger.model, totals, ledger.name, _shown(name), window.commit)
+
+
+def trajectory(
+    ledger: Ledger, key: str | None, every: int | str | None, after: int, limit: int | None, options: ShowOptions
+) -> Posteriors:
+    if after < 0 or (limit is not None and limit < 1):
+        raise InputError(f"A page needs `after` from 0 and `limit` from 1, not {after} and {limit}.")
+    return _steps(ledger, key, options, lambda log, window: page(log, window, every, after, limit))
+
+
+def outline(ledger: Ledger, key: str | None, points: int, options: ShowOptions) -> Posteriors:
+    def steps(log: Log, window: views.Window) -> History:
+        last, found = window.selection.last, views.totals(log, window._replace(half_life=None))
+        most = int(found.totals["rows"].ints.max(initial=0))
+        stride = Stride(-(-last // points))
+        return history(log, window, stride if most > max(last / 12, 1e5) else max(-(-most // points), 1))
+
+    return _steps(ledger, key, options, steps)
+
+
+def _steps(
+    ledger: Ledger, key: str | None, options: ShowOptions, find: Callable[[Log, views.Window], History]
+) -> Posteriors:
+    with ledger.reading() as log:
+        steps = find(log, views.resolve(log, options, key))
+        keys = _keys(log, steps.keyed, key)
+    totals, asking = steps.keyed.totals, only(SummaryOptions, options)
+    return Posteriors(ledger.model, totals, keys, ledger.name, steps.commits, steps.numbers, steps.times, asking)
+
+
+def replay(ledger: Ledger, models: Sequence[Model], key: str | None, into: str | None, options: ShowOptions) -> Replays:
+    if into is not None and len(models) > 1:
+        raise InputError("--into keeps one replay, so give it one --model.")
+    asking = only(SummaryOptions, options)
+    with ledger.reading() as log:
+        window = views.resolve(log, options, key)
+        results = [with_names(log, window, key, each, replayed(log, window, each), asking) for each in models]
+        if into is not None:
+            keep(log, window, models[0], as_name(into, "stream name"))
+    return side_by_side(results)
+
+
+def with_names(
+    log: Log, window: views.Window, key: str | None, model: Model, found: Keyed, asking: SummaryOptions
+) -> Posteriors:
+    """Totals as posteriors with their keys' names. A key that was asked for is there even if it has nothing."""
+    keyless = log.head.key_count == 0 or (log.head.key_count == 1 and log.code(NO_KEY) is not None)
+    if not len(found.codes) and (key is not None or keyless):
+        found = Keyed(np.zeros(1, np.int64), Totals(model.layout, 1))
+    keys = _keys(log, found, NO_KEY if keyless else key)
+    return Posteriors(model, found.totals, keys, log.ledger.name, window.commit, asking=asking)
+
+
+def _sole_key(log: Log) -> str | None:
+    if not log.head.key_count:
+        return None
+    if log.code(NO_KEY) is not None:
+        return NO_KEY
+    if log.head.key_count > 1:
+        keys = listed(log.tables.key_names(0, min(log.head.key_count, 13)))
+        raise InputError(f"Stream {quoted(log.ledger.name)} has several keys; name one with --key: {keys}.")
+    return log.names()[0]
+
+
+def _shown(key: object) -> str | None:
+    return None if key is None or key == NO_KEY else as_name(key, "key")
+
+
+def _keys(log: Log, found: Keyed, key: str | None) -> Objects:
+    return log.names_of(found.codes) if key is None else np.full(len(found.codes), _shown(key), object)

@@ -1,0 +1,20 @@
+"""The tests in this folder run on each back end."""
+
+import pytest
+
+from posterity.engine.write import commit
+from posterity.storage import runs
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def location(request, tmp_path):
+    return str(tmp_path / "store.db") if request.param == "sqlite" else request.getfixturevalue("postgres_url")
+
+
+@pytest.fixture
+def miniature(monkeypatch):
+    """Runs, blocks and tails of a few rows, so that small tests cross every boundary that large stores do."""
+    for name, size in {"RUN_ROWS": 20, "SMALL_ROWS": 4, "_TAIL_COMMITS": 3, "_TAIL_ROWS": 6}.items():
+        monkeypatch.setattr(commit, name, size)
+    for name, size in {"_SHARED_ROWS": 4, "_OWN_ROWS": 4, "_OWN_FROM": 3}.items():
+        monkeypatch.setattr(runs, name, size)

@@ -1,0 +1,289 @@
+"""The application, called in this process. test_web_live.py runs the real server."""
+
+import asyncio
+import json
+import socket
+from datetime import timedelta
+from threading import Event
+
+import httpx
+import pytest
+import schemathesis
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from schemathesis.checks import not_a_server_error
+from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
+
+import posterity as po
+from posterity.web import application, limits
+
+HOME = "http://127.0.0.1:8000"
+POST = "/streams/ab/observations"
+
+
+def connected(app, **options):
+    async def exchange(request):
+        answer = await httpx.ASGITransport(app).handle_async_request(request)
+        return httpx.Response(answer.status_code, headers=answer.headers, content=await answer.aread())
+
+    return httpx.Client(
+        transport=httpx.MockTransport(lambda sent: asyncio.run(exchange(sent))), base_url=HOME, **options
+    )
+
+
+@pytest.fixture
+def web(store):
+    with connected(application(store)) as client:
+        yield client
+
+
+@pytest.fixture
+def ab(store):
+    stream = store.stream("ab", "bernoulli")
+    for day in range(1, 6):
+        stream.feed({"key": ["control", "b", "b"], "value": [0, 1, day % 2]}, as_time=f"2026-03-0{day}")
+    return stream
+
+
+def refused(answer, status=400):
+    assert answer.status_code == status, answer.text
+    return answer.json()["detail"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        '{"kind": "bernoulli", "alpha": 2}',
+        '{"model": "bernoulli alpha=2", "timezone": "UTC"}',
+        '{"model": {"kind": "bernoulli", "alpha": "4/2"}}',
+        '"bernoulli alpha=2"',
+        "bernoulli alpha=2",
+    ],
+)
+def test_a_stream_is_made_once(web, store, body):
+    made, again = (web.put("/streams/a%2Fb%20%25", content=body) for _ in range(2))
+    assert (made.status_code, again.status_code) == (201, 200)
+    assert web.get("/streams").json() == [made.json()]
+    assert store["a/b %"].model == po.Bernoulli(alpha=2)
+    assert web.post("/streams/a%2Fb%20%25/observations", json=1).json()["added"] == 1
+    assert "alpha=2" in refused(web.put("/streams/a%2Fb%20%25", content="poisson"), 409)
+
+
+def test_one_object_an_array_and_json_lines(web, store):
+    stream = store.stream("ab", "bernoulli")
+    one = {"value": 3, "trials": 4, "key": "a", "time": "2026-03-01", "id": 7}
+    counts = {"commit": 1, "added": 1, "retracted": 0, "duplicates": 0, "missing": 0, "rejected": 0}
+    assert web.post(POST, json=one).json() == counts
+    assert web.post(POST, json=[one, "yes"]).json() == counts | {"commit": 2, "duplicates": 1}
+    assert web.post(POST, content='{"value": 0}\r\n\n{"value": true, "key": "a"}\n').json()["added"] == 2
+    assert web.post(POST, json=one).json() == counts | {"commit": None, "added": 0, "duplicates": 1}
+    assert web.post(POST, json=[{"value": 0, "key": "long"}] * 10_000).json()["added"] == 10_000
+    assert stream.posterior("a").parameters == {"alpha": 5, "beta": 2}
+    assert '"7"' in refused(web.post(POST, json=one | {"value": 2}), 409)
+
+
+@pytest.mark.parametrize(
+    ("body", "named"),
+    [
+        (b'[1, {"value": "maybe"}]', 'Observation 2: "maybe"'),
+        (b'{"value": 1}\n{"value": }', "line 2, column 11"),
+        (b'{"value": NaN}', "nan"),
+        (b'{"value": 1, "trails": 2}', "trails"),
+        (b'{"value": 1, "key": "\\ud800"}', "key"),
+        (b'{"value": 1, "time": [1]}', "[1]"),
+        (b"[[1]]", "[1]"),
+        (b'{"value": 1, "value": 0}', "given twice"),
+        (b"\xff", "UTF-8"),
+        (b"", "not JSON"),
+        pytest.param(b"[" * 100_000, "nested", id="deep"),
+        pytest.param(b"9" * 5000, "too long", id="digits"),
+    ],
+)
+def test_a_bad_body_stores_nothing(web, ab, body, named):
+    assert named in refused(web.post(POST, content=body))
+    assert len(ab.log()) == 5
+
+
+def test_posts_share_a_commit_and_a_bad_one_fails_alone(store, monkeypatch):
+    stream = store.stream("ab", "bernoulli")
+    stream.observe(1, id="taken")
+    append, held, free = po.Stream.append, Event(), Event()
+
+    def slow(*arguments, **options):
+        held.set()
+        free.wait(30)
+        return append(*arguments, **options)
+
+    async def burst():
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(application(store)), base_url=HOME) as client:
+            first = asyncio.create_task(client.post(POST, json=1))
+            await asyncio.to_thread(held.wait, 30)
+            bodies = [*({"value": 1, "id": n} for n in range(40)), {"value": 0, "id": "taken"}, {"value": 5}]
+            rest = [asyncio.create_task(client.post(POST, json=body)) for body in bodies]
+            await rest[-1]  # refused at once, by when the others are waiting
+            assert not first.done()
+            free.set()
+            return await asyncio.gather(first, *rest)
+
+    monkeypatch.setattr(po.Stream, "append", slow)
+    answers = asyncio.run(burst())
+    assert [each.status_code for each in answers] == [200] * 41 + [409, 400]
+    assert len({each.json()["commit"] for each in answers[1:41]}) < 7
+    assert stream.posterior().observations == 42
+
+
+def test_a_stream_that_another_program_remakes_is_noticed(web, ab, location):
+    assert web.post(POST, json=1).status_code == 200
+    with po.Store(location) as other:
+        for model, value in ("poisson", 7), ("normal", 1):
+            other.drop("ab")
+            other.stream("ab", model)
+            assert web.post(POST, json=value).json()["commit"] == 1
+        other.drop("ab")
+    assert '"ab"' in refused(web.post(POST, json=1), 404)
+
+
+@pytest.mark.parametrize(
+    ("route", "line"),
+    [
+        ("posteriors?at=7&hdi&above=0.4", "show ab --at 7 --hdi --above 0.4"),
+        ("posteriors?key=b&half-life=1d&as_of=4", "show ab --key b --half-life 1d --as-of 4"),
+        ("history?since=2026-03-02&every=day", "history ab --since 2026-03-02 --every day"),
+        ("compare?control=b&prior=b=bernoulli+alpha=9", "compare ab --control b --prior 'b=bernoulli alpha=9'"),
+        ("rank?top=1&lowest=true", "rank ab --top 1 --lowest"),
+        ("log?as_of=3", "log ab --as-of 3"),
+    ],
+)
+def test_answers_are_the_command_lines(web, cli, ab, route, line):
+    assert web.get(f"/streams/ab/{route}").json() == cli(line)
+
+
+def test_refusals_are_the_command_lines(web, cli, ab):
+    assert refused(web.get("/streams/ab/posteriors?at=99")) == cli.refused("show ab --at 99").strip().replace(
+        "--at ", "at="
+    )
+    assert refused(web.get("/streams/no/log"), 404) == cli.refused("log no").strip()
+    for query, named in {"asof=1": "asof", "at=x": '"x"', "at=1&at=2": "twice", "hdi=2": '"2"', "limit=0": "0"}.items():
+        assert named in refused(web.get(f"/streams/ab/posteriors?{query}"))
+    assert "query" in refused(web.post(f"{POST}?key=b", json=1))
+
+
+@pytest.mark.parametrize(
+    "route",
+    ["posteriors?", "history?", "history?key=b&", "history?every=day&", "log?", "rank?", "compare?every=8&"],
+)
+def test_pages_join_up(web, ab, route):
+    ab.retract(number=2)
+    rows, address = [], f"/streams/ab/{route}limit=1"
+    while address:
+        page = web.get(address)
+        assert len(page.json()) == 1
+        rows, address = rows + page.json(), page.links.get("next", {}).get("url")
+    assert len(rows) > 1
+    assert rows == web.get(f"/streams/ab/{route}").json()
+
+
+@pytest.mark.parametrize(
+    ("limit", "route"),
+    [
+        ("ARMS", "compare"),
+        ("HISTORY_ROWS", "history?every=2"),
+        ("HISTORY_ROWS", "history?half_life=1d"),
+        ("HDI_KEYS", "rank?by=lower&hdi"),
+        ("SECONDS", "posteriors?half_life=1d"),
+    ],
+)
+def test_work_is_limited(web, ab, monkeypatch, limit, route):
+    assert web.get(f"/streams/ab/{route}").status_code == 200
+    monkeypatch.setattr(limits, limit, -1)
+    assert "-1" in refused(web.get(f"/streams/ab/{route}"))
+
+
+def test_sizes_are_limited(web, ab, monkeypatch):
+    for send, address in (web.post, POST), (web.put, "/streams/new"):
+        assert "8 MiB" in refused(send(address, content=b" " * (limits.BODY_BYTES + 1)), 413)
+    monkeypatch.setattr(limits, "PAGE_FIGURES", 6)
+    assert len(web.get("/streams/ab/history").json()) == 3
+
+
+def test_a_request_cannot_name_a_file(web, ab, store, tmp_path):
+    (spec := tmp_path / "model.json").write_text('{"kind": "bernoulli"}')
+    (data := tmp_path / "data.csv").write_text("value\n1\n")
+    assert ab.compare(prior=f"b={spec}").control == "control"
+    refused(web.get("/streams/ab/compare", params={"prior": f"b={spec}"}))
+    for body in str(spec), json.dumps(str(spec)), json.dumps({"model": str(spec)}):
+        refused(web.put("/streams/new", content=body))
+    refused(web.post(POST, json=str(data)))
+    refused(web.get("/", params={"stream": "ab", "output": str(tmp_path / "x.png")}))
+    assert [(each.stream, each.commits) for each in store.list()] == [("ab", 5)]
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"Host": "localhost:8000", "Origin": "http://localhost:8000"}, 200),
+        ({"Host": "[::1]:8000"}, 200),
+        ({"Host": "Stats.example"}, 200),
+        ({"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}, 200),
+        ({"Host": "other.example:8000"}, 403),
+        ({"Host": "127.0.0.1.other.example"}, 403),
+        ({"Origin": "http://other.example"}, 403),
+        ({"Origin": "http://127.0.0.1:3000"}, 403),
+        ({"Origin": "null"}, 403),
+        ({"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "image"}, 403),
+    ],
+)
+def test_a_foreign_host_or_origin_is_refused(store, ab, headers, status):
+    with connected(application(store, allow_host=["stats.example"]), headers=headers) as client:
+        assert (client.get("/streams").status_code, client.post(POST, json=1).status_code) == (status, status)
+    assert len(ab.log()) == 5 + (status == 200)
+
+
+def test_a_token_guards_every_route_but_health(store, ab):
+    with connected(application(store, token="sésame")) as client:
+        assert client.get("/health").json() == {"status": "ok"}
+        described = client.get("/openapi.json", auth=("", "sésame")).json()["paths"]
+        routes = [
+            (method, path.format(name="ab")) for path in described.keys() - {"/health"} for method in described[path]
+        ]
+        for method, path in [*routes, *(("get", path) for path in ("/", "/panel", "/dashboard.js", "/openapi.json"))]:
+            for wrong in "", "Bearer ", "Bearer sesame", "Basic ?a":
+                assert client.request(method, path, headers={"Authorization": wrong}).status_code == 401
+        assert client.post(POST, json=1, headers={"Authorization": "Bearer sésame".encode()}).status_code == 200
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "::", "''", "192.0.2.1", "stats.example"])
+def test_other_addresses_need_a_token(cli, monkeypatch, host):
+    monkeypatch.setenv("POSTERITY_TOKEN", " ")
+    monkeypatch.setattr(socket, "create_server", lambda *_, **__: pytest.fail("it tried to listen"))
+    assert "POSTERITY_TOKEN" in cli.refused(f"serve --host {host}")
+
+
+def test_a_port_in_use_is_one_message(cli):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert f"port {taken.getsockname()[1]}" in cli.refused(f"serve --port {taken.getsockname()[1]}")
+
+
+def test_the_panel_is_drawn_only_when_its_stream_changes(web, ab):
+    seen = {"If-None-Match": web.get("/panel?stream=ab&key=b").headers["ETag"]}
+    assert web.get("/panel?stream=ab&key=b", headers=seen).status_code == 304
+    ab.observe(1, key="b")
+    assert "After 11 observations" in web.get("/panel?stream=ab&key=b", headers=seen).text
+
+
+def test_no_request_is_a_server_error(web, ab):
+    described = web.get("/openapi.json").json()
+    operations = [each.ok() for each in schemathesis.openapi.from_dict(described).get_all_operations()]
+    assert len(operations) == 9
+
+    @settings(max_examples=150)
+    @given(st.one_of([each.as_strategy(mode) for each in operations for mode in schemathesis.GenerationMode]))
+    def check(case):
+        if case.method != "PUT":
+            case.path_parameters = {"name": "ab"}  # any other name would go no further than a 404
+        sent = case.as_transport_kwargs(HOME)
+        answer = web.request(**{name: sent[name] for name in ("method", "url", "params", "json") if name in sent})
+        answer.elapsed = timedelta()
+        case.validate_response(answer, [not_a_server_error, status_code_conformance, response_schema_conformance])
+
+    check()
