@@ -72,12 +72,15 @@ def from_local(times: Any, timezone: str) -> Any:
 
 
 def periods(times: Any, unit: str, timezone: str) -> Any:
-    """The last microsecond of each time's local hour, day or week. Weeks start on Monday."""
+    """The last microsecond of each time's local hour, day, week, month or year. Weeks start on Monday."""
     local, wall = zone(timezone), times
     if local is not UTC and len(times):
         wall = times + _offsets(times, lambda moment: moment.replace(tzinfo=UTC).astimezone(local).utcoffset())
     if unit == "hour":  # an hour that the clocks repeat is two periods
         return times + (HOUR - 1 - wall % HOUR)
+    if unit in ("month", "year"):
+        current = wall.astype("M8[us]").astype("M8[M]" if unit == "month" else "M8[Y]")
+        return from_local((current + 1).astype("M8[us]").astype(np.int64), timezone) - 1
     length = {"day": DAY, "week": 7 * DAY}[unit]
     return from_local(wall + (length - (wall + 3 * DAY) % length), timezone) - 1  # 1970 began on a Thursday
 
