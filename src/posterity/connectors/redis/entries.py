@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, cast
 from posterity.connectors.redis.broker import Entry
 from posterity.core.names import folded
 from posterity.engine.write.commit import Piece
-from posterity.errors import quoted
+from posterity.errors import PosterityError, quoted
 from posterity.models import Model
 from posterity.options.reading import ReadOptions
 from posterity.readers.choices import Choices
@@ -26,7 +26,7 @@ class Checked(NamedTuple):
     """What is wrong with some entries, by position."""
 
 
-def reason_of(error: InputError) -> str:
+def reason_of(error: PosterityError) -> str:
     """A refusal of one entry, without its place in a batch."""
     return re.sub(r"^the (records, record|data, row) 1[,:] ", "", error.message)
 
