@@ -183,7 +183,7 @@ class Stream:
         """An Arrow table of the posterior after each observation in the view, for that observation's key.
 
         `every` thins it to each key's every Nth observation and its last, or to the end of each
-        "hour", "day", "week" or "commit".
+        "hour", "day", "week", "month", "year" or "commit".
         """
         return self.trajectory(key, every=every, **options).to_arrow()
 
@@ -232,7 +232,7 @@ class Stream:
     ) -> Comparison | list[Comparison]:
         """The keys as the arms of a test: which is best, by how much, and a verdict that is safe to read every day.
 
-        `every` gives the comparison at the end of each "hour", "day", "week" or "commit", or every N observations.
+        `every` gives the comparison at the end of each period ("hour" to "year") or "commit", or every N observations.
         Without `files`, a prior's spec is never taken for a file's name.
         """
         if every is None:

@@ -29,7 +29,9 @@ def history(
     store: "Store",
     stream: StreamName,
     key: Key = None,
-    every: Annotated[str | None, typer.Option(metavar="N|hour|day|week|commit", help="Thin the history.")] = None,
+    every: Annotated[
+        str | None, typer.Option(metavar="N|hour|day|week|month|year|commit", help="Thin the history.")
+    ] = None,
     *,
     view: View,
     asking: SummaryOptions,

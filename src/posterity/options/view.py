@@ -11,6 +11,12 @@ Time = str | date
 """Text, a `datetime`, or a `date`, which stands for the whole day."""
 
 
+class BelievedOption(TypedDict, total=False):
+    as_believed: Annotated[
+        bool, Help("", "Each step is what the store held then, so that a correction shows as a step.", bool)
+    ]
+
+
 class View(TypedDict, total=False):
     """Which observations count."""
 

@@ -7,6 +7,7 @@ from posterity.engine.ledger import Ledger
 from posterity.engine.read import views
 from posterity.engine.read.block_index import Selection
 from posterity.engine.read.log import Log, summed
+from posterity.engine.read.times import decay, latest_time
 from posterity.errors import InputError, quoted
 from posterity.models import Posterior
 from posterity.models.explanation import explained
@@ -21,7 +22,7 @@ def explain(ledger: Ledger, key: str | None, options: ExplainOptions) -> Record:
             raise InputError(f"There is no step to explain: this view of {quoted(ledger.name)} has no observation.")
         code, weight = int(row.full(row.keys)[0]), None
         if window.half_life:
-            weight = views.decay(views.reference(log, window.selection) - row.full(row.times), window.half_life)
+            weight = decay(latest_time(log, window.selection) - row.full(row.times), window.half_life)
         totals = views.totals(log, window._replace(selection=window.selection._replace(key=code))).totals.take(0)
         name = log.names_of(np.array([code]))[0]
     before = Posterior(ledger.model, totals - summed(ledger.model, row, weight).totals.take(0), ledger.name, name)

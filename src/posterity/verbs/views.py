@@ -11,8 +11,9 @@ from posterity.core.totals import Totals
 from posterity.core.types import Objects
 from posterity.engine.ledger import Ledger
 from posterity.engine.read import views
-from posterity.engine.read.history import History, Stride, history, page
+from posterity.engine.read.history import History, history, page
 from posterity.engine.read.log import Log
+from posterity.engine.read.periods import Stride
 from posterity.engine.replay import keep, replayed
 from posterity.errors import InputError, listed, quoted
 from posterity.models import Model, Posterior, Posteriors, side_by_side

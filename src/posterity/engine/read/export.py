@@ -9,7 +9,8 @@ from posterity.core import progress
 from posterity.core.lazy import pa
 from posterity.core.rows import Rows
 from posterity.engine.read.log import Log
-from posterity.engine.read.views import Window, decay, reference
+from posterity.engine.read.times import decay, latest_time
+from posterity.engine.read.views import Window
 
 
 def batches(log: Log, window: Window) -> Iterator[Any]:
@@ -17,7 +18,7 @@ def batches(log: Log, window: Window) -> Iterator[Any]:
     selection = window.selection
     codes = np.arange(log.head.key_count) if selection.key is None else np.array([selection.key])
     names = pa.array(log.names_of(codes), pa.string())
-    moment = reference(log, selection) if window.half_life else 0
+    moment = latest_time(log, selection) if window.half_life else 0
 
     def batch(rows: Rows) -> Any:
         times = rows.full(rows.times)

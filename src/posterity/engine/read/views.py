@@ -12,18 +12,16 @@ import numpy as np
 from posterity.core import clock, progress
 from posterity.core.keyed import Keyed, Tally
 from posterity.core.names import as_name
-from posterity.core.rows import NO_KEY
+from posterity.core.rows import NO_KEY, Rows
 from posterity.core.totals import starts_of
-from posterity.core.types import Floats, Ints
+from posterity.core.types import Ints
 from posterity.engine.read.block_index import ALWAYS, Selection
-from posterity.engine.read.log import Log, summed
+from posterity.engine.read.log import EVERYTHING, Log, summed
+from posterity.engine.read.times import NEGLIGIBLE, decay, latest_time
 from posterity.errors import InputError, NotFoundError, listed, quoted
 from posterity.models import Model
 from posterity.options.view import View
 from posterity.storage.runs import COLUMNS, TIMES
-
-NEGLIGIBLE = -2300
-"""Below this power of two, a weighted total can't show in any float, nor in one's square."""
 
 
 class Window(NamedTuple):
@@ -106,6 +104,11 @@ def totals(log: Log, window: Window, keys: Collection[int] | None = None) -> Key
     return found if present.all() else found.take(present)
 
 
+def rows(log: Log, window: Window, fields: Collection[int] = EVERYTHING) -> Iterator[Rows]:
+    """The view's observations, a run at a time, each run sorted by key."""
+    return log.live(window.selection, fields)
+
+
 class Growing:
     """`totals` for a series of windows that each reach later than the last, reading only what each one adds."""
 
@@ -114,7 +117,7 @@ class Growing:
 
     def __call__(self, log: Log, window: Window, keys: Collection[int] | None = None) -> Keyed:
         added = whole = window.selection
-        tally, moment = Tally(log.model.layout), reference(log, whole) if window.half_life else whole.until
+        tally, moment = Tally(log.model.layout), latest_time(log, whole) if window.half_life else whole.until
         if self._before:
             before, then, found = self._before
             later = {"first": before.last + 1} if whole.until == before.until else {"since": before.until + 1}
@@ -147,16 +150,17 @@ def _by_blocks(log: Log, selection: Selection, retracted_after: int | None) -> I
     if (whole := block_index.summed(index, selection)).any():
         yield Keyed(block_index.blocks["key_lo"][index[whole]], block_index.totals.take(index[whole]))
     if retracted_after is None:
-        yield from (summed(log.model, rows) for rows in log.added(selection, [COLUMNS], index[~whole]))
+        yield from (summed(log.model, part) for part in log.added(selection, [COLUMNS], index[~whole]))
     else:
-        yield from (summed(log.model, rows) for rows in log.read(index[~whole], selection, [COLUMNS]))
+        yield from (summed(log.model, part) for part in log.read(index[~whole], selection, [COLUMNS]))
 
 
 def _decayed(log: Log, window: Window, half_life: int) -> Iterator[Keyed]:
     """A whole block is weighted once as of its own latest time; any later view of that half-life only scales it."""
     block_index, selection, layout = log.block_index, window.selection, log.model.layout
     index, latest = block_index.touched(selection), block_index.blocks["time_hi"]
-    intact = block_index.intact(index, selection)
+    moment = latest_time(log, selection)
+    intact = block_index.intact(index, selection) & (latest[index] <= moment)
     yield from scanned(log, window, log.model, index[~intact])
     if not len(whole := index[intact]):
         return
@@ -164,47 +168,21 @@ def _decayed(log: Log, window: Window, half_life: int) -> Iterator[Keyed]:
     known = Tally(layout, [cached[1]] if cached and cached[0] == half_life else [])
     new = whole[~np.isin(whole, known.result().codes)]
     for blocks in np.split(new, starts_of(block_index.run[new])[1:]):
-        for rows in log.read(blocks, selection, [COLUMNS, TIMES]):
+        for part in log.read(blocks, selection, [COLUMNS, TIMES]):
             sizes = block_index.blocks["size"][blocks]
-            weights = decay(np.repeat(latest[blocks], sizes) - rows.times, half_life)
-            known.add(Keyed(blocks, log.model.total(rows, np.cumsum(sizes) - sizes, weights)))
+            weights = decay(np.repeat(latest[blocks], sizes) - part.times, half_life)
+            known.add(Keyed(blocks, log.model.total(part, np.cumsum(sizes) - sizes, weights)))
             progress.advance("Reading", float(blocks[-1] + 1) / (new[-1] + 1))
     log.cache.decayed = half_life, (found := known.result())
-    weights = decay(reference(log, selection) - latest[whole], half_life)
+    weights = decay(moment - latest[whole], half_life)
     yield Keyed(block_index.blocks["key_lo"][whole], found.at(whole).scaled(weights))
 
 
 def scanned(log: Log, window: Window, model: Model, blocks: Ints | None = None) -> Iterator[Keyed]:
     """Sums of the rows themselves, under any model that can take them."""
     selection, half_life = window.selection, window.half_life
-    moment, done = reference(log, selection) if half_life else 0, 0
-    for rows in log.live(selection, [COLUMNS, TIMES] if half_life else [COLUMNS], blocks):
-        weights = decay(moment - rows.full(rows.times), half_life) if half_life else None
-        yield summed(model, rows if model is log.model else model.adopt(rows, log.model), weights)
-        progress.advance("Reading", (done := done + rows.size) / selection.last)
-
-
-def decay(ages: Any, half_life: int) -> Floats:
-    weights: Floats = np.exp2(ages / -float(half_life))
-    return weights
-
-
-def reference(log: Log, selection: Selection) -> int:
-    """The time from which a half-life is measured: `until`, else the view's latest time over all keys."""
-    if selection.until != ALWAYS[1]:
-        return selection.until
-    selection = selection._replace(key=None)
-    index = log.block_index.touched(selection)
-    highest = log.block_index.blocks["time_hi"][index]
-    intact = log.block_index.intact(index, selection)
-    order = np.argsort(-highest)
-
-    def latest(within: Selection, blocks: Any) -> int:
-        return max((int(np.max(rows.times)) for rows in log.live(within, [TIMES], blocks)), default=ALWAYS[0])
-
-    found = max(latest(selection, index[:0]), int(highest[intact].max(initial=ALWAYS[0])))
-    for at in order.tolist():
-        if highest[at] <= found:
-            break
-        found = max(found, latest(selection._replace(last=min(selection.last, log.head.packed_number)), index[[at]]))
-    return found
+    moment, done = latest_time(log, selection) if half_life else 0, 0
+    for part in log.live(selection, [COLUMNS, TIMES] if half_life else [COLUMNS], blocks):
+        weights = decay(moment - part.full(part.times), half_life) if half_life else None
+        yield summed(model, part if model is log.model else model.adopt(part, log.model), weights)
+        progress.advance("Reading", (done := done + part.size) / selection.last)
