@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import json
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from posterity.engine.read.log import Cache, Log
+from posterity.engine.write.chain import now as now
 from posterity.errors import ConflictError, NotFoundError, listed, quoted
 from posterity.models import Model, from_spec
 from posterity.storage import streams
 from posterity.storage.commits import Commit, RowFormat, origin
 from posterity.storage.database import Database, Session
 from posterity.storage.tables import Tables
-
-
-def now() -> int:
-    return time.time_ns() // 1000
 
 
 class Ledger:

@@ -19,10 +19,9 @@ from posterity.core.totals import Totals, starts_of
 from posterity.core.types import Ints
 from posterity.engine.ledger import Ledger
 from posterity.engine.read.log import Cache, Log
-from posterity.engine.write.commit import joint_digest, key_bytes
 from posterity.errors import DamageError, quoted
 from posterity.storage import checksums, ids
-from posterity.storage.commits import Commit, origin
+from posterity.storage.commits import Commit, joint_digest, key_bytes, origin
 from posterity.storage.runs import COLUMNS, IDS, NUMBERS, Run, digest_of
 from posterity.storage.streams import StreamRow
 from posterity.storage.tables import Tables
@@ -81,7 +80,7 @@ def _chain(log: Log) -> Iterator[Commit]:
                 progress.advance(
                     f"Checking {log.ledger.name}", number / max(commit.run_count, 1) * commit.number / last
                 )
-            if joint_digest(keys, runs) != commit.digest:
+            if joint_digest(keys.digest(), runs.digest()) != commit.digest:
                 raise checksums.damaged("a key or a block")
         yield (before := commit)
 

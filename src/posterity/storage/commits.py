@@ -39,7 +39,12 @@ class Commit(NamedTuple):
     digest: bytes
     """Of the keys and runs that it wrote, if any."""
     rows: bytes
+    """A small commit's observations; or, if it adds none, any change of settings that it makes."""
     hash: bytes
+
+    @property
+    def settings(self) -> bytes:
+        return b"" if self.added else self.rows
 
 
 def hashed(fields: Sequence[Any]) -> bytes:
@@ -47,6 +52,15 @@ def hashed(fields: Sequence[Any]) -> bytes:
     author, source, note, uid, parent, digest, rows = fields[11:18]
     fixed = _FIXED.pack(*fields[:11], len(author), len(source), len(digest))
     return hashlib.sha256(b"".join((fixed, uid, parent, digest, f"{author}{source}{note}\0".encode(), rows))).digest()
+
+
+def key_bytes(names: Sequence[str]) -> bytes:
+    return "\0".join([*names, ""]).encode()
+
+
+def joint_digest(keys: bytes, runs: bytes) -> bytes:
+    """A commit's `digest`, from the SHA-256 of its new keys' `key_bytes`, and that of its runs."""
+    return hashlib.sha256(keys + runs).digest()
 
 
 def checked(fields: Sequence[Any]) -> Commit:
@@ -93,6 +107,7 @@ class RowFormat:
 
     def unpack(self, commits: Sequence[Commit]) -> Rows:
         """The rows of consecutive small commits."""
+        commits = [commit for commit in commits if commit.added]
         pieces, size = [], sum(commit.added for commit in commits)
         texts: dict[int, list[str | None]] = {}
         first = commits[-1].last_number - size if commits else 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,32 +10,19 @@ import numpy as np
 from posterity.core import clock
 from posterity.core.names import as_name, checked_text
 from posterity.core.rows import NO_KEY, NO_TIME, Rows, several
-from posterity.core.totals import Totals
 from posterity.engine.ledger import Ledger
-from posterity.engine.read.log import Log
 from posterity.engine.write import retraction
 from posterity.engine.write.batch import Batch
-from posterity.engine.write.commit import Change, CommitBuilder, CommitInfo, Piece, commit_few
+from posterity.engine.write.commit import Change, CommitInfo
+from posterity.engine.write.together import observed
+from posterity.engine.write.writer import Observation, Writer, by_halves
 from posterity.errors import ConflictError, InputError, PosterityError, quoted
 from posterity.models import Posterior
 from posterity.options.view import Time
 
 
-def _stamp(source: str, note: str | None) -> CommitInfo:
+def _info(source: str, note: str | None) -> CommitInfo:
     return CommitInfo(source, checked_text(note, "note") if note else "")
-
-
-def _drafted(
-    log: Log, stamp: CommitInfo, rows: list[dict[str, Any]], key: Any, time: Time | None, id: str | None
-) -> Totals:
-    """Commit rows of one key the general way, and give its totals."""
-    batch, draft = Batch(log.ledger), CommitBuilder(log, stamp)
-    for row in rows:
-        batch.add(row, key, time, id)
-    draft.add(batch.close())
-    draft.finish()
-    code = log.code(NO_KEY if key is None else as_name(key, "key"))
-    return Totals(log.model.layout) if code is None else log.stored_one(code)
 
 
 def observe(
@@ -53,9 +41,7 @@ def observe(
     if id is not None and len(values) > 1:
         raise InputError(f"The id {quoted(id)} names one observation, but there are {len(values)} values.")
     row = ledger.model.row
-    return _commit(
-        ledger, [row({"value": value, **inputs}) for value in values], _stamp("observe", note), key, time, id
-    )
+    return _commit(ledger, [row({"value": value, **inputs}) for value in values], _info("observe", note), key, time, id)
 
 
 def weigh(
@@ -68,46 +54,29 @@ def weigh(
     note: str | None,
 ) -> Posterior:
     given = named if weights is None else {**weights, **named} if isinstance(weights, Mapping) else weights
-    return _commit(ledger, [ledger.model.weighing(given)], _stamp("weigh", note), key, time, id)
+    return _commit(ledger, [ledger.model.weighing(given)], _info("weigh", note), key, time, id)
 
 
 def _commit(
-    ledger: Ledger, rows: list[dict[str, Any]], stamp: CommitInfo, key: str | None, time: Time | None, id: str | None
+    ledger: Ledger, rows: list[dict[str, Any]], info: CommitInfo, key: str | None, time: Time | None, id: str | None
 ) -> Posterior:
     model = ledger.model
     name = NO_KEY if key is None else as_name(key, "key")
     moment = NO_TIME if time is None else clock.instant(time, ledger.timezone)
     id = None if id is None else as_name(id, "id")
-    session = ledger.database.write()
-    try:
-        with session:
-            log = ledger.lock_for_write(session)
-            totals = commit_few(log, stamp, name, moment, rows, id) or _drafted(log, stamp, rows, key, time, id)
-    except KeyboardInterrupt as interrupt:  # in a loop of these, Ctrl-C now and then lands before `__exit__` begins
-        session.end(interrupt)
-        raise
-    return Posterior(model, totals, ledger.name, name or None, log.head.number)
+    totals, commit = observed(ledger, Observation(info, name, moment, rows, id))
+    return Posterior(model, totals, ledger.name, name or None, commit)
 
 
 @contextmanager
 def batch(ledger: Ledger, note: str | None) -> Iterator[Batch]:
-    batch, stamp = Batch(ledger), _stamp("batch", note)
+    batch, info = Batch(ledger), _info("batch", note)
     try:
         yield batch
     finally:
         piece = batch.close()
-    _commit_piece(ledger, piece, stamp)
-
-
-def _commit_piece(ledger: Ledger, piece: Piece, stamp: CommitInfo) -> tuple[int | None, Any]:
-    """Gives the commit, and a mask of the rows that were no duplicates."""
-    seen: list[Rows] = []
-    with ledger.database.write() as session:
-        draft = CommitBuilder(ledger.lock_for_write(session), stamp)
-        draft.inspect = lambda rows, _: seen.append(rows)
-        draft.add(piece)
-        commit = draft.finish().commit
-    return commit, np.concatenate([np.empty(0, bool), *(rows.numbers > 0 for rows in seen)])
+    with Writer(ledger) as writer:
+        writer.commit(info, [piece])
 
 
 def prepare(ledger: Ledger, records: Iterable[object]) -> Batch:
@@ -121,16 +90,29 @@ def prepare(ledger: Ledger, records: Iterable[object]) -> Batch:
 
 
 def append(ledger: Ledger, batches: Sequence[Batch], source: str, note: str | None) -> list[Change | PosterityError]:
+    results: list[Change | PosterityError] = []
+    try:
+        for _, outcome in by_halves(batches, partial(_append_together, ledger, _info(source, note))):
+            results += [outcome] if isinstance(outcome, PosterityError) else outcome
+    except PosterityError as error:
+        results += [error] * (len(batches) - len(results))
+    return results
+
+
+def _append_together(ledger: Ledger, info: CommitInfo, batches: Sequence[Batch]) -> list[Change]:
     whole = Batch(ledger)
     for batch in batches:
         whole.extend(batch)
-    try:
-        commit, fresh = _commit_piece(ledger, whole.close(), _stamp(source, note))
-    except PosterityError as error:
-        if len(batches) == 1 or not isinstance(error, InputError | ConflictError):
-            return [error] * len(batches)
-        halves = batches[: len(batches) // 2], batches[len(batches) // 2 :]
-        return [result for half in halves for result in append(ledger, half, source, note)]
+    piece = whole.close()
+    with Writer(ledger) as writer:
+        if piece.rows.ids is None:
+            commit, fresh = writer.commit(info, [piece]).commit, np.ones(len(whole), bool)
+        else:
+            seen: list[Rows] = []
+            builder = writer.begin(info)
+            builder.inspect = lambda rows, _: seen.append(rows)
+            builder.add(piece)
+            commit, fresh = builder.finish().commit, np.concatenate([rows.numbers > 0 for rows in seen])
     ends = np.cumsum([0, *map(len, batches)])
     added = np.diff(np.append(0, fresh.cumsum())[ends]).tolist()
     return [Change(commit if n else None, n, duplicates=len(b) - n) for b, n in zip(batches, added, strict=True)]
@@ -146,20 +128,20 @@ def retract(
     until: Time | None,
     note: str | None,
 ) -> Change:
-    with ledger.database.write() as session:
-        log = ledger.lock_for_write(session)
-        draft = CommitBuilder(log, _stamp("retract", note))
+    with Writer(ledger) as writer:
+        log = writer.log
+        builder = writer.begin(_info("retract", note))
         for rows in retraction.chosen(log, commit, number, id, key, {"since": since, "until": until}):
-            draft.retract(rows)
-        return draft.finish()
+            builder.retract(rows)
+        return builder.finish()
 
 
 def tag(ledger: Ledger, name: str) -> int:
     name = as_name(name, "tag")
     if name.isdigit():
         raise InputError(f"The tag {quoted(name)} would be taken for a commit's number. Put a letter in it.")
-    with ledger.database.write() as session:
-        log = ledger.lock_for_write(session)
+    with Writer(ledger) as writer:
+        log = writer.log
         if (held := log.tables.metadata_of("tag").get(name, log.head.number)) != log.head.number:
             raise ConflictError(f"The tag {quoted(name)} already names commit {held}. Choose another name.")
         log.tables.remember("tag", name, log.head.number)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -17,18 +17,28 @@ from posterity.core.totals import Totals, rows_in, starts_of
 from posterity.core.types import Ints
 from posterity.engine.read.block_index import BlockIndex, Selection
 from posterity.models import Model
-from posterity.storage import checksums, codec
-from posterity.storage.commits import Commit
+from posterity.storage import checksums, codec, settings
+from posterity.storage.commits import Commit, RowFormat
+from posterity.storage.database import Database
 from posterity.storage.runs import COLUMNS, IDS, KEYS, NUMBERS, TIMES, Run
 from posterity.storage.tables import Tables
-
-if TYPE_CHECKING:
-    from posterity.engine.ledger import Ledger
 
 EVERYTHING = (NUMBERS, TIMES, IDS, COLUMNS)
 """The fields that a scan may be asked for. It always gives keys; `COLUMNS` stands for all of the model's."""
 
 _FEW_KEYS = 32  # so many are all read to answer for one, since together they can be checked against the commit
+
+
+class LedgerFacts(Protocol):
+    """What a log needs to know of its stream, none of which ever changes."""
+
+    database: Database
+    name: str
+    model: Model
+    format: RowFormat
+
+    @property
+    def timezone(self) -> str: ...
 
 
 @dataclass
@@ -51,7 +61,7 @@ class Cache:
 
 
 class Log:
-    def __init__(self, ledger: Ledger, tables: Tables, head: Commit, cache: Cache) -> None:
+    def __init__(self, ledger: LedgerFacts, tables: Tables, head: Commit, cache: Cache) -> None:
         self.ledger, self.tables, self.head, self.cache = ledger, tables, head, cache
         self.model = ledger.model
 
@@ -84,6 +94,10 @@ class Log:
 
     def whole(self) -> Selection:
         return Selection(self.head.number, self.head.last_number)
+
+    def settings(self, commit: int | None = None) -> dict[str, Any]:
+        """What `configure` had stored as of a commit, or by now."""
+        return settings.as_of(self.tables, self.head.number if commit is None else commit)
 
     # Keys
 

@@ -2,41 +2,34 @@
 
 from __future__ import annotations
 
-import getpass
 import hashlib
-import os
 from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import cache
-from random import Random
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from posterity.core.arrays import strings
 from posterity.core.keyed import Keyed, Tally
+from posterity.core.lazy import pa
 from posterity.core.rows import NO_TIME, Rows, varies
 from posterity.core.totals import Totals
-from posterity.engine.ledger import now
+from posterity.core.types import Ints
 from posterity.engine.read.log import Log, summed
-from posterity.engine.write import dedupe, keys
+from posterity.engine.write import chain, dedupe, keys
+from posterity.engine.write.chain import MOST_OBSERVATIONS
+from posterity.engine.write.chain import CommitInfo as CommitInfo
 from posterity.errors import InputError, quoted
 from posterity.storage import ids
-from posterity.storage.commits import PLAIN_ROWS, Commit, hashed
-from posterity.storage.runs import RUN_ROWS, Packed, pack
+from posterity.storage.commits import joint_digest, key_bytes
+from posterity.storage.runs import RUN_ROWS, TIMES, Packed, pack
 
 Where = Callable[[int, str], str]
 
 SMALL_ROWS = 1024
 """A commit of no more rows keeps them in its own row, which costs a single page."""
-_TAIL_COMMITS, _TAIL_ROWS = 1024, 1 << 15  # when so many small commits or rows have piled up, they are copied to a run
-_MOST = 2**62  # observations of one key
-_IDS = Random()  # seeded by the system, which is too slow to ask at every commit
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_IDS.seed)
 
 
 class Piece(NamedTuple):
@@ -47,16 +40,6 @@ class Piece(NamedTuple):
 
     def part(self, start: int, end: int) -> Piece:
         return Piece(self.rows.take(slice(start, end)), lambda at, name: self.where(start + at, name))
-
-
-class CommitInfo(NamedTuple):
-    """What a commit says of itself. The last three are given only for a copy of another store's."""
-
-    source: str
-    note: str = ""
-    author: str = ""
-    uid: bytes = b""
-    time: int = 0
 
 
 @dataclass
@@ -85,75 +68,14 @@ class Change:
         return fields if self.columns is None else fields | {"columns": self.columns}
 
 
-@cache
-def _author() -> str:
-    try:
-        name = os.environ.get("POSTERITY_AUTHOR") or getpass.getuser()
-    except (KeyError, OSError):  # a user id with no name, as in some containers
-        name = "unknown"
-    return name.encode(errors="replace").decode()
-
-
-def _tail_is_full(head: Commit) -> bool:
-    return head.number - head.packed_commit >= _TAIL_COMMITS or head.last_number - head.packed_number >= _TAIL_ROWS
-
-
-def _append(log: Log, stamp: CommitInfo, time: int, counts: Sequence[int], digest: bytes, rows: bytes) -> None:
-    """Chain a commit to the head. `counts` are its fields from `added` to `packed_number`."""
-    head = log.head
-    source, note, author, uid, _ = stamp
-    uid = uid or _IDS.randbytes(16)
-    fields = (
-        head.stream,
-        head.number + 1,
-        time,
-        *counts,
-        author or _author(),
-        source,
-        note,
-        uid,
-        head.hash,
-        digest,
-        rows,
-    )
-    log.head = log.cache.head = commit = Commit._make((*fields, hashed(fields)))
-    log.tables.add_commit(commit)
-
-
-def commit_few(
-    log: Log, stamp: CommitInfo, key: str, time: int, rows: Sequence[dict[str, Any]], id: str | None = None
-) -> Totals | None:
-    """The commonest commit, without arrays: a few plain rows of a known key. None if it needs a `CommitBuilder`."""
-    head, model, known, layout = log.head, log.model, log.cache.totals, log.ledger.format
-    if not 0 < len(rows) <= PLAIN_ROWS or (code := log.code(key)) is None or _tail_is_full(head):
-        return None
-    totals = known.get(code) or log.stored_one(code)
-    for row in rows:
-        if layout.text and any(row[name] for name in layout.text):
-            return None
-        totals += model.total_one(row)
-    observations = totals["observations"].whole()
-    if model.impossible(totals) or observations > _MOST:
-        return None
-    if id is not None:
-        if len(ids.find(log.tables, hashes := ids.hashes_of(strings([id])))[1]):
-            return None
-        ids.add(log.tables, hashes, np.array([head.last_number + 1]))
-    moment = max(stamp.time or now(), head.time)
-    records = layout.pack_few(code, moment if time == NO_TIME else time, rows, id)
-    _append(log, stamp, moment, (len(rows), 0, head.last_number + len(rows), *head[6:11]), b"", records)
-    known[code] = totals
-    log.tables.add_snapshot(code, head.number + 1, observations, totals.to_bytes(), model.stored(totals)[0])
-    return totals
-
-
 class CommitBuilder:
     """`add` and `retract` rows, then `finish`. Meanwhile `log.head` counts the keys and runs written so far."""
 
-    def __init__(self, log: Log, stamp: CommitInfo, replace_ids: bool = False) -> None:
-        self.log, self.stamp, self.base = log, stamp, log.head
-        self.time = max(stamp.time or now(), self.base.time)
+    def __init__(self, log: Log, info: CommitInfo, replace_ids: bool = False) -> None:
+        self.log, self.info, self.base = log, info, log.head
+        self.time = chain.next_time(log, info)
         self.default_time = self.time
+        """For rows that have no time of their own."""
         self.change = Change()
         self.inspect: Callable[[Rows, Where], None] | None = None
         """Sees each batch of rows once their keys are codes, and may refuse them."""
@@ -166,7 +88,7 @@ class CommitBuilder:
         self._latest: Piece | None = None
         self._tally = Tally(log.model.layout)
         self._keys, self._runs = hashlib.sha256(), hashlib.sha256()
-        log.cache.head = None  # the cache is not to be trusted unless this draft is finished
+        log.cache.head = None  # the cache is not to be trusted unless this commit is finished
 
     def add(self, piece: Piece) -> None:
         for start in range(0, piece.rows.size, RUN_ROWS):
@@ -225,6 +147,20 @@ class CommitBuilder:
             self.change.notes += keys.lookalikes(log, new)
         return Rows.join(parts)
 
+    def codes(self, names: pa.Array) -> Ints:
+        """The codes of distinct keys, given in the order first seen, for runs that are packed elsewhere."""
+        blank = {column.name: None for column in self.log.model.columns}
+        return np.asarray(self.coded([Rows(len(names), blank, np.arange(len(names)), names)]).keys)
+
+    def add_packed(self, packed: Packed) -> None:
+        """Add a run that was packed elsewhere, with `codes` for keys, and numbered on from `log.head.last_number`."""
+        run, done = packed.run, Future[Packed]()
+        if run.directory["time_hi"][0] == NO_TIME:
+            run.constants[TIMES], run.directory = self.default_time, run.directory.copy()
+            run.directory["time_lo"] = run.directory["time_hi"] = self.default_time
+        done.set_result(packed)
+        self.append(done, int(run.directory["size"].sum()))
+
     def append(self, packed: Future[Packed], size: int) -> None:
         """Add a run of the next `size` numbers, which another thread or machine is packing."""
         self._pack_tail()
@@ -272,63 +208,37 @@ class CommitBuilder:
         return packed.by_key
 
     def finish(self) -> Change:
-        """Store each touched key's posterior, and the commit. Only a copy is committed if it changes nothing."""
-        log, base, change, model = self.log, self.base, self.change, self.log.model
-        if self._commit_alone():
-            return change
+        """Store the commit, and each touched key's posterior. One that would change nothing is left out."""
+        log, base, change = self.log, self.base, self.change
         self.flush()
         self._drain()
         self._workers.shutdown()
         self._flush_retractions()
-        if not (change.added or change.retracted or self.stamp.uid):
+        if not (change.added or change.retracted or self.info.uid or self.info.settings):
             log.cache.head = log.head
             return change
-        if _tail_is_full(base):
+        if chain.tail_is_full(base):
             self._pack_tail()
         touched = self._tally.result()
-        codes, totals = Tally(model.layout, [log.stored(base, touched.codes), touched]).result()
-        if len(codes):
-            self._check(Keyed(codes, totals))
-            observations = totals["observations"].whole().tolist()
-            log.tables.add_snapshots(codes, base.number + 1, observations, totals.to_blobs(), model.stored(totals))
-        tip = log.head
-        packed_commit = base.number + 1 if change.added and not self._small else tip.packed_commit
-        counts = change.added, change.retracted, base.last_number + change.added, base.all_retracted + change.retracted
-        wrote = (tip.key_count, tip.run_count) != (base.key_count, base.run_count)
-        _append(
-            log,
-            self.stamp,
-            self.time,
-            (*counts, tip.key_count, tip.run_count, packed_commit, tip.packed_number),
-            joint_digest(self._keys, self._runs) if wrote else b"",
-            log.ledger.format.pack(self._small) if self._small else b"",
-        )
-        log.cache.totals.clear()
+        after = Tally(log.model.layout, [log.stored(base, touched.codes), touched]).result()
+        self._check(after)
+        if change.added and not self._small:
+            log.head = log.head._replace(packed_commit=base.number + 1)
+        log.head = log.head._replace(last_number=base.last_number)
+        wrote = (log.head.key_count, log.head.run_count) != (base.key_count, base.run_count)
+        digest = joint_digest(self._keys.digest(), self._runs.digest()) if wrote else b""
+        rows = log.ledger.format.pack(self._small) if self._small else b""
+        chain.append(log, self.info, self.time, change.added, change.retracted, digest, rows)
+        chain.store_posteriors(log, base, after)
         change.commit = log.head.number
         return change
-
-    def _commit_alone(self) -> bool:
-        """Commit the draft by `commit_few`, if it is a single plain row and nothing else."""
-        log, change = self.log, self.change
-        if len(self._waiting) != 1 or self.inspect or change.added or change.retracted or change.duplicates:
-            return False
-        rows, layout = self._waiting[0].rows, log.ledger.format
-        if rows.size != 1 or rows.ids is not None or any(rows.columns[name] is not None for name in layout.text):
-            return False
-        key, time = rows.names[int(rows.full(rows.keys)[0])], int(rows.full(rows.times)[0])
-        row = dict.fromkeys(layout.text) | {name: float(rows.full(rows.columns[name])[0]) for name in layout.numeric}
-        stamp, time = self.stamp._replace(time=self.time), self.default_time if time == NO_TIME else time
-        if not commit_few(log, stamp, key if type(key) is str else key.as_py(), time, [row]):
-            return False
-        change.commit, change.added = log.head.number, 1
-        return True
 
     def _check(self, after: Keyed) -> None:
         """Refuse evidence that rules out every hypothesis, naming the observation that left none."""
         log = self.log
-        if after.totals["observations"].rounded().max() > _MOST:
-            raise InputError(f"A key can't hold more than {_MOST:,} observations; check the counts.")
-        if not np.any(impossible := log.model.impossible(after.totals)):
+        if after.totals["observations"].rounded().max(initial=0) > MOST_OBSERVATIONS:
+            raise InputError(f"A key can't hold more than {MOST_OBSERVATIONS:,} observations; check the counts.")
+        if not len(after.codes) or not np.any(impossible := log.model.impossible(after.totals)):
             return
         code, totals = after.take(impossible).codes[0], after.take(impossible).totals.take(0)
         culprit = f"An observation of key {quoted(log.names()[code])}" if log.names()[code] else "An observation"
@@ -347,11 +257,3 @@ class CommitBuilder:
             if kept := bisect_left(range(len(mine) + 1), True, key=fails):
                 culprit = where(int(mine[kept - 1]), "value")
         raise InputError(f"{culprit} rules out every hypothesis that is left. Fix it, or retract an earlier one.")
-
-
-def key_bytes(names: Sequence[str]) -> bytes:
-    return "\0".join([*names, ""]).encode()
-
-
-def joint_digest(keys: Any, runs: Any) -> bytes:
-    return hashlib.sha256(keys.digest() + runs.digest()).digest()

@@ -1,0 +1,193 @@
+"""The one way to write to a stream: a transaction, and the commits that are chained in it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import TracebackType
+from typing import Any, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from posterity.core.arrays import strings
+from posterity.core.rows import NO_TIME, Rows
+from posterity.core.totals import Totals
+from posterity.engine.ledger import Ledger
+from posterity.engine.read.log import Log
+from posterity.engine.write import chain
+from posterity.engine.write.chain import MOST_OBSERVATIONS, CommitInfo
+from posterity.engine.write.commit import Change, CommitBuilder, Piece
+from posterity.errors import ConflictError, InputError, PosterityError, quoted
+from posterity.models.updater import Updater
+from posterity.storage import ids
+from posterity.storage.commits import PLAIN_ROWS
+from posterity.storage.database import Session
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Observation(NamedTuple):
+    """One call of `observe`: rows of one key that the model has checked, as plain values by name."""
+
+    info: CommitInfo
+    key: str
+    time: int
+    rows: Sequence[dict[str, Any]]
+    id: str | None = None
+
+
+class _Rehearsal(Exception):
+    """Rolls a transaction back."""
+
+
+class Writer:
+    """A transaction with one stream locked. Its commits are durable together when the `with` block ends.
+
+    Given a `session`, it joins that transaction instead, and leaves the ending to its owner.
+    """
+
+    log: Log
+
+    def __init__(self, ledger: Ledger, session: Session | None = None) -> None:
+        self._ledger, self._owns = ledger, session is None
+        self.session = session or ledger.database.write()
+        self.rehearsal = False
+        """If this is set, the transaction is rolled back at its end."""
+
+    def __enter__(self) -> Self:
+        try:
+            if self._owns:
+                self.session.__enter__()
+            self.log = self._ledger.lock_for_write(self.session)
+            return self
+        except BaseException as error:
+            self.__exit__(type(error), error, None)
+            raise
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
+        if error is None and self.rehearsal:
+            kind, error = _Rehearsal, _Rehearsal()
+        if self._owns:
+            self.session.__exit__(kind, error, trace)
+
+    def begin(self, info: CommitInfo, replace_ids: bool = False) -> CommitBuilder:
+        """A commit to `add` to and `retract` from. It must be finished before the next begins."""
+        return CommitBuilder(self.log, info, replace_ids)
+
+    def commit(self, info: CommitInfo, pieces: Sequence[Piece], replace_ids: bool = False) -> Change:
+        """Commit these rows."""
+        if (single := self._as_observation(info, pieces)) and self._commit_plainly(single):
+            return Change(self.log.head.number, added=1)
+        return self._build(info, pieces, replace_ids)
+
+    def commit_each(self, info: CommitInfo, pieces: Sequence[Piece], every: int, replace_ids: bool = False) -> Change:
+        """Make a commit of each `every` of these rows, and one of any that are left over."""
+        total = Change()
+        for some in cut(pieces, every):
+            total.absorb(self.commit(info, some, replace_ids))
+        return total
+
+    def observe(self, observation: Observation) -> Totals:
+        """Commit an observation, and give its key's totals."""
+        if totals := self._commit_plainly(observation):
+            return totals
+        self._build(observation.info, [self._as_piece(observation)], replace_ids=False)
+        code = self.log.code(observation.key)
+        return Totals(self.log.model.layout) if code is None else self.log.stored_one(code)
+
+    def _build(self, info: CommitInfo, pieces: Sequence[Piece], replace_ids: bool) -> Change:
+        builder = self.begin(info, replace_ids)
+        for piece in pieces:
+            builder.add(piece)
+        return builder.finish()
+
+    def _commit_plainly(self, observation: Observation) -> Totals | None:
+        """The commonest commit, without arrays: a few plain rows of a known key. None if it needs a builder."""
+        log, (info, key, time, rows, id) = self.log, observation
+        head, model, layout = log.head, log.model, log.ledger.format
+        if not 0 < len(rows) <= PLAIN_ROWS or chain.tail_is_full(head) or Updater in type(model).__mro__:
+            return None
+        if (code := log.code(key)) is None:
+            return None
+        totals = log.cache.totals.get(code) or log.stored_one(code)
+        for row in rows:
+            if layout.text and any(row[name] for name in layout.text):
+                return None
+            totals += model.total_one(row)
+        observations = totals["observations"].whole()
+        if model.impossible(totals) or observations > MOST_OBSERVATIONS:
+            return None
+        if id is not None:
+            if len(ids.find(log.tables, hashes := ids.hashes_of(strings([id])))[1]):
+                return None
+            ids.add(log.tables, hashes, np.array([head.last_number + 1]))
+        moment = chain.next_time(log, info)
+        records = layout.pack_few(code, moment if time == NO_TIME else time, rows, id)
+        chain.append(log, info, moment, len(rows), 0, b"", records)
+        log.cache.totals[code] = totals
+        log.tables.add_snapshot(code, head.number + 1, observations, totals.to_bytes(), model.stored(totals)[0])
+        return totals
+
+    def _as_observation(self, info: CommitInfo, pieces: Sequence[Piece]) -> Observation | None:
+        """A single row without text, as plain values."""
+        if len(pieces) != 1 or (rows := pieces[0].rows).size != 1:
+            return None
+        layout = self.log.ledger.format
+        if any(cells is not None for cells in (rows.ids, *(rows.columns[name] for name in layout.text))):
+            return None
+        key, time = rows.names[int(rows.full(rows.keys)[0])], int(rows.full(rows.times)[0])
+        row = dict.fromkeys(layout.text) | {name: float(rows.full(rows.columns[name])[0]) for name in layout.numeric}
+        return Observation(info, key if type(key) is str else key.as_py(), time, [row])
+
+    def _as_piece(self, observation: Observation) -> Piece:
+        _, key, time, rows, id = observation
+        columns: dict[str, Any] = {}
+        for column in self.log.model.columns:
+            cells = [row[column.name] for row in rows]
+            if all(cell == column.default for cell in cells):  # it needn't be summed or stored
+                columns[column.name] = column.default
+            else:
+                columns[column.name] = strings(cells) if column.kind == "text" else np.array(cells, float)
+
+        def where(at: int, name: str) -> str:
+            return f"The {name} {quoted(id if name == 'id' else self.log.model.columns[0].show(rows[at]['value']))}"
+
+        return Piece(Rows(len(rows), columns, 0, [key], time, None if id is None else strings([id])), where)
+
+
+def cut(pieces: Iterable[Piece], every: int) -> Iterator[list[Piece]]:
+    """The same rows, `every` at a time."""
+    held: list[Piece] = []
+    room = every
+    for piece in pieces:
+        start = 0
+        while start < piece.rows.size:
+            end = min(start + room, piece.rows.size)
+            held.append(piece.part(start, end))
+            room, start = room - (end - start), end
+            if not room:
+                yield held
+                held, room = [], every
+    if held:
+        yield held
+
+
+def by_halves(
+    items: Sequence[Item], attempt: Callable[[Sequence[Item]], Result]
+) -> Iterator[tuple[Sequence[Item], Result | PosterityError]]:
+    """Attempt to write items together, and where that is refused, each half in turn.
+
+    Gives each stretch with its result, or a single item with its refusal. Any other error is raised.
+    """
+    if not items:
+        return
+    outcome: Result | PosterityError
+    try:
+        outcome = attempt(items)
+    except (InputError, ConflictError) as error:
+        if len(items) > 1:
+            yield from by_halves(items[: len(items) // 2], attempt)
+            yield from by_halves(items[len(items) // 2 :], attempt)
+            return
+        outcome = error
+    yield items, outcome
