@@ -1,0 +1,1 @@
+"""What the models of beliefs that move are built from. The models themselves are in `families`."""
