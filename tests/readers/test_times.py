@@ -101,7 +101,7 @@ def test_spans_and_other_types():
     assert span("2024-02") == (at(2024, 2, 1), at(2024, 3, 1) - 1)
     assert span("1880") == span(1880) == (at(1880, 1, 1), at(1881, 1, 1) - 1)
     assert span(datetime(2026, 1, 1, tzinfo=UTC), "Asia/Tokyo") == (at(2026, 1, 1),) * 2
-    assert instant(1.5) == 1_500_000
+    assert instant(46095) == instant("46095") == at(2026, 3, 14)
     assert periods(np.array([0]), "hour", "Asia/Kolkata").tolist() == [30 * 60 * 10**6 - 1]
     assert [duration(each) for each in ("1.5h", "1h 30m", timedelta(minutes=90))] == [5400 * 10**6] * 3
     for read, bad in ((duration, "0d"), (duration, "7"), (duration, "1M"), (zone, "../x"), (instant, float("nan"))):

@@ -1,14 +1,24 @@
 """Between numpy, Arrow and lists. pyarrow's own conversions import pandas wherever it is installed, which is slow."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar, overload
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from posterity.core.lazy import pa
+from posterity.core.types import Mask
+
+Scalar = TypeVar("Scalar", bound=np.generic)
 
 
-def to_numpy(cells: Any, dtype: Any) -> Any:
+@overload
+def to_numpy(cells: pa.Array, dtype: type[bool]) -> Mask: ...
+@overload
+def to_numpy(cells: pa.Array, dtype: type[Scalar]) -> NDArray[Scalar]: ...
+def to_numpy(cells: pa.Array, dtype: type) -> NDArray[np.generic]:
     """A view of an Arrow array's values, which must be of this type. Under a null, the value is arbitrary."""
     if not len(cells):
         return np.empty(0, dtype)
@@ -18,7 +28,7 @@ def to_numpy(cells: Any, dtype: Any) -> Any:
     return np.frombuffer(data, dtype, stop)[cells.offset :]
 
 
-def to_arrow(values: Any) -> Any:
+def to_arrow(values: ArrayLike) -> pa.Array:
     """Numbers or booleans as an Arrow array."""
     values = np.ascontiguousarray(values)
     if values.dtype == bool:
@@ -26,22 +36,26 @@ def to_arrow(values: Any) -> Any:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(values)])
 
 
-def present(cells: Any) -> Any:
+def present(cells: pa.Array) -> Mask | None:
     """Where an Arrow array isn't null; None if it is nowhere null."""
     return to_numpy(cells.is_valid(), bool) if cells.null_count else None
 
 
-def holds(answers: Any) -> Any:
+def holds(answers: pa.Array) -> Mask:
     """Where Arrow booleans are true."""
     return both(to_numpy(answers, bool), present(answers))
 
 
-def both(one: Any, other: Any) -> Any:
+@overload
+def both(one: Mask, other: Mask | None) -> Mask: ...
+@overload
+def both(one: Mask | None, other: Mask | None) -> Mask | None: ...
+def both(one: Mask | None, other: Mask | None) -> Mask | None:
     """Where two masks hold. None is a mask that holds everywhere."""
     return other if one is None else one if other is None else one & other
 
 
-def strings(texts: Sequence[str | None]) -> Any:
+def strings(texts: Sequence[str | None]) -> pa.Array:
     """Text as Arrow strings. A lone surrogate, which UTF-8 can't hold, becomes a NUL, which no cell may."""
     validity = None
     filled: Any = texts
@@ -66,7 +80,7 @@ def _encoded(text: str) -> bytes:
         return b"\0"
 
 
-def parts(cells: Any) -> tuple[Any, bytes]:
+def parts(cells: pa.Array) -> tuple[NDArray[np.int32], bytes]:
     """Where each of some Arrow strings starts (and the last one ends), and all their bytes."""
     if not len(cells):
         return np.zeros(1, np.int32), b""
@@ -75,5 +89,5 @@ def parts(cells: Any) -> tuple[Any, bytes]:
     return starts - starts[0], data[int(starts[0]) : int(starts[-1])].to_pybytes() if data else b""
 
 
-def take(cells: Any, index: Any) -> Any:
+def take(cells: pa.Array, index: ArrayLike) -> pa.Array:
     return cells.take(to_arrow(index))

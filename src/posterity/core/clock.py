@@ -8,12 +8,25 @@ from collections.abc import Callable
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from datetime import timezone as fixed_zone
 from functools import lru_cache
-from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from posterity.core.dates import DAY, EARLIEST, HOUR, LATEST, ORDERS, SECOND, UNITS, counted, layout, written
+from posterity.core.dates import (
+    BARE_NUMBER,
+    DAY,
+    EARLIEST,
+    HOUR,
+    LATEST,
+    ORDERS,
+    SECOND,
+    UNITS,
+    counted,
+    layout,
+    written,
+)
+from posterity.core.names import text_of
+from posterity.core.types import Ints
 from posterity.errors import InputError, quoted
 
 _EPOCH = datetime(1970, 1, 1)
@@ -43,10 +56,10 @@ def zone(name: str) -> tzinfo:
         raise InputError(f"{quoted(name)} is not a time zone. Give a name such as Europe/Berlin, or UTC.") from None
 
 
-def _offsets(times: Any, offset: Callable[[datetime], timedelta | None]) -> Any:
+def _offsets(times: Ints, offset: Callable[[datetime], timedelta | None]) -> Ints:
     """A zone's offset at each time: looked up once a day, and by the second only on the days when it changes."""
 
-    def at(ticks: Any, length: int) -> Any:
+    def at(ticks: Ints, length: int) -> Ints:
         moments = np.clip(ticks * length, EARLIEST, LATEST).astype("M8[us]").tolist()
         return np.array([(offset(moment) or timedelta()) // _MICROSECOND for moment in moments], np.int64)
 
@@ -65,13 +78,13 @@ def _offsets(times: Any, offset: Callable[[datetime], timedelta | None]) -> Any:
     return offsets
 
 
-def from_local(times: Any, timezone: str) -> Any:
+def from_local(times: Ints, timezone: str) -> Ints:
     """An array of readings of a local clock, in UTC."""
     local = zone(timezone)
     return times if local is UTC or not len(times) else times - _offsets(times, local.utcoffset)
 
 
-def periods(times: Any, unit: str, timezone: str) -> Any:
+def periods(times: Ints, unit: str, timezone: str) -> Ints:
     """The last microsecond of each time's local hour, day, week, month or year. Weeks start on Monday."""
     local, wall = zone(timezone), times
     if local is not UTC and len(times):
@@ -91,13 +104,13 @@ def _utc(moment: datetime, timezone: str) -> int:
     return (wall - _EPOCH - (offset or timedelta())) // _MICROSECOND
 
 
-def _number(value: float, typed: bool) -> tuple[datetime, str]:
-    unit = next((unit for unit, (low, high) in UNITS.items() if low <= value < high), "")
-    if not typed and unit in ("", "spreadsheet dates"):
-        unit = "%s"
-    micros, real, in_utc = counted(np.array([value]), unit)
-    if not real[0]:
-        raise ValueError(value)
+def _number(text: str) -> tuple[datetime, str]:
+    value = int(text) if text.lstrip("-").isdigit() else float(text.replace(",", "."))
+    readings = {unit: counted(np.array([value]), unit) for unit, (low, high) in UNITS.items() if low <= value < high}
+    units = [unit for unit, (_, real, _) in readings.items() if real[0]]
+    if len(units) > 1:
+        raise InputError(f"The time {quoted(text)} fits both {' and '.join(units)}. Write it as 2026-03-14T09:30.")
+    micros, _, in_utc = readings[unit := units[0]]
     moment = (_EPOCH + int(micros[0]) * _MICROSECOND).replace(tzinfo=UTC if in_utc else None)
     return moment, "Y" if unit == "years" else "D" if "dates" in unit and value % 1 == 0 else ""
 
@@ -107,8 +120,8 @@ def _text(text: str) -> tuple[datetime, str]:
         return datetime.fromisoformat(text), ""
     if re.fullmatch(r"\d{4}-\d\d-\d\d", text, re.ASCII):  # 9999-12-31 too, which people write for "no end"
         return datetime.fromisoformat(text), "D"
-    if re.fullmatch(r"[0-9]{1,19}(\.[0-9]+)?", text):
-        return _number(float(text) if "." in text else int(text), typed=True)
+    if BARE_NUMBER.fullmatch(text):
+        return _number(text)
     if not (found := layout(text)):
         raise ValueError(text)
     readings = [written(found, lambda start, stop: int(text[start:stop]), order) for order in ORDERS]
@@ -120,11 +133,9 @@ def _text(text: str) -> tuple[datetime, str]:
     return moment, "" if "hour" in fields else "D" if fields & {"day", "a"} else "M"
 
 
-def _read(value: Any) -> tuple[datetime, str]:
+def _read(value: object) -> tuple[datetime, str]:
     """When a time starts, and numpy's letter for the day, month or year that it names, if it has no clock."""
     try:
-        if isinstance(value, str):
-            return _text(value.strip())
         if isinstance(value, datetime) and value == value:  # pandas' NaT is a datetime too
             return value, ""
         if isinstance(value, date) and value == value:
@@ -132,24 +143,23 @@ def _read(value: Any) -> tuple[datetime, str]:
         if isinstance(value, np.datetime64) and isinstance(moment := value.astype("M8[us]").item(), datetime):
             unit = np.datetime_data(value.dtype)[0]
             return moment, unit if unit in ("D", "M", "Y") else ""
-        if isinstance(value, int | float | np.integer | np.floating) and not isinstance(value, bool):
-            return _number(int(value) if isinstance(value, int | np.integer) else float(value), typed=False)
+        return _text((text_of(value) or "").strip())
     except InputError:
         raise
-    except (ValueError, KeyError, OverflowError):
+    except (ValueError, LookupError, OverflowError):
         pass
     raise InputError(f"{quoted(value)} is not a time. Write it as 2026-03-14, or 2026-03-14T09:30:00+01:00.")
 
 
-def instant(value: Any, timezone: str = "UTC") -> int:
-    """A time given as text, a `datetime`, a `date`, a `datetime64` or Unix seconds. A date or a year is its start."""
+def instant(value: object, timezone: str = "UTC") -> int:
+    """A time given as text, a number or a date of any type, read as a column of that cell is. A day is its start."""
     micros = _utc(_read(value)[0], timezone)
     if not EARLIEST <= micros <= LATEST:
         raise InputError(f"The time {quoted(value)} is not between 0001-01-03 and 9999-12-30.")
     return micros
 
 
-def span(value: Any, timezone: str = "UTC") -> tuple[int, int]:
+def span(value: object, timezone: str = "UTC") -> tuple[int, int]:
     """The first and the last microsecond that a time stands for: all of a bare day, month or year."""
     moment, unit = _read(value)
     first = _utc(moment, timezone)

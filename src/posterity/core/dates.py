@@ -7,11 +7,16 @@ arithmetic serves one value, and equally a whole column whose cells differ only 
 import re
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
+from posterity.core.types import Ints, Mask
 from posterity.errors import InputError, quoted
+
+Field: TypeAlias = int | Ints
+"""One time's year, month or the like; or a whole column's."""
 
 SECOND = 10**6
 HOUR = 3600 * SECOND
@@ -26,12 +31,17 @@ UNITS = {
     "spreadsheet dates": (10_000, 73_051),
     "dates without separators": (10_000_101, 30_000_000),
     "Unix seconds": (10**8, 10**10),
+    "dates and hours": (19 * 10**8, 21 * 10**8),
+    "dates and minutes": (19 * 10**10, 21 * 10**10),
     "Unix milliseconds": (10**11, 10**13),
     "times without separators": (10**13, 3 * 10**13),
     "Unix microseconds": (10**14, 10**16),
     "Unix nanoseconds": (10**17, 2**63 - 1),
 }
-"""What a bare number stands for, by its size."""
+"""What a bare number stands for, by its size. One that fits two units, as 2026030109 does, is in doubt."""
+RUN_TOGETHER = {"dates and hours": "%Y%m%d%H", "dates and minutes": "%Y%m%d%H%M"}
+"""The units that overlap Unix time, and their formats."""
+BARE_NUMBER = re.compile(r"-?[0-9]{1,19}([.,][0-9]+)?")
 
 _MONTH_NAMES = (
     "january januar janvier enero jänner|february februar février febrero|march märz mrz mars marzo|april avril abril|"
@@ -113,33 +123,34 @@ def _month(name: str) -> int:
     return fitting[0] if len(fitting) == 1 else 0
 
 
-def _civil(year: Any, month: Any, day: Any, hour: Any = 0, minute: Any = 0, second: Any = 0) -> tuple[Any, Any]:
+def _civil(
+    year: Field, month: Field, day: Field, hour: Field = 0, minute: Field = 0, second: Field = 0
+) -> tuple[Ints, Mask]:
     """Microseconds since 1970 on a clock without a zone, and whether there is such a time."""
     months = np.asarray((year - 1970) * 12 + month - 1, np.int64)
     first = int(months.min())
     starts = np.arange(first, int(months.max()) + 2).astype("M8[M]").astype("M8[D]").astype(np.int64)
     days = starts[months - first] + (day - 1)
     real = (month >= 1) & (month <= 12) & (day >= 1) & (days < starts[1:][months - first])
-    return (days * 86_400 + ((hour * 60 + minute) * 60 + second)) * SECOND, real & (hour < 24) & (minute < 60) & (
-        second < 60
-    )
+    real &= (hour < 24) & (minute < 60) & (second < 60)
+    return (days * 86_400 + ((hour * 60 + minute) * 60 + second)) * SECOND, real
 
 
-def written(found: re.Match[str], digits: Callable[[int, int], Any], order: str = "dmy") -> tuple[Any, Any, bool]:
+def written(found: re.Match[str], digits: Callable[[int, int], Field], order: str = "dmy") -> tuple[Ints, Mask, bool]:
     """Microseconds, whether the time exists, and whether it is in UTC already rather than on a local clock.
 
     `digits` gives the number that stands between two positions. `order` says how to take a date such as 01/02/03.
     """
     texts = {name: text for name, text in found.groupdict().items() if text}
     spans = {name: found.span(name) for name in texts}
-    possible = True
+    possible: bool | Mask = True
     if "a" in texts:
         names = {"d": "day", "m": "month", "y": "year"}
         spans |= {names[letter]: spans[place] for letter, place in zip(order, "abc", strict=True)}
         # Nobody puts a two-digit year first unless with hyphens, as a shortened ISO date.
         possible = order != "ymd" or (texts["mark"] == "-" and len(texts["a"]) == len(texts["c"]) == 2)
 
-    def field(name: str, default: int = 0) -> Any:
+    def field(name: str, default: int = 0) -> Field:
         return digits(*spans[name]) if name in spans else default
 
     year, hour = field("year"), field("hour")
@@ -159,7 +170,7 @@ def written(found: re.Match[str], digits: Callable[[int, int], Any], order: str 
     return micros, real & possible & (micros >= EARLIEST) & (micros <= LATEST), "zone" in texts
 
 
-def counted(numbers: Any, unit: str) -> tuple[Any, Any, bool]:
+def counted(numbers: NDArray[np.int64 | np.float64], unit: str) -> tuple[Ints, Mask, bool]:
     """The same for an array of bare numbers, in one of the `UNITS`, or in "%s": Unix seconds of any size."""
     low, high = (EARLIEST // SECOND, LATEST // SECOND) if unit == "%s" else UNITS[unit]
     fits = (numbers >= low) & (numbers < high)
@@ -175,8 +186,7 @@ def counted(numbers: Any, unit: str) -> tuple[Any, Any, bool]:
     if unit == "years":
         micros, real = _civil(whole, 1, 1)
     else:
-        day, clock = np.divmod(whole, 10**6 if unit.startswith("times") else 1)
-        micros, real = _civil(
-            day // 10**4, day // 100 % 100, day % 100, clock // 10**4, clock // 100 % 100, clock % 100
-        )
+        day, clock = np.divmod(whole * 10 ** (14 - len(str(low))), 10**6)  # filled out to YYYYMMDDhhmmss
+        calendar = day // 10**4, day // 100 % 100, day % 100
+        micros, real = _civil(*calendar, clock // 10**4, clock // 100 % 100, clock % 100)
     return micros, fits & real & (part == 0), False

@@ -1,13 +1,37 @@
 """Keys, ids, tags, labels and streams' names: how each is stored, and how it is matched."""
 
+import json
 import unicodedata
+from datetime import date
 
 import numpy as np
 
+from posterity.core.numbers import plain
 from posterity.errors import InputError, quoted
 
 LONGEST_NAME = 1000
 """Characters in a key, an id, a tag or a stream's name."""
+
+
+def text_of(cell: object) -> str | None:
+    """Any cell as text, as JSON would spell it, with 7.0 as 7. A null, a NaN or a NaT is None."""
+    if isinstance(cell, str) or cell is None:
+        return cell
+    if isinstance(cell, bool | np.bool_):
+        return "true" if cell else "false"
+    if isinstance(cell, float | np.floating):
+        return None if cell != cell else plain(float(cell))
+    if isinstance(cell, bytes):
+        return cell.decode(errors="surrogateescape")
+    if isinstance(cell, np.datetime64):
+        cell = cell.astype("M8[us]").item() or "NaT"
+    try:
+        if isinstance(cell, dict | list):
+            return json.dumps(cell, default=str, ensure_ascii=False)
+        text = cell.isoformat().removesuffix("T00:00:00") if isinstance(cell, date) else str(cell)
+    except (ValueError, TypeError, RecursionError):  # such as an integer of thousands of digits
+        return "\0"
+    return None if text in ("NaT", "<NA>") else text
 
 
 def checked_text(text: object, what: str, longest: int = 100_000) -> str:
@@ -20,14 +44,22 @@ def checked_text(text: object, what: str, longest: int = 100_000) -> str:
     return text
 
 
-def as_name(name: object, what: str) -> str:
-    """A key, an id, a tag or a stream's name as it is stored: accents composed, no outer spaces."""
-    if type(name) is not str and isinstance(name, float | np.floating):  # as pandas turns whole numbers, and gaps
-        if name != name:
-            raise InputError(f"The {what} {quoted(name)} is missing.")
-        name = int(name) if name.is_integer() else name
-    if not (text := tidy(checked_text(name, what, LONGEST_NAME))):
+def optional_name(name: object, what: str) -> str | None:
+    """An observation's key or id as it is stored; None for a null of any kind."""
+    if type(name) is not str:
+        if isinstance(name, dict | list):
+            raise InputError(f"The {what} {quoted(text_of(name))} is not a single value.")
+        if (name := text_of(name)) is None:
+            return None
+    if not (text := checked_text(tidy(name), what, LONGEST_NAME)):
         raise InputError(f"The {what} {quoted(name)} is blank.")
+    return text
+
+
+def as_name(name: object, what: str) -> str:
+    """The same for a name that must be given, such as a tag's or a stream's."""
+    if (text := optional_name(name, what)) is None:
+        raise InputError(f"The {what} {quoted(name)} is missing.")
     return text
 
 
@@ -39,3 +71,9 @@ def tidy(text: str) -> str:
 def folded(text: str) -> str:
     """A name as it is matched: whatever its case and spacing."""
     return " ".join(tidy(text).casefold().split())
+
+
+def comparable(text: str) -> str:
+    """A label or a filter's text as it is matched: folded, and with 2.0 as 2."""
+    whole, point, rest = (text := folded(text)).partition(".")
+    return whole if point and not rest.strip("0") and whole.lstrip("-").isdigit() else text

@@ -1,23 +1,28 @@
 """The parts of an observation, and how one typed value becomes a number."""
 
+from __future__ import annotations
+
 import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
 
 from posterity.core.lazy import pa
-from posterity.core.names import folded, tidy
+from posterity.core.names import comparable, folded, text_of, tidy
 from posterity.core.numbers import number, plain
+from posterity.core.numerals import numeral
 from posterity.errors import InputError, listed, quoted
 
-Rule = tuple[str, Any, str]
+Rule: TypeAlias = tuple[str, Any, str]
 """A column's name, where the rule holds (a bool, or a mask), and what is wrong elsewhere: "is more than {trials}"."""
 
 WORDS = dict.fromkeys(("true", "yes", "y", "heads", "h", "success"), 1.0) | dict.fromkeys(
     ("false", "no", "n", "tails", "t", "failure"), 0.0
 )
+OUTCOMES = "0/1, yes/no, true/false, heads/tails or success/failure"
 WEIGHED = "(weights)"
 """The value of an observation made by `weigh`."""
 UNSET = math.inf
@@ -28,6 +33,15 @@ def whole(values: Any) -> Any:
     """Where floats are whole numbers, from 0 to the last one that a float counts exactly."""
     integral = values.is_integer() if type(values) is float else values == np.floor(values)
     return integral & (values >= 0) & (values <= 2.0**53)
+
+
+class HasRules(Protocol):
+    """A model, as far as its columns need to know it."""
+
+    @property
+    def columns(self) -> tuple[Column, ...]: ...
+
+    def all_rules(self, row: Mapping[str, Any], /) -> Iterable[Rule]: ...
 
 
 @dataclass(frozen=True)
@@ -63,8 +77,19 @@ class Column:
         exact = {tidy(label): float(position) for label, position in spellings}
         return (loose if len(loose) == len(exact) else {}) | exact
 
-    def read(self, value: Any) -> Any:
-        """One value, as typed or passed in Python, as this column holds it."""
+    def is_whole(self, model: HasRules | None) -> bool:
+        """Whether the model takes only whole numbers here, so that 1,234 can't be a fraction."""
+        if model is None or self.kind == "binary":
+            return self.kind == "binary"
+        ones = {each.name: None if each.kind == "text" else 1.0 for each in model.columns}
+        fraction, integer = (
+            sum(not holds for name, holds, _ in model.all_rules(ones | {self.name: value}) if name == self.name)
+            for value in (2.5, 2.0)
+        )
+        return fraction > integer
+
+    def read(self, value: object, model: HasRules | None = None) -> Any:
+        """One cell as this column holds it: a float, or a text column's str. Files' columns follow the same rules."""
         if type(value) is float and self.kind == "number" and math.isfinite(value):
             return value
         if type(value) is int and self.kind in ("number", "binary") and abs(value) < 2**53:
@@ -72,21 +97,24 @@ class Column:
         if self.kind == "text":
             return str(value)
         if self.kind == "label":
-            text = plain(value) if isinstance(value, float) else str(value)
-            found = self._positions.get(tidy(text), self._positions.get(folded(text)))
-            if found is None:
-                raise InputError(
-                    f"{quoted(value)} is not one of {listed(label for label in self.labels if label != WEIGHED)}"
-                )
-            return found
-        if self.kind == "number" or not isinstance(value, str):
+            return self._position(text_of(value) or "")
+        if not isinstance(value, str | bytes):
             return number(value)
+        text = text_of(value) or ""
+        if self.kind == "binary" and (word := folded(text)) in WORDS:
+            return WORDS[word]
         try:
-            return WORDS[word] if (word := folded(value)) in WORDS else number(value)
+            return numeral(text, lambda: self.is_whole(model))
         except InputError:
-            raise InputError(
-                f"{quoted(value)} is not 0/1, yes/no, true/false, heads/tails or success/failure"
-            ) from None
+            if self.kind == "number":
+                raise
+            raise InputError(f"{quoted(text)} is not {OUTCOMES}") from None
+
+    def _position(self, text: str) -> float:
+        for spelled in (tidy, folded, comparable):
+            if (found := self._positions.get(spelled(text))) is not None:
+                return found
+        raise InputError(f"{quoted(text)} is not one of {listed(label for label in self.labels if label != WEIGHED)}")
 
     def read_many(self, values: Any) -> Any:
         """A sequence or an array of values, likewise."""
@@ -101,7 +129,7 @@ class Column:
         known = {cell: self.read(cell) for cell in dict.fromkeys(cells)}
         return np.fromiter(map(known.__getitem__, cells), float, len(cells))
 
-    def adopt(self, origin: "Column | None", cells: Any) -> Any:
+    def adopt(self, origin: Column | None, cells: Any) -> Any:
         """What another model's column of this name holds, as this one would hold it."""
         if origin is None:
             if self.default is None and self.kind != "text":
@@ -110,11 +138,9 @@ class Column:
         if origin == self or self.default == origin.default == UNSET:
             return cells
         cells = origin.filled(cells)
-        if origin.kind == "binary" and (words := {WORDS.get(folded(label)): label for label in self.labels}).keys() >= {
-            0,
-            1,
-        }:
-            origin = Column(origin.name, "label", labels=(words[0], words[1])) if np.max(cells) <= 1 else origin
+        words = {WORDS.get(folded(label)): label for label in self.labels}
+        if origin.kind == "binary" and 0 in words and 1 in words and np.max(cells) <= 1:
+            origin = Column(origin.name, "label", labels=(words[0], words[1]))
         if "label" not in (self.kind, origin.kind):
             return cells
         held, index = np.unique(cells, return_inverse=True)

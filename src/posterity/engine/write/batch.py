@@ -8,14 +8,12 @@ import numpy as np
 
 from posterity.core import clock
 from posterity.core.lazy import pa
-from posterity.core.names import as_name
+from posterity.core.names import optional_name
 from posterity.core.rows import NO_KEY, NO_TIME, Rows
 from posterity.engine.ledger import Ledger
 from posterity.engine.write.commit import Piece
 from posterity.errors import InputError, PosterityError, listed, quoted
 from posterity.options.view import Time
-
-_TEXT = frozenset((str, int, type(None)))
 
 
 class Batch:
@@ -53,12 +51,10 @@ class Batch:
         """Add evidence of another kind, as `Stream.weigh` would."""
         self.add(self._model.weighing(weights), key, time, id)
 
-    def record(self, fields: Any) -> None:
+    def record(self, fields: object) -> None:
         """Add an observation given as JSON has it: its `value` or `weights`, and any of the other keywords."""
         if not isinstance(fields, dict) or ("value" not in fields and "weights" not in fields):
             raise InputError(f"{quoted(fields)} is not an object with a value.")
-        if not _TEXT.issuperset((type(fields.get("key")), type(fields.get("id")))):
-            raise InputError(f"The key and id of {quoted(fields)} must be text or whole numbers.")
         if isinstance(fields.get("weights"), dict):
             labels = {name: value for name, value in fields.items() if name != "weights"}
             if odd := labels.keys() - {"key", "time", "id"}:
@@ -74,16 +70,19 @@ class Batch:
             if row[name] is not None:
                 self._texts[name][len(self) - 1] = row[name]
 
-    def _append(self, numbers: "array[float]", key: Any, time: Time | None, id: str | None) -> None:
+    def _append(self, numbers: "array[float]", key: object, time: Time | None, id: str | None) -> None:
         if not self._open:
             raise PosterityError("This batch has ended. Start another with `with stream.batch() as batch:`.")
         moment = NO_TIME if time is None else clock.instant(time, self._ledger.timezone)
-        text = key if key is None else str(key)
-        if (code := self._codes.get(text)) is None:
-            self._names.append(NO_KEY if key is None else as_name(key, "key"))
-            code = self._codes[text] = len(self._names) - 1
+        if type(key) is not str and key is not None:  # so that True, 1 and 1.0 are looked up by their own texts
+            key = optional_name(key, "key")
         if id is not None:
-            self._texts["id"][len(self)] = as_name(id, "id")
+            id = optional_name(id, "id")
+        if (code := self._codes.get(key)) is None:
+            self._names.append(optional_name(key, "key") or NO_KEY)
+            code = self._codes[key] = len(self._names) - 1
+        if id is not None:
+            self._texts["id"][len(self)] = id
         self._numbers += numbers
         self._keys.append(code)
         self._times.append(moment)
