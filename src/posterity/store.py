@@ -15,7 +15,6 @@ from posterity.core import clock
 from posterity.core.clock import as_datetime
 from posterity.core.files import new_file
 from posterity.core.names import as_name
-from posterity.core.numbers import number
 from posterity.core.rows import NO_KEY
 from posterity.engine.ledger import Ledger, find
 from posterity.engine.merge.commits import Copy
@@ -137,9 +136,7 @@ class Store:
             raise InputError(f"A new stream {quoted(name)} needs either --model or --from.")
         if from_ is not None:
             other = from_ if isinstance(from_, Stream) else self[from_]
-            model = other.model.inherit(
-                other.posterior(key, **view).totals, 1.0 if discount is None else number(discount)
-            )
+            model = other.posterior(key, **view).as_prior(1.0 if discount is None else discount)
             timezone = timezone or other.timezone
         elif any(each is not None for each in (key, discount, *view.values())):
             raise InputError("--key, --discount and a view choose what --from hands on; they don't go with --model.")

@@ -1,12 +1,17 @@
 """What some keys' posteriors say, however they were worked out. `Posteriors` asks nothing else of a model."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from posterity.core.types import Floats
+from posterity.core.totals import Totals
+from posterity.core.types import Floats, Ints
+from posterity.errors import ModelError
 from posterity.models.distributions import Distribution
+
+if TYPE_CHECKING:
+    from posterity.models.base import Model
 
 
 class Beliefs:
@@ -43,3 +48,48 @@ class Beliefs:
     def fields(self) -> dict[str, Any]:
         """Further fields of the JSON, such as `change`."""
         return {}
+
+
+class Basis:
+    """What some keys' beliefs come from, where that is not their totals alone: an updater's states, say."""
+
+    def beliefs(self) -> Beliefs:
+        raise NotImplementedError
+
+    def take(self, index: Ints) -> "Basis":
+        """That of some of the keys."""
+        raise NotImplementedError
+
+    def updated(self, values: object, inputs: Mapping[str, Any]) -> tuple[Totals, "Basis"]:
+        """For one key: the totals of further observations, and the basis after them."""
+        raise ModelError("This posterior can't be updated by itself. Add the observations to its stream.")
+
+    def as_prior(self, discount: float | str) -> "Model":
+        """For one key: the model whose prior is its posterior."""
+        raise ModelError("This posterior can't be handed on as a prior.")
+
+
+class BeliefsOfTotals(Beliefs):
+    """Those of a family whose data reduce to sums."""
+
+    def __init__(self, model: "Model", totals: Totals) -> None:
+        self._model, self._own, self._whole = model, totals, model.with_inherited(totals)
+
+    def parameters(self) -> dict[str, Any]:
+        return self._model.parameters(self._whole)
+
+    def marginals(self) -> dict[str, Distribution]:
+        return self._model.marginals(self._whole)
+
+    def log_evidence(self) -> Floats:
+        found: Floats = self._model.log_evidence(self._own).hi
+        return found
+
+    def predictive(self, given: Mapping[str, Any]) -> Distribution | dict[str, Floats]:
+        return self._model.predictive(self._whole, given)
+
+    def draw(self, rng: np.random.Generator, draws: int) -> dict[str, Any]:
+        return self._model.draw(self._whole, rng, draws)
+
+    def why_undefined(self) -> str:
+        return self._model.why_undefined(self._whole)

@@ -12,15 +12,21 @@ from posterity.models.distributions.base import quiet
 from posterity.models.families.finite import Finite
 from posterity.models.families.mixture import Mixture
 from posterity.models.posterior import Posterior
-from posterity.models.summaries import Record, read_level, record
+from posterity.models.summaries import Record, record
+from posterity.options.summary import LEVEL
 
 
 @quiet
-def explained(before: Posterior, after: Posterior, number: int, observation: Mapping[str, str], level: Any) -> Record:
+def explained(
+    before: Posterior, after: Posterior, number: int, observation: Mapping[str, str], level: float | None
+) -> Record:
     """How the observation that `after` has beyond `before` moved it."""
     model, then, now = after.full_model, before.many, after.many
     step = now.totals - then.totals
-    log_evidence = (model.log_mass(now.whole) - model.log_mass(then.whole)).hi
+    if now.basis:
+        log_evidence = now.log_evidence - then.log_evidence
+    else:
+        log_evidence = (model.log_mass(now.whole) - model.log_mass(then.whole)).hi
     tree: dict[str, Any] = {
         "number": number,
         "observation": dict(observation),
@@ -30,7 +36,7 @@ def explained(before: Posterior, after: Posterior, number: int, observation: Map
         "log_evidence": log_evidence,
     }
     if now.marginals:
-        level = read_level(level)
+        level = level or LEVEL
         lower, upper = now.interval(level)
         tree |= {"parameter": next(iter(now.marginals)), "level": level, "credible": {"lower": lower, "upper": upper}}
         if classical := model.classical(now.totals, level):

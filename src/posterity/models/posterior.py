@@ -3,29 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
 import numpy as np
 
+from posterity.core import clock
 from posterity.core.lazy import pa
 from posterity.core.names import tidy
 from posterity.core.totals import Totals
 from posterity.errors import InputError, ModelError, NotFoundError, listed, quoted
 from posterity.models import serialize
+from posterity.models.beliefs import Basis, Beliefs, BeliefsOfTotals
 from posterity.models.distributions import Discrete, Distribution, transformed
 from posterity.models.distributions.base import quiet
 from posterity.models.draws import Draws, generator
 from posterity.models.fields import check_cells
 from posterity.models.predictions import predicted
-from posterity.models.summaries import Record, check_asking, read_level, record, summaries, threshold
+from posterity.models.summaries import Record, read_level, record, summaries, threshold
+from posterity.options.base import validated
 from posterity.options.summary import SummaryOptions
 
 if TYPE_CHECKING:
     from posterity.models.base import Model
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Posterior:
@@ -37,6 +38,8 @@ class Posterior:
     asking: SummaryOptions = {}  # noqa: RUF012 (replaced, never changed)
     extra: Mapping[str, Any] = {}
     """Further fields, such as `spec` and `prior`, which are attributes too."""
+    basis: Basis | None = None
+    """What its figures come from, where that is not its totals."""
 
     def __init__(
         self, model: Model, totals: Totals, stream: str | None = None, key: str | None = None, commit: int | None = None
@@ -49,18 +52,29 @@ class Posterior:
         return self.full_model.kind
 
     def __getattr__(self, name: str) -> Any:
-        if name not in self.extra:
-            raise AttributeError(f"A Posterior has no attribute {quoted(name)}.")
-        return record(self.extra[name])
+        if name in self.extra:
+            return record(self.extra[name])
+        if self.basis and not name.startswith("_") and name != "many" and name in self.many.fields:
+            return self._one(self.many.fields[name])
+        raise AttributeError(f"A Posterior has no attribute {quoted(name)}.")
 
     @cached_property
     def many(self) -> Posteriors:
         """Itself, as `Posteriors` of one. Every figure comes from there, so that one key's and many keys' agree."""
         numbers = None if self.number is None else np.array([self.number])
-        times = None if self.time is None else np.array([(self.time - _EPOCH) // timedelta(microseconds=1)])
+        times = None if self.time is None else np.array([clock.instant(self.time)])
         totals = self.totals.lifted()
         return Posteriors(
-            self.full_model, totals, [self.key], self.stream, self.commit, numbers, times, self.asking, **self.extra
+            self.full_model,
+            totals,
+            [self.key],
+            self.stream,
+            self.commit,
+            numbers,
+            times,
+            self.asking,
+            self.basis,
+            **self.extra,
         )
 
     def _one(self, tree: Any) -> Any:
@@ -90,7 +104,7 @@ class Posterior:
     @property
     def undefined(self) -> str | None:
         """Why the posterior is improper, if it is."""
-        return None if self.many.defined[0] else self.full_model.why_undefined(self.many.whole)
+        return None if self.many.defined[0] else self.many.beliefs.why_undefined()
 
     # The main parameter
 
@@ -145,18 +159,27 @@ class Posterior:
         return self.many.predict(**inputs)[0]
 
     def sample(self, draws: int = 1000, seed: int | np.random.Generator = 0) -> Draws:
-        rng = generator(draws, seed, f"{self.key} {self.full_model.stored(self.totals)}")
+        rng = generator(draws, seed, f"{self.key} {self._seed_text()}")
         if reason := self.undefined:
             whose = "" if self.key is None else f" for the key {quoted(self.key)}"
             raise ModelError(f"There is nothing to draw from{whose}: {reason}.")
         check_cells(draws * len(self.many.marginals), "draws")
-        found = Draws(quiet(self.full_model.draw)(self.many.whole, rng, draws))
+        found = Draws(quiet(self.many.beliefs.draw)(rng, draws))
         found.key = self.key
         return found
 
+    def _seed_text(self) -> str:
+        """So that keys draw independently, and so do one key's posteriors at different times."""
+        return str(self.observations if self.basis else self.full_model.stored(self.totals))
+
     def update(self, values: Any = (), /, **inputs: Any) -> Posterior:
         """The posterior after further observations. Nothing is stored."""
-        return self._after(self.full_model.summed(values, inputs))
+        if self.basis is None:
+            return self._after(self.full_model.summed(values, inputs))
+        more, basis = self.basis.updated(values, inputs)
+        found = Posterior(self.full_model, self.totals + more, key=self.key)
+        found.basis = basis
+        return found
 
     def weigh(self, weights: Mapping[str, Any]) -> Posterior:
         return self._after(self.full_model.total_one(self.full_model.weighing(weights)))
@@ -167,9 +190,9 @@ class Posterior:
             raise InputError("That evidence rules out every hypothesis.")
         return Posterior(self.full_model, totals, key=self.key)
 
-    def as_prior(self, discount: float = 1.0) -> Model:
+    def as_prior(self, discount: float | str = 1.0) -> Model:
         """The model whose prior is this posterior."""
-        return self.full_model.inherit(self.totals, discount)
+        return self.basis.as_prior(discount) if self.basis else self.full_model.inherit(self.totals, discount)
 
     def to_json(self, **asking: Unpack[SummaryOptions]) -> dict[str, Any]:
         return self.many.to_json(**asking)[0]
@@ -177,6 +200,8 @@ class Posterior:
     def __eq__(self, other: object) -> bool:
         """The same model and the same totals, wherever they are kept and however many rows held them."""
         if not isinstance(other, Posterior) or self.full_model != other.full_model:
+            return False
+        if (self.basis or other.basis) and self.parameters != other.parameters:
             return False
         gap = self.totals - other.totals
         return not any(np.any(term.ints != 0) for name, term in gap.terms.items() if name != "rows")
@@ -201,12 +226,13 @@ class Posteriors(Sequence[Posterior]):
         numbers: Any = None,
         times: Any = None,
         asking: SummaryOptions | None = None,
+        basis: Basis | None = None,
         **extra: Any,
     ) -> None:
         """`times` are microseconds in UTC. `extra` fields are the same for all, unless they are arrays."""
         self.model, self.totals, self.keys, self.stream, self.commit = model, totals, keys, stream, commit
         self.numbers, self.times, self.asking, self.extra = numbers, times, asking or {}, extra
-        check_asking(self.asking)
+        self.basis = basis
 
     def __len__(self) -> int:
         return self.totals.size or 0
@@ -224,10 +250,10 @@ class Posteriors(Sequence[Posterior]):
         at = self.position(index) if index is None or isinstance(index, str) else range(len(self))[index]
         commit = int(self.commit[at]) if isinstance(self.commit, np.ndarray) else self.commit
         one = Posterior(self.model, self.totals.take(at), self.stream, self.keys[at], commit)
-        one.asking = self.asking
+        one.asking, one.basis = self.asking, self.basis and self.basis.take(np.array([at]))
         one.extra = {name: _part(each, at) for name, each in self.extra.items()}
         if self.numbers is not None:
-            one.number, one.time = int(self.numbers[at]), _EPOCH + timedelta(microseconds=int(self.times[at]))
+            one.number, one.time = int(self.numbers[at]), clock.as_datetime(int(self.times[at]))
         return one
 
     @cached_property
@@ -252,14 +278,24 @@ class Posteriors(Sequence[Posterior]):
         commit, numbers, times = (_part(each, index) for each in (self.commit, self.numbers, self.times))
         extra = {name: _part(each, index) for name, each in self.extra.items()}
         keys = np.asarray(self.keys, object)[index]
+        basis = self.basis and self.basis.take(index)
         return Posteriors(
-            self.model, self.totals.take(index), keys, self.stream, commit, numbers, times, self.asking, **extra
+            self.model, self.totals.take(index), keys, self.stream, commit, numbers, times, self.asking, basis, **extra
         )
 
     @cached_property
     def whole(self) -> Totals:
         """The totals, with those that the prior inherited."""
         return self.model.with_inherited(self.totals)
+
+    @cached_property
+    def beliefs(self) -> Beliefs:
+        return quiet(self.basis.beliefs)() if self.basis else BeliefsOfTotals(self.model, self.totals)
+
+    @cached_property
+    def fields(self) -> dict[str, Any]:
+        """The JSON's further fields that the model adds, such as `change`."""
+        return quiet(self.beliefs.fields)()
 
     @property
     def observations(self) -> Any:
@@ -268,16 +304,16 @@ class Posteriors(Sequence[Posterior]):
 
     @cached_property
     def parameters(self) -> dict[str, Any]:
-        return quiet(self.model.parameters)(self.whole)
+        return quiet(self.beliefs.parameters)()
 
     @cached_property
     def log_evidence(self) -> Any:
-        return quiet(self.model.log_evidence)(self.totals).hi
+        return quiet(self.beliefs.log_evidence)()
 
     @cached_property
     def marginals(self) -> dict[str, Distribution]:
         """Each unknown's distribution, the main one first. A table of hypotheses has none."""
-        return quiet(self.model.marginals)(self.whole)
+        return quiet(self.beliefs.marginals)()
 
     def marginal(self, name: str | None = None) -> Distribution:
         if not self.marginals:
@@ -323,13 +359,15 @@ class Posteriors(Sequence[Posterior]):
         return summaries(self.marginals, self.asking)
 
     def summarise(self, **asking: Unpack[SummaryOptions]) -> dict[str, dict[str, Any]]:
-        check_asking(asking)
-        return summaries(self.marginals, self.asking | asking) if asking else self.summary
+        return summaries(self.marginals, self.asking | validated(SummaryOptions, asking)) if asking else self.summary
 
     def predict(self, **inputs: Any) -> list[Record]:
         features = {column.name for column in self.model.columns}
-        asking: Any = {name: inputs.pop(name) for name in {"level", "above", "below"} & inputs.keys() - features}
-        tree = {"key": np.asarray(self.keys, object), **predicted(self.model, self.whole, inputs, asking)}
+        asked = {name: inputs.pop(name) for name in {"level", "above", "below"} & inputs.keys() - features}
+        tree = {
+            "key": np.asarray(self.keys, object),
+            **predicted(self.model, self.beliefs, inputs, validated(SummaryOptions, asked)),
+        }
         return list(map(record, serialize.entries(tree, len(self))))
 
     def sample(self, draws: int = 1000, seed: int = 0) -> list[Draws]:
@@ -347,6 +385,7 @@ class Posteriors(Sequence[Posterior]):
             "parameters": self.parameters,
             "summary": self.summarise(**asking),
             "log_evidence": self.log_evidence,
+            **self.fields,
             **self.extra,
         }
 

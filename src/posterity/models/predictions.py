@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from posterity.core.totals import Totals
 from posterity.errors import InputError, listed, quoted
+from posterity.models.beliefs import Beliefs
 from posterity.models.distributions import Counting, Discrete, Distribution, Mixed
 from posterity.models.distributions.base import quiet
 from posterity.models.summaries import summary
@@ -21,7 +21,7 @@ _MOST_LISTED = 1000
 
 
 @quiet
-def predicted(model: Model, totals: Totals, inputs: Mapping[str, Any], asking: SummaryOptions) -> dict[str, Any]:
+def predicted(model: Model, beliefs: Beliefs, inputs: Mapping[str, Any], asking: SummaryOptions) -> dict[str, Any]:
     """The figures that apply, as a tree."""
     names = [column.name for column in model.columns[1:] if column.kind == "number" and column.name != "count"]
     if unknown := [name for name, value in inputs.items() if name not in names and value is not None]:
@@ -32,7 +32,7 @@ def predicted(model: Model, totals: Totals, inputs: Mapping[str, Any], asking: S
     for name, holds, template in model.rules(given):
         if name != "value" and not holds:
             raise InputError(f"The {name} {quoted(inputs.get(name))} {model.complaint(template, given)}.")
-    found = model.predictive(totals, given)
+    found = beliefs.predictive(given)
     if isinstance(found, dict):
         if any(asking.get(name) is not None for name in ("above", "below")):
             raise InputError(f"The {model.kind} model predicts a label, which is neither above nor below a number.")

@@ -8,6 +8,7 @@ import numpy as np
 
 from posterity.models.distributions.base import quiet
 from posterity.models.posterior import Posterior, Posteriors
+from posterity.models.wide import Wide
 
 
 class Replays(Sequence[Posterior]):
@@ -35,11 +36,16 @@ class Replays(Sequence[Posterior]):
         return [entry for group in self.groups for entry in group.to_json()]
 
 
+def _evidence(group: Posteriors) -> Wide:
+    """In double length where it can be had, since a Bayes factor is a small difference of two."""
+    return Wide(group.log_evidence) if group.basis else group.model.log_evidence(group.totals)
+
+
 @quiet
 def side_by_side(replays: Sequence[Posteriors]) -> Replays:
     """Each gets its `spec` and, if there are several, its Bayes factor against the first."""
     first, groups = replays[0], list(map(copy, replays))
-    evidence = [group.model.log_evidence(group.totals) for group in groups if len(groups) > 1]  # in double length
+    evidence = [_evidence(group) for group in groups if len(groups) > 1]
     for at, group in enumerate(groups):
         group.extra = {**group.extra, "spec": group.model.spec()}
         if len(groups) > 1:

@@ -1,14 +1,13 @@
 """A distribution's summary, as the JSON has it."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
-from posterity.core.numbers import number
-from posterity.errors import InputError, ModelError, quoted
+from posterity.errors import ModelError
 from posterity.models.distributions import Distribution, transformed
 from posterity.models.distributions.base import quiet
-from posterity.options.base import check_names
-from posterity.options.summary import SummaryOptions
+from posterity.options.base import validated
+from posterity.options.summary import LEVEL, LevelOption, SummaryOptions
 
 
 class Record(dict[str, Any]):
@@ -26,24 +25,14 @@ def record(tree: Any) -> Any:
     return [record(branch) for branch in tree] if isinstance(tree, list) else tree
 
 
-def threshold(option: str, value: Any) -> float:
-    try:
-        return number(value)
-    except InputError:
-        raise InputError(f"--{option} takes a number, such as 0.9 or 7/17, not {quoted(value)}.") from None
+def threshold(side: Literal["above", "below"], value: float | str) -> float:
+    """A threshold that was given by itself, and not among validated options."""
+    return validated(SummaryOptions, {side: value})[side] or 0.0
 
 
-def read_level(level: Any) -> float:
-    if level is None:
-        return 0.95
-    if not 0 < (found := threshold("level", level)) < 1:
-        raise InputError(f"The level {quoted(level)} is not between 0 and 1. For a 90% interval, give 0.9.")
-    return found
-
-
-def check_asking(asking: Mapping[str, Any]) -> None:
-    check_names(asking, SummaryOptions)
-    read_level(asking.get("level"))
+def read_level(level: float | str | None) -> float:
+    """Likewise a level."""
+    return validated(LevelOption, {"level": level}).get("level") or LEVEL
 
 
 @quiet
@@ -51,16 +40,16 @@ def summary(distribution: Distribution, asking: SummaryOptions) -> dict[str, Any
     """Each figure as an array."""
     if (transform := asking.get("transform")) is not None:
         distribution = transformed(distribution, transform)
-    level = read_level(asking.get("level"))
+    level = asking.get("level") or LEVEL
     mean, sd = distribution.moments()
     lower, upper = distribution.hdi(level) if asking.get("hdi") else distribution.interval(level)
     found = {"mean": mean, "sd": sd, "median": distribution.median, "lower": lower, "upper": upper}
     if asking.get("mode"):
         found["mode"] = distribution.mode
     if (above := asking.get("above")) is not None:
-        found["p_above"] = distribution.sf(threshold("above", above))
+        found["p_above"] = distribution.sf(above)
     if (below := asking.get("below")) is not None:
-        found["p_below"] = distribution.below(threshold("below", below))
+        found["p_below"] = distribution.below(below)
     return found
 
 

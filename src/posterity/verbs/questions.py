@@ -12,7 +12,9 @@ from posterity.errors import InputError, quoted
 from posterity.models import Posterior
 from posterity.models.explanation import explained
 from posterity.models.summaries import Record
+from posterity.models.updater import Updater
 from posterity.options.summary import ExplainOptions
+from posterity.verbs.views import basis_of
 
 
 def explain(ledger: Ledger, key: str | None, options: ExplainOptions) -> Record:
@@ -25,9 +27,20 @@ def explain(ledger: Ledger, key: str | None, options: ExplainOptions) -> Record:
             weight = decay(latest_time(log, window.selection) - row.full(row.times), window.half_life)
         totals = views.totals(log, window._replace(selection=window.selection._replace(key=code))).totals.take(0)
         name = log.names_of(np.array([code]))[0]
-    before = Posterior(ledger.model, totals - summed(ledger.model, row, weight).totals.take(0), ledger.name, name)
-    after = Posterior(ledger.model, totals, ledger.name, name)
+        before = Posterior(ledger.model, totals - summed(ledger.model, row, weight).totals.take(0), ledger.name, name)
+        after = Posterior(ledger.model, totals, ledger.name, name)
+        if isinstance(ledger.model, Updater):
+            after.basis = basis_of(log, window, ledger.model, np.array([code]))
+            before.basis = basis_of(log, _without(log, window, int(row.numbers[0])), ledger.model, np.array([code]))
     return explained(before, after, int(row.numbers[0]), ledger.model.shown(row.columns, 0), options.get("level"))
+
+
+def _without(log: Log, window: views.Window, number: int) -> views.Window:
+    """The view short of an observation, with a half-life still measured from the same moment."""
+    selection = window.selection._replace(last=number - 1)
+    if window.half_life:
+        selection = selection._replace(until=latest_time(log, window.selection))
+    return views.Window(selection, log.commit_of(number - 1) if number > 1 else 0, window.half_life)
 
 
 def _last_row(log: Log, selection: Selection) -> Rows | None:

@@ -1,6 +1,7 @@
 """Posteriors: now, in any view, through time, and under other models."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -8,9 +9,9 @@ from posterity.core.keyed import Keyed
 from posterity.core.names import as_name
 from posterity.core.rows import NO_KEY
 from posterity.core.totals import Totals
-from posterity.core.types import Objects
+from posterity.core.types import Ints, Objects
 from posterity.engine.ledger import Ledger
-from posterity.engine.read import views
+from posterity.engine.read import states, views
 from posterity.engine.read.history import History, history, page
 from posterity.engine.read.log import Log
 from posterity.engine.read.periods import Stride
@@ -18,6 +19,7 @@ from posterity.engine.replay import keep, replayed
 from posterity.errors import InputError, listed, quoted
 from posterity.models import Model, Posterior, Posteriors, side_by_side
 from posterity.models.replays import Replays
+from posterity.models.updater import Series, StateBasis, Updater
 from posterity.options.base import only
 from posterity.options.summary import ShowOptions, SummaryOptions
 from posterity.options.view import View
@@ -33,8 +35,10 @@ def posterior(ledger: Ledger, key: str | None, view: View) -> Posterior:
     with ledger.reading() as log:
         name = _sole_key(log) if key is None else key
         window = views.resolve(log, view, name)
-        found = views.totals(log, window).totals
-    totals = found.take(0) if found.size else Totals(ledger.model.layout)
+        found = views.totals(log, window)
+        if isinstance(ledger.model, Updater):
+            return with_names(log, window, name, ledger.model, found, {})[0]
+    totals = found.totals.take(0) if len(found.codes) else Totals(ledger.model.layout)
     return Posterior(ledger.model, totals, ledger.name, _shown(name), window.commit)
 
 
@@ -60,10 +64,10 @@ def _steps(
     ledger: Ledger, key: str | None, options: ShowOptions, find: Callable[[Log, views.Window], History]
 ) -> Posteriors:
     with ledger.reading() as log:
-        steps = find(log, views.resolve(log, options, key))
-        keys = _keys(log, steps.keyed, key)
+        steps = find(log, window := views.resolve(log, options, key))
+        keys, basis = _keys(log, steps.keyed, key), _basis_through(log, window, steps)
     totals, asking = steps.keyed.totals, only(SummaryOptions, options)
-    return Posteriors(ledger.model, totals, keys, ledger.name, steps.commits, steps.numbers, steps.times, asking)
+    return Posteriors(ledger.model, totals, keys, ledger.name, steps.commits, steps.numbers, steps.times, asking, basis)
 
 
 def replay(ledger: Ledger, models: Sequence[Model], key: str | None, into: str | None, options: ShowOptions) -> Replays:
@@ -72,21 +76,57 @@ def replay(ledger: Ledger, models: Sequence[Model], key: str | None, into: str |
     asking = only(SummaryOptions, options)
     with ledger.reading() as log:
         window = views.resolve(log, options, key)
-        results = [with_names(log, window, key, each, replayed(log, window, each), asking) for each in models]
+        results = [
+            with_names(log, window, key, each, replayed(log, window, each), asking, from_rows=True) for each in models
+        ]
         if into is not None:
             keep(log, window, models[0], as_name(into, "stream name"))
     return side_by_side(results)
 
 
 def with_names(
-    log: Log, window: views.Window, key: str | None, model: Model, found: Keyed, asking: SummaryOptions
+    log: Log,
+    window: views.Window,
+    key: str | None,
+    model: Model,
+    found: Keyed,
+    asking: SummaryOptions,
+    from_rows: bool = False,
 ) -> Posteriors:
     """Totals as posteriors with their keys' names. A key that was asked for is there even if it has nothing."""
     keyless = log.head.key_count == 0 or (log.head.key_count == 1 and log.code(NO_KEY) is not None)
     if not len(found.codes) and (key is not None or keyless):
-        found = Keyed(np.zeros(1, np.int64), Totals(model.layout, 1))
-    keys = _keys(log, found, NO_KEY if keyless else key)
-    return Posteriors(model, found.totals, keys, log.ledger.name, window.commit, asking=asking)
+        found = Keyed(np.array([window.selection.key or 0]), Totals(model.layout, 1))
+    keys, basis = _keys(log, found, NO_KEY if keyless else key), basis_of(log, window, model, found.codes, from_rows)
+    return Posteriors(model, found.totals, keys, log.ledger.name, window.commit, asking=asking, basis=basis)
+
+
+def basis_of(log: Log, window: views.Window, model: Model, codes: Ints, from_rows: bool = False) -> StateBasis | None:
+    """An updater's states for these keys; None for a model of sums."""
+    if not isinstance(model, Updater):
+        return None
+    found = (states.fitted if from_rows else states.in_view)(log, window, model, codes)
+    return StateBasis(model, found, codes, partial(_series, log.ledger, model, window))
+
+
+def _basis_through(log: Log, window: views.Window, steps: History) -> StateBasis | None:
+    if not isinstance(model := log.model, Updater):
+        return None
+    codes, ends = steps.keyed.codes, steps.times if steps.by_time else steps.numbers
+    found = states.through(log, window, model, codes, ends, steps.moments, steps.by_time)
+
+    def series_at(place: int) -> Series | None:
+        end = int(ends[place])
+        selection = window.selection._replace(until=end) if steps.by_time else window.selection._replace(last=end)
+        return _series(log.ledger, model, window._replace(selection=selection), int(codes[place]))
+
+    return StateBasis(model, found, np.arange(len(codes)), series_at)
+
+
+def _series(ledger: Ledger, model: Updater, window: views.Window, code: int) -> Series | None:
+    """A key's rows, read again: the window names its commit, so later ones change nothing."""
+    with ledger.reading() as log:
+        return states.series_of(log, window, model, np.array([code]))[1]
 
 
 def _sole_key(log: Log) -> str | None:

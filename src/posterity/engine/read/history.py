@@ -26,6 +26,16 @@ class History(NamedTuple):
     numbers: Ints
     times: Ints
     commits: Ints
+    moments: Ints
+    """Under a half-life, the time as of which each step is weighted."""
+    by_time: bool = False
+    """Whether a step has the rows up to its time, and not those up to its number."""
+
+    def take(self, index: slice) -> History:
+        numbers, times, commits, moments = (
+            each[index] for each in (self.numbers, self.times, self.commits, self.moments)
+        )
+        return History(self.keyed.take(index), numbers, times, commits, moments, self.by_time)
 
 
 def history(log: Log, window: Window, every: int | str | Stride | None) -> History:
@@ -36,7 +46,7 @@ def history(log: Log, window: Window, every: int | str | Stride | None) -> Histo
     step, layout = every if isinstance(every, Stride) else read_every(every), log.model.layout
     parts = Periods.join(layout, list(pieces(log, window, step, log.model, running=True))).in_order()
     if not len(parts):
-        return History(parts.keyed, *np.empty((3, 0), np.int64))
+        return History(parts.keyed, parts.last_numbers, parts.last_times, parts.periods, parts.moments)
     if window.half_life:
         totals = _decayed(parts.keyed, parts.moments, window.half_life)
         if not by_time(step):
@@ -47,8 +57,8 @@ def history(log: Log, window: Window, every: int | str | Stride | None) -> Histo
     lasts = np.append(starts[1:], len(parts)) - 1
     times = np.maximum.reduceat(parts.last_times, starts) if by_time(step) else parts.arrived_times[lasts]
     order = np.argsort((parts.periods if by_time(step) else parts.last_numbers)[lasts], kind="stable")
-    numbers = parts.last_numbers[lasts[order]]
-    return History(Keyed(parts.codes, totals).take(lasts[order]), numbers, times[order], log.commits_of(numbers))
+    numbers, keyed = parts.last_numbers[shown := lasts[order]], Keyed(parts.codes, totals).take(shown)
+    return History(keyed, numbers, times[order], log.commits_of(numbers), parts.moments[shown], by_time(step))
 
 
 def page(log: Log, window: Window, every: int | str | None, after: int, limit: int | None) -> History:
@@ -58,8 +68,7 @@ def page(log: Log, window: Window, every: int | str | None, after: int, limit: i
         whole = history(log, window, every)
         start = np.flatnonzero(whole.numbers == after)[:1] + 1 if every in PERIODS else np.empty(0)
         first = int(start[0] if len(start) else (whole.numbers <= after).sum())
-        part = slice(first, None if limit is None else first + limit)
-        return History(whole.keyed.take(part), *(column[part] for column in whole[1:]))
+        return whole.take(slice(first, None if limit is None else first + limit))
     rest, wanted = selection._replace(first=after + 1), limit or selection.last
     for rows in log.live(rest, [NUMBERS]):
         if rows.size >= wanted:
