@@ -11,6 +11,7 @@ from enum import StrEnum
 from typing import Annotated, Any, NamedTuple, TypeVar
 
 import typer
+from typer.core import TyperGroup
 from typing_extensions import is_typeddict
 
 import posterity
@@ -48,8 +49,22 @@ class Command(NamedTuple):
 
 
 COMMANDS: dict[str, Command] = {}
-_ORDER = """new observe weigh feed consume retract tag show history replay explain predict sample
-compare choose efficacy rank forecast simulate plot report serve"""
+JOBS = {
+    "Add and correct": "new configure observe weigh feed consume rejects retract tag",
+    "Ask": "show history replay explain predict sample check changes watch",
+    "Decide": "compare choose weights efficacy rank forecast simulate",
+    "Present": "plot report serve",
+    "Look after a store": "list log export verify backup restore merge purge drop",
+}
+"""Every command, under the job that `--help` lists it for."""
+
+
+class ByJob(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for job, names in JOBS.items():
+            commands = [self.commands[name] for name in names.split() if name in self.commands]
+            with formatter.section(job):
+                formatter.write_dl([(f"{each.name:9}", each.get_short_help_str(formatter.width - 15)) for each in commands])
 
 
 def command(*examples: str, numbers: bool = False) -> Callable[[Function], Function]:
@@ -111,7 +126,7 @@ def _version(wanted: bool) -> None:
 
 def build(wanted: Callable[[str], bool]) -> typer.Typer:
     """The application. Only the wanted commands get their options, since building them all takes a while."""
-    app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
+    app = typer.Typer(cls=ByJob, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
 
     @app.callback(epilog="\b\nTry:\n  posterity new coin --model bernoulli\n  posterity observe coin H T H")
     def _(
@@ -119,8 +134,7 @@ def build(wanted: Callable[[str], bool]) -> typer.Typer:
     ) -> None:
         """A database for beliefs: observations go in, and exact posteriors are kept, replayed and queried."""
 
-    first = _ORDER.split()
-    for name in sorted(COMMANDS, key=lambda name: first.index(name) if name in first else len(first)):
+    for name in sorted(COMMANDS, key=" ".join(JOBS.values()).split().index):
         entry = COMMANDS[name]
         app.command(
             name,

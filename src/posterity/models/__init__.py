@@ -14,7 +14,7 @@ from posterity.models.families.regression import Regression
 from posterity.models.families.urn import Urn
 from posterity.models.posterior import Posterior, Posteriors
 from posterity.models.registry import REGISTRY, from_spec, register
-from posterity.models.replays import side_by_side
+from posterity.models.updater import Updater
 
 __all__ = [
     "REGISTRY",
@@ -33,10 +33,10 @@ __all__ = [
     "Posterior",
     "Posteriors",
     "Regression",
+    "Updater",
     "Urn",
     "from_spec",
     "register",
-    "side_by_side",
 ]
 
 register(Hypotheses)

@@ -12,6 +12,7 @@ from posterity.errors import ModelError, listed, quoted
 from posterity.models.base import Model
 
 REGISTRY: dict[str, type[Model]] = {}
+_OTHER_NAMES = {"binomial": "bernoulli"}
 
 LONGEST_SPEC = 16 << 20
 _LONGEST_LINE = 1 << 18
@@ -37,7 +38,8 @@ def from_spec(spec: Model | Mapping[str, Any] | str) -> Model:
     if isinstance(spec, Model):
         return spec
     fields = fields_of(spec)
-    kind = fields.get("kind")
+    if isinstance(kind := fields.get("kind"), str):
+        kind = _OTHER_NAMES.get(kind.lower(), kind)
     if isinstance(kind, str) and kind.lower() not in REGISTRY:
         from importlib.metadata import entry_points
 

@@ -17,7 +17,8 @@ from posterity.engine.read.log import Log
 from posterity.engine.read.periods import Stride
 from posterity.engine.replay import keep, replayed
 from posterity.errors import InputError, listed, quoted
-from posterity.models import Model, Posterior, Posteriors, side_by_side
+from posterity.models import Model, Posterior, Posteriors
+from posterity.models.replays import side_by_side
 from posterity.models.replays import Replays
 from posterity.models.updater import Series, StateBasis, Updater
 from posterity.options.base import only

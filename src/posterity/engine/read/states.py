@@ -204,6 +204,7 @@ def through(log: Log, window: Window, model: Updater, codes: Ints, ends: Ints, m
 def _stops(keys: Ints, marks: Ints, places: Ints, ends: Ints) -> Ints:
     """For each place and end, the position after the last row of that key whose mark is at most the end."""
     values = distinct(marks, ends)
-    return np.searchsorted(
+    stops: Ints = np.searchsorted(
         keys * len(values) + values.searchsorted(marks), places * len(values) + values.searchsorted(ends), "right"
     )
+    return stops
