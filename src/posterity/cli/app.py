@@ -64,7 +64,9 @@ class ByJob(TyperGroup):
         for job, names in JOBS.items():
             commands = [self.commands[name] for name in names.split() if name in self.commands]
             with formatter.section(job):
-                formatter.write_dl([(f"{each.name:9}", each.get_short_help_str(formatter.width - 15)) for each in commands])
+                formatter.write_dl(
+                    [(f"{each.name:9}", each.get_short_help_str(formatter.width - 15)) for each in commands]
+                )
 
 
 def command(*examples: str, numbers: bool = False) -> Callable[[Function], Function]:
@@ -126,7 +128,9 @@ def _version(wanted: bool) -> None:
 
 def build(wanted: Callable[[str], bool]) -> typer.Typer:
     """The application. Only the wanted commands get their options, since building them all takes a while."""
-    app = typer.Typer(cls=ByJob, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
+    app = typer.Typer(
+        cls=ByJob, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True
+    )
 
     @app.callback(epilog="\b\nTry:\n  posterity new coin --model bernoulli\n  posterity observe coin H T H")
     def _(

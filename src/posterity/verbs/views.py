@@ -13,7 +13,7 @@ from posterity.core.types import Ints, Objects
 from posterity.engine.ledger import Ledger
 from posterity.engine.read import states, views
 from posterity.engine.read.history import History, history, page
-from posterity.engine.read.log import Log
+from posterity.engine.read.log import LedgerFacts, Log
 from posterity.engine.read.periods import Stride
 from posterity.engine.replay import keep, replayed
 from posterity.errors import InputError, listed, quoted
@@ -124,7 +124,7 @@ def _basis_through(log: Log, window: views.Window, steps: History) -> StateBasis
     return StateBasis(model, found, np.arange(len(codes)), series_at)
 
 
-def _series(ledger: Ledger, model: Updater, window: views.Window, code: int) -> Series | None:
+def _series(ledger: LedgerFacts, model: Updater, window: views.Window, code: int) -> Series | None:
     """A key's rows, read again: the window names its commit, so later ones change nothing."""
     with ledger.reading() as log:
         return states.series_of(log, window, model, np.array([code]))[1]
