@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from posterity.errors import InputError, quoted
@@ -14,6 +14,16 @@ def _replaceable(path: Path) -> bool:
         return False
     with path.open("rb") as held:
         return held.read(15) != b"SQLite format 3"
+
+
+def sync_folder(folder: Path) -> None:
+    """A file's new name is on the disk only once its folder is. Windows and some file systems can't be asked."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 @contextmanager
@@ -31,6 +41,7 @@ def new_file(path: str | os.PathLike[str], replace: bool) -> Iterator[Path]:
         with partial.open("ab") as written:
             os.fsync(written.fileno())
         partial.replace(target)
+        sync_folder(target.parent)
     except OSError as error:
         raise InputError(f"Can't write {quoted(path)}: {error.strerror or error}.") from None
     finally:

@@ -3,17 +3,51 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from types import TracebackType
-from typing import Any
+from typing import Any, NamedTuple, Protocol, Self
 
 import sqlalchemy as sa
 
 from posterity.errors import NotFoundError, StoreError, quoted
 from posterity.storage import forks
-from posterity.storage.schema import REVISIONS, metadata
+from posterity.storage.schema import REVISIONS
+
+Row = tuple[Any, ...]
+"""As a driver gives it. Damage can put any type in any column."""
+
+
+class Outage(StoreError):
+    """The server can't be reached or written to, and may come back."""
+
+
+class DriverCursor(Protocol):
+    """What sqlite3's and psycopg's cursors have in common."""
+
+    @property
+    def connection(self) -> DriverConnection: ...
+    def execute(self, text: str, values: Sequence[Any] = ..., /) -> Self: ...
+    def executemany(self, text: str, rows: Iterable[Sequence[Any]], /) -> object: ...
+    def fetchone(self) -> Any: ...
+    def fetchall(self) -> list[Row]: ...
+    def __iter__(self) -> Iterator[Row]: ...
+
+
+class DriverConnection(Protocol):
+    def cursor(self) -> DriverCursor: ...
+    def rollback(self) -> None: ...
+    def close(self) -> None: ...
+
+
+class Compiled(NamedTuple):
+    text: str
+    names: Sequence[str]
+    """Of its parameters, in order."""
+    fixed: dict[str, object]
+    """The values of those that the caller doesn't give."""
 
 
 class Statement:
@@ -21,14 +55,13 @@ class Statement:
 
     def __init__(self, build: Callable[[], Any]) -> None:
         self.build = build
-        self._compiled: dict[str, tuple[str, list[str], dict[str, Any]]] = {}
+        self._compiled: dict[str, Compiled] = {}
 
-    def compiled(self, dialect: sa.Dialect) -> tuple[str, list[str], dict[str, Any]]:
-        """Its text, its parameters' names in order, and the values of those that are fixed."""
+    def compiled(self, dialect: sa.Dialect) -> Compiled:
         if dialect.name not in self._compiled:
             made = self.build().compile(dialect=dialect)
             fixed = {name: bind.value for bind, name in made.bind_names.items() if not bind.required}
-            self._compiled[dialect.name] = (made.string, made.positiontup, fixed)
+            self._compiled[dialect.name] = Compiled(made.string, made.positiontup, fixed)
         return self._compiled[dialect.name]
 
 
@@ -44,14 +77,20 @@ class Database:
     begin_write: str
 
     def __init__(self) -> None:
-        self.pool = sa.QueuePool(self.connect, max_overflow=-1, use_lifo=True, reset_on_return=None)
         self.ready = False
+        self.idle: list[DriverConnection] = []
         self.sessions: set[Session] = set()
+        """The transactions under way."""
         self.writers: set[int] = set()
-        """The transactions under way; and the threads that are writing."""
+        """The threads that are writing, or waiting to."""
+        self.inserts = _Inserts(self.dialect)
         forks.OPEN.add(self)
 
-    def connect(self) -> Any:
+    def address(self) -> str:
+        """What opens the same store in another process, password and all."""
+        raise NotImplementedError
+
+    def connect(self) -> DriverConnection:
         """A driver's connection, which starts no transaction by itself."""
         raise NotImplementedError
 
@@ -62,35 +101,72 @@ class Database:
     def translated(self, error: BaseException) -> StoreError:
         raise NotImplementedError
 
+    def is_alive(self, connection: DriverConnection) -> bool:
+        """Whether one that has lain idle can still be used."""
+        return True
+
     def lease(self, session: Session) -> None:
         """Give a session its cursor, once it is its turn."""
-        session.connection = self.pool.connect()
+        while session.connection is None:
+            try:
+                connection = self.idle.pop()
+            except IndexError:
+                session.connection = self.connect()
+            else:
+                if self.is_alive(connection):
+                    session.connection = connection
+                else:
+                    connection.close()
         session.cursor = session.connection.cursor()
+
+    def commit(self, session: Session) -> None:
+        session.cursor.execute("COMMIT")
 
     def release(self, session: Session, error: BaseException | None, hang_up: bool) -> None:
         """Undo as much of `lease` as was done, rolling back after an error. A second call does no harm."""
-        if session.connection is not None and session.connection.is_valid:
-            if error is not None:
-                with suppress(*self.errors):
-                    session.connection.rollback()
-            (session.connection.invalidate if hang_up else session.connection.close)()
+        if (connection := session.connection) is None:
+            return
+        if error is not None:
+            try:
+                connection.rollback()
+            except self.errors:
+                hang_up = True
+        session.connection = None
+        if hang_up:
+            connection.close()
+        else:
+            self.idle.append(connection)
 
     def lock(self, session: Session, stream: str | None) -> None:
-        """Within a write, keep other writers off one stream, or off the schema."""
+        """Within a write, keep other writers off one stream, or off the whole store."""
 
     def insert_many(self, session: Session, table: sa.Table, rows: Iterable[Sequence[Any]]) -> None:
-        session.cursor.executemany(_INSERTS[table].compiled(self.dialect)[0], rows)
+        session.cursor.executemany(self.inserts[table], rows)
 
     def backup(self, target: Path) -> None:
         """Write a whole copy to a new SQLite file."""
         raise NotImplementedError
+
+    def restore(self, copy: Database) -> None:
+        """Hold what a SQLite store holds, and nothing else: all at once, or not at all."""
+        raise NotImplementedError
+
+    def reclaim(self) -> None:
+        """Give back the space of deleted rows, leaving none of their bytes. Call it outside any transaction.
+
+        Raises `StoreError` if that can't be done just now, as while a long read still sees them.
+        """
+        raise NotImplementedError
+
+    def still_in_use(self) -> StoreError:
+        return StoreError(f"A long read or write of {quoted(self.name)} still holds on to the deleted rows.")
 
     def check(self) -> None:
         """Have the database check its own pages, where it can."""
 
     def read(self) -> Session:
         """A transaction that sees whole commits, and waits for no writer."""
-        if not self.exists():
+        if not (self.ready or self.exists()):
             raise self.absent()
         return Session(self, writes=False)
 
@@ -114,9 +190,12 @@ class Database:
                     f"{quoted(self.name)} has format {quoted(found)}, from a newer release. Upgrade Posterity."
                 )
             if found in REVISIONS[:-1]:
-                self._migrate()
+                self._upgrade()
             self.ready = found is not None
         return self.ready
+
+    def _upgrade(self) -> None:
+        self._migrate()
 
     def _migrate(self) -> None:
         from alembic import command
@@ -140,17 +219,34 @@ class Database:
 
     def close(self) -> None:
         """Close idle connections. Using the store again opens new ones."""
-        self.pool.dispose()
+        self.ready = False
+        with suppress(IndexError):
+            while True:
+                self.idle.pop().close()
 
-    def forked(self) -> None:
-        """Let go of what the parent process was using."""
-        self.sessions, self.writers = set(), set()
+    def before_fork(self) -> None:
+        """Leave as little as possible for a child to inherit."""
+
+    def after_fork(self) -> None:
+        """In a child, let go of what the parent was using."""
+        forks.INHERITED += [*self.sessions, *self.idle]
+        self.idle, self.sessions, self.writers = [], set(), set()
+
+
+class _Inserts(dict[sa.Table, str]):
+    """The text that inserts one row, for each table."""
+
+    def __init__(self, dialect: sa.Dialect) -> None:
+        self._dialect = dialect
+
+    def __missing__(self, table: sa.Table) -> str:
+        return self.setdefault(table, table.insert().compile(dialect=self._dialect).string)
 
 
 class _Borrowed:
     """A connection lent to Alembic, whose transaction only its session may end."""
 
-    def __init__(self, connection: Any) -> None:
+    def __init__(self, connection: DriverConnection) -> None:
         self.cursor = connection.cursor
         self.commit = self.rollback = self.close = lambda: None
 
@@ -158,22 +254,23 @@ class _Borrowed:
 class Session:
     """One transaction. Drivers' errors become Posterity's here."""
 
-    cursor: Any
-    connection: Any = None
-    """The pool's, if it is from there."""
+    cursor: DriverCursor
+    connection: DriverConnection | None = None
+    """One of the database's idle ones, if it was given one."""
 
     def __init__(self, database: Database, writes: bool) -> None:
-        self.database, self.writes, self._thread = database, writes, threading.get_ident()
+        self.database, self.writes = database, writes
+        self.thread, self.began = threading.get_ident(), time.monotonic()
 
     def __enter__(self) -> Session:
         database = self.database
-        if self.writes and self._thread in database.writers:
+        if self.writes and self.thread in database.writers:
             raise StoreError("This thread is already writing to the store; a write inside it would wait for ever.")
         try:
             with forks.GATE:
                 database.sessions.add(self)
             if self.writes:
-                database.writers.add(self._thread)
+                database.writers.add(self.thread)
             database.lease(self)
             self.cursor.execute(database.begin_write if self.writes else database.begin_read)
             return self
@@ -184,7 +281,7 @@ class Session:
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
         try:
             if error is None and self in self.database.sessions:  # as it isn't in a forked child
-                self.cursor.execute("COMMIT")
+                self.database.commit(self)
             self.end(error)
         except BaseException as failure:  # Ctrl-C may come at any point, so the ending gets a second go
             self.end(failure)
@@ -204,21 +301,20 @@ class Session:
             return
         database.release(self, error, error is not None and isinstance(error, (*database.errors, *_INTERRUPTS)))
         if self.writes:
-            database.writers.discard(self._thread)
+            database.writers.discard(self.thread)
         database.sessions.discard(self)
 
-    def run(self, statement: Statement, **values: Any) -> Any:
+    def run(self, statement: Statement, **values: object) -> DriverCursor:
         """The cursor, having run a statement. Fetch its rows before running another."""
         text, names, fixed = statement.compiled(self.database.dialect)
         return self.cursor.execute(text, [values[name] if name in values else fixed[name] for name in names])
 
     def insert(self, table: sa.Table, row: Sequence[Any]) -> None:
-        self.cursor.execute(_INSERTS[table].compiled(self.database.dialect)[0], row)
+        self.cursor.execute(self.database.inserts[table], row)
 
     def insert_many(self, table: sa.Table, rows: Iterable[Sequence[Any]]) -> None:
         self.database.insert_many(self, table, rows)
 
 
-_INSERTS = {table: Statement(table.insert) for table in metadata.tables.values()}
 _MIGRATING = threading.Lock()  # Alembic keeps its context in globals
 _INTERRUPTS = KeyboardInterrupt, SystemExit  # these may leave a statement half sent

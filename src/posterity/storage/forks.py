@@ -1,39 +1,46 @@
-"""Forking. A connection that crosses a fork shares its locks or its socket with the parent, and can lose commits."""
+"""Forking. A connection that crosses a fork shares its locks or its socket with the parent, and can lose commits.
 
-from __future__ import annotations
+Comparing process ids would do for a socket. But SQLite notes in the process's memory which locks it holds on a file, so
+a child that inherits any connection, even an idle one, takes no locks on its new ones. Idle connections are therefore
+closed before a fork, and other threads' brief transactions are given time to end.
+"""
 
+import atexit
 import os
 import threading
-import time
 import weakref
-from typing import TYPE_CHECKING
+from typing import Protocol
 
-if TYPE_CHECKING:
-    from posterity.storage.database import Database, Session
 
-_PATIENCE = 1  # seconds that a fork waits for other threads' transactions
+class Connected(Protocol):
+    def before_fork(self) -> None: ...
+    def after_fork(self) -> None: ...
+    def close(self) -> None: ...
+
 
 GATE = threading.RLock()
 """Held to begin a transaction, and through a fork."""
-OPEN: weakref.WeakSet[Database] = weakref.WeakSet()
-CROSSED: list[Session] = []
-"""Transactions that were under way when this process was forked. They are the parent's, and are never ended here."""
+OPEN: weakref.WeakSet[Connected] = weakref.WeakSet()
+INHERITED: list[object] = []
+"""The parent's connections. They are kept so that the garbage collector doesn't close them."""
 
 
 def _before() -> None:
     GATE.acquire()
-    deadline = time.monotonic() + _PATIENCE
     for database in list(OPEN):
-        while database.sessions and time.monotonic() < deadline:
-            time.sleep(0.001)
-        database.close()
+        database.before_fork()
 
 
 def _in_child() -> None:
     GATE.release()
     for database in list(OPEN):
-        CROSSED.extend(database.sessions)
-        database.forked()
+        database.after_fork()
+
+
+@atexit.register
+def _close_all() -> None:
+    for database in list(OPEN):
+        database.close()
 
 
 if hasattr(os, "register_at_fork"):

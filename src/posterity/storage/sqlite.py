@@ -1,41 +1,55 @@
 """A store in one SQLite file."""
 
 import os
+import shutil
 import sqlite3
+import tempfile
 import time
-from collections.abc import Iterable, Sequence
-from contextlib import closing, suppress
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from itertools import chain, islice
 from pathlib import Path
 from threading import RLock, get_ident
-from typing import Any
+from typing import Any, cast
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
+from posterity.core.files import new_file
 from posterity.errors import DamageError, StoreError, quoted
 from posterity.storage import forks
 from posterity.storage.database import Database, Session
 from posterity.storage.locking import FileLock
-from posterity.storage.schema import keys, snapshots
+from posterity.storage.sqlite_file import FileConnection, StoreFile
+
+MEMORY = ":memory:"
 
 _PATIENCE = 60  # seconds to wait for another program's lock; our own writers queue for as long as it takes
+_READERS_PATIENCE = 5  # seconds that `reclaim` waits for readers of what was deleted
+_BRIEF = 1  # a fork waits for another thread's transaction until that is so many seconds old
+_RECHECK = 0.02  # a write that took more seconds looks again at whether the file was replaced
 _TOGETHER = 100
-_PRAGMAS = "synchronous=FULL", "fullfsync=ON", "cell_size_check=ON", "journal_size_limit=16777216", "cache_size=-16000"
+_PRAGMAS = "fullfsync=ON", "cell_size_check=ON", "journal_size_limit=16777216", "cache_size=-16000"
+
+
+class _Unreadable(StoreError):
+    """The file is no SQLite database as it stands, so `restore` can't write into it."""
 
 
 @cache
 def _insert_together(table: sa.Table) -> str:
-    head, _, values = str(table.insert().compile(dialect=SQLite.dialect)).partition(" VALUES ")
-    return f"{head} VALUES {', '.join([values] * _TOGETHER)}"
+    rows = [dict.fromkeys(table.columns.keys(), 0)] * _TOGETHER  # each value becomes a parameter
+    return table.insert().values(rows).compile(dialect=SQLite.dialect).string
 
 
-def _log_ahead(cursor: sqlite3.Cursor) -> None:
+def _switch_to_wal(cursor: sqlite3.Cursor) -> None:
     deadline = time.monotonic() + _PATIENCE
     while True:
         try:
             cursor.execute("PRAGMA journal_mode=WAL").fetchall()
+            cursor.execute("PRAGMA schema_version").fetchall()  # the first read makes the WAL and its index
             return
         except sqlite3.OperationalError as error:  # this switch ignores the busy timeout
             if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
@@ -43,33 +57,64 @@ def _log_ahead(cursor: sqlite3.Cursor) -> None:
             time.sleep(0.01)
 
 
+def _temporary_file(owner: object) -> Path:
+    """A place in a private folder, which is deleted with `owner`; but not by a forked child."""
+    folder, process = tempfile.mkdtemp(prefix="posterity-"), os.getpid()
+    weakref.finalize(owner, lambda: os.getpid() == process and shutil.rmtree(folder, ignore_errors=True))
+    return Path(folder, "store.db")
+
+
 class SQLite(Database):
     dialect = sqlite.dialect()
     errors = (sqlite3.Error,)
     begin_read = "BEGIN"
     begin_write = "BEGIN IMMEDIATE"
+    synchronous = "FULL"
 
     def __init__(self, location: str | os.PathLike[str]) -> None:
-        self.name = os.fspath(location)
-        if self.name in ("", ":memory:"):
-            raise StoreError(f"A store is a file, so it can't be {quoted(self.name)}. `Model.update` needs no store.")
-        self.path = Path(location).expanduser().resolve()
-        self._turn = RLock()  # not to be taken twice, but because it knows whose it is
+        self._turn = RLock()  # never taken twice, but an RLock knows which thread holds it
         self._lock: FileLock | None = None
         self._writer: sqlite3.Cursor | None = None
+        self._file: StoreFile | None = None
         super().__init__()
+        self.name = os.fspath(location)
+        if not self.name:
+            raise StoreError(f'A store needs a file\'s name, or "{MEMORY}".')
+        self.path = self._given = Path(location).expanduser().resolve()
+        """`path` leads to an upgraded copy, where the given file has an old format and is read-only."""
 
-    def connect(self) -> sqlite3.Connection:
-        # SQLite would think that it held the parent's locks on the file, and take none of its own.
-        if any(getattr(session.database, "path", None) == self.path for session in forks.CROSSED):
+    def address(self) -> str:
+        return str(self._given)
+
+    def connect(self) -> FileConnection:
+        if self._file and self._file.connections and self._file.is_moved():
+            raise self._replaced()
+        connection = sqlite3.connect(
+            self.path, _PATIENCE, isolation_level=None, check_same_thread=False, factory=FileConnection
+        )
+        try:
+            self._file = self._registered(connection)
+            for pragma in (f"synchronous={self.synchronous}", *_PRAGMAS):
+                connection.execute(f"PRAGMA {pragma}")
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _registered(self, connection: FileConnection) -> StoreFile:
+        name, wal = quoted(self.name), Path(f"{self.path}-wal")
+        if (file := connection.register(self.path)) is None:
             raise StoreError(
-                f"This process was forked during a read or write of {quoted(self.name)}, so it can't use that store. "
+                f"This process was forked during a read or write of {name}, so it can't use that store. "
                 'Finish that first, or start processes with "spawn".'
             )
-        connection = sqlite3.connect(self.path, timeout=_PATIENCE, isolation_level=None, check_same_thread=False)
-        for pragma in _PRAGMAS:
-            connection.execute(f"PRAGMA {pragma}")
-        return connection
+        with suppress(FileNotFoundError):
+            if wal.stat().st_size and file.is_backup():  # SQLite would apply the one to the other, and ruin it
+                raise _Unreadable(
+                    f"{name} is a backup that was put in the place of a store, whose {quoted(wal.name)} is still "
+                    "there. Use `posterity restore BACKUP`, which does that safely."
+                )
+        return file
 
     def revision(self) -> str | None:
         if not os.path.exists(self.path):
@@ -80,32 +125,80 @@ class SQLite(Database):
                 return None
             found = "alembic_version" in tables and session.cursor.execute("SELECT * FROM alembic_version").fetchone()
         if not found or "current_posteriors" not in tables:
-            raise self._foreign()
+            raise self._foreign(StoreError)
         return str(found[0])
 
-    def _foreign(self) -> StoreError:
-        return StoreError(f"{quoted(self.name)} is not a Posterity store. Name another file with --db.")
+    def _upgrade(self) -> None:
+        """A file that can't be written is read through an upgraded copy."""
+        effective = os.access in os.supports_effective_ids
+        if all(os.access(each, os.W_OK, effective_ids=effective) for each in (self.path, self.path.parent)):
+            return self._migrate()
+        with closing(SQLite(_temporary_file(self))) as copy:
+            self.backup(copy.path)
+            copy.exists()
+        self.close()
+        self.path, self._file = copy.path, None
+        return None
+
+    def _foreign(self, kind: type[StoreError]) -> StoreError:
+        return kind(f"{quoted(self.name)} is not a Posterity store. Name another file with --db.")
+
+    def _replaced(self) -> StoreError:
+        return StoreError(
+            f"The file {quoted(self.name)} was moved, deleted or replaced while it was open, so nothing more is "
+            "written to it. Put it back, or use `posterity restore BACKUP`; then start this program again."
+        )
+
+    # Transactions
 
     def lease(self, session: Session) -> None:
+        if session.writes:
+            self._take_turn()
+            session.cursor = self._writing_cursor()
+        else:
+            super().lease(session)
+
+    def _take_turn(self) -> None:
         """Writers share one connection, and block on one file lock, which is held until COMMIT returns.
 
         SQLite's own lock is polled, so a busy writer starves the rest; and it is released before the automatic
         checkpoint, which before SQLite 3.51.3 can corrupt the file if it overlaps another connection's commit.
         """
-        if not session.writes:
-            super().lease(session)
-            return
         self._turn.acquire()
         try:
             if self._lock is None:
+                if self.path != self._given:
+                    raise StoreError(f"Can't write to the store {quoted(self.name)}: it is read-only.")
                 self._lock = FileLock(f"{self.path}-lock")
             self._lock.acquire()
         except OSError as error:
             raise StoreError(f"Can't write to the store {quoted(self.name)}: {error.strerror}.") from None
+
+    def _writing_cursor(self) -> sqlite3.Cursor:
         if self._writer is None:
-            _log_ahead(writer := self.connect().cursor())
+            if not self.path.exists():
+                if self.ready:
+                    raise self._replaced()
+                Path(f"{self.path}-shm").unlink(missing_ok=True)  # a deleted store's, which may still be open
+            _switch_to_wal(writer := self.connect().cursor())
+            cast(StoreFile, self._file).lock()
             self._writer = writer
-        session.cursor = self._writer
+        if cast(StoreFile, self._file).is_replaced():
+            raise self._replaced()
+        return self._writer
+
+    def commit(self, session: Session) -> None:
+        if not (file := self._file):
+            raise self._replaced()
+        if session.writes:
+            if time.monotonic() - session.began > _RECHECK and file.is_replaced():
+                raise self._replaced()
+            session.cursor.execute("COMMIT")
+            file.note_checkpoint()
+            return
+        if not file.locked and session.cursor.execute("PRAGMA journal_mode").fetchall() == [("wal",)]:
+            file.lock()
+        session.cursor.execute("COMMIT")
 
     def release(self, session: Session, error: BaseException | None, hang_up: bool) -> None:
         if not session.writes:
@@ -117,9 +210,9 @@ class SQLite(Database):
             self._end_turn(hang_up)
 
     def _end_turn(self, hang_up: bool) -> None:
-        if hang_up and self._writer:
-            self._writer.connection.close()
+        if hang_up and (writer := self._writer):
             self._writer = None
+            writer.connection.close()
         if lock := self._lock:
             lock.release()
             if hang_up:
@@ -127,44 +220,110 @@ class SQLite(Database):
                 lock.close()
         self._turn.release()
 
-    def close(self) -> None:
-        super().close()
-        if get_ident() not in self.writers and self._turn.acquire(blocking=False):
-            self._end_turn(hang_up=True)
-
-    def forked(self) -> None:
-        super().forked()
-        if self._lock:
-            self._lock.close()
-        self._turn, self._lock, self._writer = RLock(), None, None
+    @contextmanager
+    def _alone(self) -> Iterator[sqlite3.Cursor]:
+        """The writers' turn, for a statement that can't be inside a transaction."""
+        with Session(self, writes=True) as session:
+            cursor = self._writing_cursor()
+            session.cursor.execute("COMMIT")
+            yield cursor
+            cast(StoreFile, self._file).note_checkpoint()
+            session.cursor.execute("BEGIN")
 
     def insert_many(self, session: Session, table: sa.Table, rows: Iterable[Sequence[Any]]) -> None:
         """Narrow rows go in a hundred to a statement: each statement hands the interpreter to another thread."""
-        if table not in (keys, snapshots):
+        if "data" in table.columns:
             return super().insert_many(session, table, rows)
         rows = iter(rows)
         while len(some := list(islice(rows, _TOGETHER))) == _TOGETHER:
             session.cursor.execute(_insert_together(table), list(chain.from_iterable(some)))
         return super().insert_many(session, table, some)
 
+    def close(self) -> None:
+        super().close()
+        if get_ident() not in self.writers and self._turn.acquire(blocking=False):
+            self._end_turn(hang_up=True)
+
+    __del__ = close
+
+    def before_fork(self) -> None:
+        for session in list(self.sessions):
+            if session.thread != get_ident():
+                while session in self.sessions and time.monotonic() < session.began + _BRIEF:
+                    time.sleep(0.001)
+        self.close()
+
+    def after_fork(self) -> None:
+        super().after_fork()
+        forks.INHERITED.append(self._writer)
+        if self._lock:
+            self._lock.close()
+        self._turn, self._lock, self._writer, self._file = RLock(), None, None, None
+
+    # The whole file
+
     def backup(self, target: Path) -> None:
-        try:
-            with self.read(), closing(self.connect()) as connection:  # the session is for a fork to see
+        with Session(self, writes=False), closing(self.connect()) as connection:  # a fork waits for the session
+            try:
                 connection.execute("VACUUM INTO CAST(? AS TEXT)", (os.fsencode(target),))
-        except sqlite3.Error as error:
-            raise StoreError(f"Can't back up {quoted(self.name)}: {error}.") from None
+            except sqlite3.OperationalError as error:  # the fault may be the target's
+                raise StoreError(f"Can't back up {quoted(self.name)}: {error}.") from None
+
+    def restore(self, copy: Database) -> None:
+        """The pages are written in one transaction, so programs that have the store open go on with the new ones."""
+        try:
+            if self.revision() is not None:
+                with self._alone() as cursor, closing(copy.connect()) as source:
+                    cast(sqlite3.Connection, source).backup(cursor.connection)
+                return
+        except (_Unreadable, DamageError):
+            pass
+        self.close()
+        try:
+            self._take_turn()
+            self._set_aside()
+            with new_file(self.path, replace=False) as partial:
+                copy.backup(partial)
+        finally:
+            self._end_turn(hang_up=True)
+
+    def _set_aside(self) -> None:
+        """Keep an unreadable file and its WAL under another name, in case something can be saved from them."""
+        aside = f"{self.path}.damaged-{os.urandom(3).hex()}"
+        for suffix in ("", "-wal"):
+            with suppress(FileNotFoundError):
+                os.rename(f"{self.path}{suffix}", f"{aside}{suffix}")
+        Path(f"{self.path}-shm").unlink(missing_ok=True)
+
+    def reclaim(self) -> None:
+        with self._alone() as cursor:
+            cursor.execute("VACUUM")
+            cursor.execute(f"PRAGMA busy_timeout={_READERS_PATIENCE * 1000:.0f}").fetchall()
+            try:
+                ((busy, _, _),) = cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+            finally:
+                cursor.execute(f"PRAGMA busy_timeout={_PATIENCE * 1000}").fetchall()
+        if busy:
+            raise self.still_in_use()
 
     def check(self) -> None:
         with self.read() as session:
             (verdict,) = session.cursor.execute("PRAGMA integrity_check(1)").fetchone()
         if verdict != "ok":
-            raise self.translated(sqlite3.DatabaseError(verdict))
+            raise self._damaged(verdict)
+
+    def _damaged(self, reason: object) -> DamageError:
+        return DamageError(f"The store {quoted(self.name)} is damaged: {quoted(reason)}. Restore it from a backup.")
 
     def translated(self, error: BaseException) -> StoreError:
         name = quoted(self.name)
         match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+            case sqlite3.SQLITE_CORRUPT:
+                return self._damaged(error)
+            case 0 if "decode" in str(error):  # stored text that is no longer UTF-8
+                return self._damaged(error)
             case sqlite3.SQLITE_NOTADB:
-                return self._foreign()
+                return self._foreign(_Unreadable)
             case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
                 return StoreError(f"Can't use the store {name}: {error}. Is the disk full? Earlier commits are intact.")
             case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_PERM:
@@ -176,4 +335,23 @@ class SQLite(Database):
                 return StoreError(f"Another program has kept the store {name} locked for {_PATIENCE} seconds.")
             case sqlite3.SQLITE_TOOBIG:
                 return StoreError(f"This is too large for the store {name}: {error}.")
-        return DamageError(f"The store {name} is damaged: {quoted(error)}. Restore it from a backup.")
+        return StoreError(f"Can't use the store {name}: {quoted(error)}. `verify` tells whether it is damaged.")
+
+
+class Scratch(SQLite):
+    """A store that ends with its process. SQLite's own in-memory databases have no WAL, so an unfinished read would
+    block every write; this is a temporary file that is never synced, and behaves as any other store does."""
+
+    synchronous = "OFF"
+
+    def __init__(self) -> None:
+        super().__init__(_temporary_file(self))
+        self.name = MEMORY
+
+    def address(self) -> str:
+        raise StoreError(f'A store in "{MEMORY}" belongs to one process. Give it a file to share it with another.')
+
+    def exists(self) -> bool:
+        if not super().exists():
+            self._migrate()
+        return True
