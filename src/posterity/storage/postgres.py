@@ -14,7 +14,7 @@ from posterity.core.lazy import require
 from posterity.errors import DamageError, InputError, StoreError, printable, quoted
 from posterity.storage import urls
 from posterity.storage.database import Database, DriverConnection, Outage, Session, Statement
-from posterity.storage.schema import metadata, streams
+from posterity.storage.schema import metadata
 from posterity.storage.sqlite import SQLite
 
 _SCHEMES = ("postgresql", "postgres", "postgresql+psycopg")
@@ -42,6 +42,10 @@ _SCHEMA = """(SELECT coalesce(
 )::int4 AS id) AS schema"""
 _LOCK_STORE = f"SELECT pg_advisory_xact_lock(id, 0) FROM {_SCHEMA}"
 _LOCK_STREAM = f"SELECT pg_advisory_xact_lock_shared(id, 0), pg_advisory_xact_lock(id, %s::int4) FROM {_SCHEMA}"
+_PAST_EVERY_STREAM = """
+SELECT setval(ids, greatest((SELECT max(id) FROM streams), nextval(ids)))
+FROM pg_get_serial_sequence('streams', 'id') AS ids
+"""
 _READERS_PATIENCE = "5s"  # that `reclaim` waits for a table
 _TYPES = {sa.Integer: "int4", sa.BigInteger: "int8", sa.Text: "text", sa.LargeBinary: "bytea"}
 _OURS = [*metadata.tables, "posteriors", "current_posteriors", "alembic_version"]
@@ -148,10 +152,7 @@ class Postgres(Database):
             for table in metadata.tables.values():
                 ours.run(Statement(table.delete))
                 ours.insert_many(table, theirs.run(Statement(table.select)))
-            sequence = f"pg_get_serial_sequence('{streams.name}', 'id')"
-            ours.cursor.execute(
-                f"SELECT setval({sequence}, greatest(max(id), nextval({sequence}))) FROM {streams.name}"
-            )
+            ours.cursor.execute(_PAST_EVERY_STREAM)
 
     def reclaim(self) -> None:
         try:
