@@ -6,7 +6,8 @@ import typer
 
 from posterity.cli.app import StreamName, command
 from posterity.cli.output import Output
-from posterity.cli.writes import Model, Timezone, of_change, stopping
+from posterity.cli.signals import stopping
+from posterity.cli.writes import Model, Timezone, of_change
 from posterity.options.consuming import ConsumeOptions
 from posterity.render.text.grid import grid
 

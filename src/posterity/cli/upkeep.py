@@ -13,6 +13,16 @@ from posterity.render.text.grid import grid
 if TYPE_CHECKING:
     from posterity import Store
 
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Don't ask.")]
+
+
+def confirm(question: str, otherwise: str) -> None:
+    """Ask before what can't be undone."""
+    try:
+        typer.confirm(question, abort=True, err=True)
+    except typer.Abort:
+        raise InputError(f"{otherwise} To go ahead without being asked, pass --yes.") from None
+
 
 @command("", "--db lab.db --format json")
 def list_(store: "Store") -> Output:
@@ -53,16 +63,24 @@ def merge(
     return of_change(store.merge(other))
 
 
-@command("scratch", "scratch --yes")
-def drop(
-    store: "Store", stream: StreamName, yes: Annotated[bool, typer.Option("--yes", "-y", help="Don't ask.")] = False
+@command("copy.db", "copy.db --yes")
+def restore(
+    store: "Store",
+    backup: Annotated[str, typer.Argument(metavar="BACKUP", help="A file that `backup` wrote.")],
+    yes: Yes = False,
 ) -> Output:
-    """Delete a stream and its whole history."""
+    """Put a backup in the store's place, once it has been verified."""
+    if not yes:
+        confirm(f"Replace all that {quoted(store.location)} holds with {quoted(backup)}?", "Nothing was restored.")
+    store.restore(backup)
+    return message({"restored": backup}, f"Restored {quoted(store.location)} from {quoted(backup)}.")
+
+
+@command("scratch", "scratch --yes")
+def drop(store: "Store", stream: StreamName, yes: Yes = False) -> Output:
+    """Delete a stream and its whole history, and give back its space."""
     if not yes:
         stream = store[stream].name
-        try:
-            typer.confirm(f"Delete stream {quoted(stream)} for good?", abort=True, err=True)
-        except typer.Abort:
-            raise InputError(f"Stream {quoted(stream)} was kept. To drop it without being asked, pass --yes.") from None
+        confirm(f"Delete stream {quoted(stream)} for good?", f"Stream {quoted(stream)} was kept.")
     store.drop(stream)
     return message({"dropped": stream}, f"Dropped {quoted(stream)}.")

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from posterity.core.sqlite_files import in_use
 from posterity.errors import InputError, quoted
 
 
 def _replaceable(path: Path) -> bool:
-    if not path.is_file() or not path.stat().st_mode & 0o222:
+    if not path.is_file() or not path.stat().st_mode & 0o222 or in_use(path):
         return False
     with path.open("rb") as held:
         return held.read(15) != b"SQLite format 3"

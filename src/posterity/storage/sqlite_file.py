@@ -169,7 +169,9 @@ class FileConnection(sqlite3.Connection):
                 if each.is_abandoned() and _FILES.pop(identity, None):
                     each.close()
 
-    __del__ = close
+    def __del__(self) -> None:
+        if self.file:
+            self.close()
 
 
 def _after_fork() -> None:
