@@ -5,14 +5,17 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from posterity.core.exact import Exact
 from posterity.core.numbers import number
 from posterity.core.totals import Layout, Term, Totals
-from posterity.core.types import Floats
+from posterity.core.types import Floats, Real
 from posterity.errors import ModelError
 from posterity.models.base import Classical, OneParameter, Row
 from posterity.models.columns import Column, Rule, whole
 from posterity.models.distributions import Beta, Binomial, Discrete, Distribution
+from posterity.models.family import Sums, Truth
 from posterity.models.fields import NonNegative, check_cells
+from posterity.models.kernels import BINOMIAL
 from posterity.models.priors import fitted
 from posterity.models.wide import Wide, log, log_factorial, log_gamma, normalised, plus, times_log
 
@@ -30,6 +33,8 @@ class Bernoulli(OneParameter):
         "improper": {"alpha": 0, "beta": 0},
     }
     needs = "a success and a failure"
+    kernel = BINOMIAL
+    size_input = "trials"
 
     alpha: NonNegative = 1.0
     beta: NonNegative = 1.0
@@ -95,6 +100,22 @@ class Bernoulli(OneParameter):
     def classical(self, totals: Totals, level: float) -> Classical:
         successes, failures, _ = _counts(totals)
         return clopper_pearson(successes.hi, failures.hi, level)
+
+    def outcome_and_size(self, totals: Totals) -> tuple[Exact, Exact]:
+        return totals["successes"], totals["trials"]
+
+    def row_outcome_and_size(self, row: Row) -> tuple[Real, Real]:
+        return row["value"], row["trials"]
+
+    def squared_outcomes(self, totals: Totals) -> Exact | None:
+        several = np.any((totals["trials"] - totals["observations"]).ints) or np.any(totals["ways"].ints)
+        return None if several else totals["successes"]
+
+    def simulate(self, truth: Truth, size: float, rng: np.random.Generator) -> Sums:
+        return self.sums_of_count(rng.binomial(int(size), truth["p"]).astype(float), size)
+
+    def sums_of_count(self, counts: Floats, size: float) -> Sums:
+        return {"successes": counts, "trials": size}
 
     @classmethod
     def prior_worth(cls, mean: Any, worth: float, fields: Mapping[str, Any]) -> dict[str, Any]:

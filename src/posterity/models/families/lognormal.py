@@ -1,16 +1,20 @@
 """Positive numbers whose logarithms are normal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
 from posterity.core.exact import Exact
+from posterity.core.numbers import number
 from posterity.core.totals import Layout, Term, Totals
+from posterity.core.types import Floats, Real
 from posterity.models.base import Row
 from posterity.models.columns import Rule
 from posterity.models.distributions import Distribution, Mapped
 from posterity.models.distributions.mapped import EXP
-from posterity.models.families.normal import Normal
+from posterity.models.families.normal import Normal, simulated_powers
+from posterity.models.family import Sums, Truth
 from posterity.models.wide import Wide, log, on_grid
 
 _FIRST, _SECOND = ("x0", "x1"), ("xx0", "xx1", "xx2", "xx3", "xx4")
@@ -20,6 +24,8 @@ class LogNormal(Normal):
     """A positive number: `normal` on the log scale."""
 
     kind = "lognormal"
+    typical_word = "median"
+    logarithmic = True
 
     def rules(self, row: Row) -> Iterator[Rule]:
         yield "value", row["value"] > 0, "is not a positive number"
@@ -49,3 +55,28 @@ class LogNormal(Normal):
         logs = super().predictive(totals, given)
         endless = np.where(logs.defined, np.inf, np.nan)  # the exponential of Student's t has no mean
         return Mapped(logs, EXP, endless, endless)
+
+    def in_data_units(self, values: Floats) -> tuple[str, Floats]:
+        return "the median", np.exp(values)
+
+    def row_outcome_and_size(self, row: Row) -> tuple[Real, Real]:
+        return np.log(row["value"]), 1.0
+
+    def simulate(self, truth: Truth, size: float, rng: np.random.Generator) -> Sums:
+        first, second = simulated_powers(truth["mu"], truth["variance"], size, rng)
+        return {"n": size, "x0": first, "xx0": second}
+
+    @classmethod
+    def check_words(cls, fields: Mapping[str, Any]) -> None:
+        if "mean" in fields or "between" in fields:
+            raise ValueError(
+                'its prior is on the median, in the units of the values, and takes no "mean" or "between". '
+                "Give it as in median=200 worth=5"
+            )
+        super().check_words(fields)
+
+    @classmethod
+    def prior_worth(cls, mean: Any, worth: float, fields: Mapping[str, Any]) -> dict[str, Any]:
+        if (median := number(mean)) <= 0:
+            raise ValueError(f"the median is more than 0, unlike {median:g}")
+        return super().prior_worth(float(log(median).hi), worth, fields)

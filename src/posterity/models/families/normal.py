@@ -9,9 +9,12 @@ from pydantic import Field
 from posterity.core.exact import Exact
 from posterity.core.numbers import number
 from posterity.core.totals import Layout, Term, Totals
+from posterity.core.types import Floats, Real
 from posterity.models.base import Classical, Model, Row
 from posterity.models.distributions import Distribution, InverseGamma, StudentT
+from posterity.models.family import Sums, Truth, exactly
 from posterity.models.fields import NonNegative, Number
+from posterity.models.kernels import STUDENT
 from posterity.models.wide import HALF_LOG_TAU, Wide, log, log_gamma, plus, where
 
 
@@ -25,6 +28,7 @@ class Normal(Model):
         "improper": {"kappa": 0, "alpha": -0.5, "beta": 0},
     }
     needs = "more values that differ"
+    kernel = STUDENT
 
     mu: Number = 0.0
     kappa: NonNegative = 0.0
@@ -93,7 +97,38 @@ class Normal(Model):
             default.parameters(totals)["mu"], *default.marginals(totals)["mu"].interval(level), "Student's t"
         )
 
+    def in_data_units(self, values: Floats) -> tuple[str, Floats]:
+        return "the mean", values
+
+    def outcome_and_size(self, totals: Totals) -> tuple[Exact, Exact]:
+        return self.powers(totals)[0], totals["n"]
+
+    def row_outcome_and_size(self, row: Row) -> tuple[Real, Real]:
+        return row["value"], 1.0
+
+    def squared_outcomes(self, totals: Totals) -> Exact:
+        return self.powers(totals)[1]
+
+    def simulate(self, truth: Truth, size: float, rng: np.random.Generator) -> Sums:
+        first, second = simulated_powers(truth["mu"], truth["variance"], size, rng)
+        return {"n": size, "x": first, "xx": second}
+
+    @classmethod
+    def check_words(cls, fields: Mapping[str, Any]) -> None:
+        if "mu" in fields and fields.keys().isdisjoint({"kappa", "worth"}):
+            raise ValueError(
+                f'"mu" counts for nothing without "kappa", the observations that it is worth. '
+                f"Give both, or {cls.typical_word}=X worth=N"
+            )
+
     @classmethod
     def prior_worth(cls, mean: Any, worth: float, fields: Mapping[str, Any]) -> dict[str, Any]:
         # A proper prior on the mean brings its own factor of 1/sd, so alpha 0 leaves the variance at 1/variance.
         return {"mu": number(mean), "kappa": worth, **({} if "alpha" in fields else {"alpha": 0})}
+
+
+def simulated_powers(mu: Floats, variance: Real, size: float, rng: np.random.Generator) -> tuple[Exact, Exact]:
+    """The sum of so many normal values, and of their squares."""
+    mean = exactly(rng.normal(mu, np.sqrt(variance / size)))
+    scatter = exactly(2 * variance * rng.standard_gamma((size - 1) / 2, len(mu)))
+    return mean * size, mean * mean * size + scatter

@@ -8,11 +8,15 @@ import numpy as np
 from posterity.core.exact import Exact
 from posterity.core.numbers import number
 from posterity.core.totals import Layout, Term, Totals
-from posterity.core.types import Floats
+from posterity.core.types import Floats, Real
+from posterity.errors import ModelError
 from posterity.models.base import Classical, OneParameter, Row
 from posterity.models.columns import UNSET, Column, Rule
 from posterity.models.distributions import Distribution, Gaussian
+from posterity.models.families.normal import simulated_powers
+from posterity.models.family import Sums, Truth
 from posterity.models.fields import Number, Spread
+from posterity.models.kernels import GAUSSIAN
 from posterity.models.serialize import by_arrays
 from posterity.models.wide import HALF_LOG_TAU, Wide, log
 
@@ -23,6 +27,7 @@ class NormalMean(OneParameter):
     kind = "normal-mean"
     named_priors: ClassVar = {"flat": {}, "jeffreys": {}, "improper": {}}
     needs = "one observation"
+    kernel = GAUSSIAN
 
     sigma: Spread | None = None
     mu: Number = 0.0
@@ -88,6 +93,22 @@ class NormalMean(OneParameter):
     def classical(self, totals: Totals, level: float) -> Classical:
         flat = NormalMean().marginals(totals)["mu"]
         return Classical(flat.mean, *flat.interval(level), "normal")
+
+    def in_data_units(self, values: Floats) -> tuple[str, Floats]:
+        return "the mean", values
+
+    def outcome_and_size(self, totals: Totals) -> tuple[Exact, Exact]:
+        return totals["wx"], totals["w"]
+
+    def row_outcome_and_size(self, row: Row) -> tuple[Real, Real]:
+        precision = 1 / np.square(self._sigma(row))
+        return row["value"] * precision, precision
+
+    def simulate(self, truth: Truth, size: float, rng: np.random.Generator) -> Sums:
+        if self.sigma is None:
+            raise ModelError('Future observations need their error: give the model a "sigma".')
+        w, (first, second) = 1 / self.sigma**2, simulated_powers(truth["mu"], self.sigma**2, size, rng)
+        return {"w": Exact.of(w) * size, "wx": first * w, "wxx": second * w}
 
     @classmethod
     def prior_worth(cls, mean: Any, worth: float, fields: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,22 +5,30 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from posterity.core.exact import Exact
 from posterity.core.numbers import number
 from posterity.core.totals import Layout, Term, Totals
-from posterity.core.types import Floats
-from posterity.errors import InputError
+from posterity.core.types import Floats, Real
+from posterity.errors import InputError, quoted
 from posterity.models.base import Classical, OneParameter, Row
 from posterity.models.columns import Column, Rule, whole
 from posterity.models.distributions import Distribution, Gamma, Lomax, NegativeBinomial, PoissonCount
+from posterity.models.family import Sums, Truth
 from posterity.models.fields import NonNegative
+from posterity.models.kernels import POISSON
 from posterity.models.priors import fitted
 from posterity.models.wide import Wide, log, log_factorial, log_gamma, parts, plus, times_log
+
+_DRAWN_SINGLY = 100
+_WITH_RATE = {"shape", "prior", "worth", "between", "life"}
+"""Beside any of these, a "rate" isn't taken for the rate that its writer expects."""
 
 
 class Rate(OneParameter):
     """Both likelihoods are `rate**events * exp(-rate * exposure)`, times a constant."""
 
     needs = "an event, and some time at risk"
+    kernel = POISSON
 
     shape: NonNegative = 0.0
     rate: NonNegative = 0.0
@@ -54,6 +62,9 @@ class Rate(OneParameter):
         lower = np.where(events > 0, Gamma(events, exposure).interval(level)[0], 0.0)
         return Classical(events / exposure, lower, Gamma(events + 1, exposure).interval(level)[1], "Garwood")
 
+    def outcome_and_size(self, totals: Totals) -> tuple[Exact, Exact]:
+        return totals["events"], totals["exposure"]
+
     @classmethod
     def prior_between(cls, low: float, high: float, tail: float) -> dict[str, Any]:
         return dict(zip(("shape", "rate"), fitted(Gamma, low, high, tail), strict=True))
@@ -68,6 +79,7 @@ class Poisson(Rate):
         "jeffreys": {"shape": 0.5, "rate": 0},
         "improper": {"shape": 0, "rate": 0},
     }
+    size_input = "exposure"
 
     shape: NonNegative = 0.5
 
@@ -111,9 +123,31 @@ class Poisson(Rate):
         shape, rate = self.parameters(totals).values()
         return NegativeBinomial(shape, rate / given["exposure"])
 
+    def in_data_units(self, values: Floats) -> tuple[str, Floats]:
+        return "the mean count in an exposure of 1", values
+
+    def row_outcome_and_size(self, row: Row) -> tuple[Real, Real]:
+        return row["value"], row["exposure"]
+
+    def simulate(self, truth: Truth, size: float, rng: np.random.Generator) -> Sums:
+        if not (expected := truth["rate"] * size).max() <= 1e18:
+            raise InputError("That rate and exposure would make more than 1e18 events. Simulate a smaller trial.")
+        return self.sums_of_count(rng.poisson(expected).astype(float), size)
+
+    def sums_of_count(self, counts: Floats, size: float) -> Sums:
+        return {"events": counts, "exposure": size}
+
+    @classmethod
+    def check_words(cls, fields: Mapping[str, Any]) -> None:
+        if "rate" in fields and fields.keys().isdisjoint(_WITH_RATE):
+            raise ValueError(
+                f'"rate" is the exposure that the prior is worth, and needs its "shape". If {quoted(fields["rate"])} '
+                "is the rate that you expect, give mean=RATE worth=EXPOSURE"
+            )
+
     @classmethod
     def prior_worth(cls, mean: Any, worth: float, fields: Mapping[str, Any]) -> dict[str, Any]:
-        return {"shape": _positive(mean) * worth, "rate": worth}
+        return {"shape": _positive("the mean of a rate", mean) * worth, "rate": worth}
 
 
 class Exponential(Rate):
@@ -125,6 +159,8 @@ class Exponential(Rate):
         "jeffreys": {"shape": 0, "rate": 0},
         "improper": {"shape": 0, "rate": 0},
     }
+    typical_word = interval_word = "life"
+    hazard = True
 
     def inputs(self) -> tuple[Column, ...]:
         return Column("value"), Column("event", "binary", default=1.0)
@@ -146,12 +182,63 @@ class Exponential(Rate):
         events, exposure = totals["events"].rounded(), totals["exposure"].rounded()
         return Classical(events / exposure, *Gamma(events, exposure).interval(level), "chi-square")
 
+    def why_undefined(self, totals: Totals) -> str:
+        events, time = (float(each.rounded()[0]) for each in self.outcome_and_size(totals))
+        if events or not time:
+            return super().why_undefined(totals)
+        return (
+            f"there has been no event, and the prior is improper. With none in a total time of {time:.6g}, the mean "
+            f"life is over {time / -np.log(0.05):.4g} with 95% confidence; the model 'exponential prior=flat' gives "
+            "that bound. Or state what you expect, as in 'exponential life=LOW,HIGH'"
+        )
+
+    def in_data_units(self, values: Floats) -> tuple[str, Floats]:
+        return "the mean life", 1 / values
+
+    def events(self, totals: Totals) -> Floats:
+        found: Floats = totals["events"].rounded()
+        return found
+
+    def row_outcome_and_size(self, row: Row) -> tuple[Real, Real]:
+        return row["event"], row["value"]
+
+    def simulate(self, truth: Truth, size: float, rng: np.random.Generator) -> Sums:
+        return {"events": size, "exposure": rng.standard_gamma(size, len(truth["rate"])) / truth["rate"]}
+
+    def simulate_follow_up(self, truth: Truth, at_risk: int, time: float, rng: np.random.Generator) -> Sums:
+        hazards = np.maximum(truth["rate"] * time, 1e-100)
+        events = rng.binomial(at_risk, -np.expm1(-hazards)).astype(float)
+        return {"events": events, "exposure": (at_risk - events + _times_to_events(hazards, events, rng)) * time}
+
+    @classmethod
+    def check_words(cls, fields: Mapping[str, Any]) -> None:
+        if "mean" in fields or "between" in fields or ("rate" in fields and fields.keys().isdisjoint(_WITH_RATE)):
+            raise ValueError(
+                "give its prior as a mean life in the units of the durations: life=1000 worth=2 (events), or "
+                'life=500,2000. "mean", "between" and a "rate" without its "shape" are too easily misread'
+            )
+
     @classmethod
     def prior_worth(cls, mean: Any, worth: float, fields: Mapping[str, Any]) -> dict[str, Any]:
-        return {"shape": worth, "rate": worth / _positive(mean)}
+        return {"shape": worth, "rate": worth * _positive("a life", mean)}
+
+    @classmethod
+    def prior_between(cls, low: float, high: float, tail: float) -> dict[str, Any]:
+        return super().prior_between(1 / high, 1 / _positive("a life", low), tail)
 
 
-def _positive(mean: Any) -> float:
-    if (found := number(mean)) <= 0:
-        raise ValueError(f"the mean of a rate is more than 0, unlike {found:g}")
+def _times_to_events(hazards: Floats, events: Floats, rng: np.random.Generator) -> Floats:
+    """The sum of so many exponential times, each known to be under 1. Past the first few, a sum is taken as normal."""
+    found = np.zeros(len(events))
+    for drawn in range(int(min(events.max(initial=0), _DRAWN_SINGLY))):
+        found -= (events > drawn) * np.log1p(rng.random(len(events)) * np.expm1(-hazards)) / hazards
+    steep = np.clip(hazards, 1e-3, None)  # under this the times are as good as uniform, and these forms lose digits
+    mean, variance = 1 / steep - 1 / np.expm1(steep), 1 / steep**2 - 1 / (2 * np.sinh(steep / 2)) ** 2
+    rest = np.maximum(events - _DRAWN_SINGLY, 0)
+    return found + np.clip(rng.normal(rest * mean, np.sqrt(rest * variance)), 0, rest)
+
+
+def _positive(what: str, value: Any) -> float:
+    if (found := number(value)) <= 0:
+        raise ValueError(f"{what} is more than 0, unlike {found:g}")
     return found
