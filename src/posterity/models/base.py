@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from posterity.core.totals import Totals
 from posterity.core.types import Floats
 from posterity.models.distributions import Distribution
@@ -20,8 +22,16 @@ class Model(Family):
 
     @property
     def likelihood_model(self) -> Model:
-        """The model whose rows and totals this one has, and which answers for them: a mixture's component, or itself."""
+        """The model that answers for this one's rows and totals: a mixture's component, or itself."""
         return self
+
+    def scaled_prior(self, totals: Totals) -> tuple[Model, Totals]:
+        """In place of an improper prior, a weak one on the scale of each key's data: a model, and totals to add to it.
+
+        By default it is worth a few average observations: two more than there are unknowns.
+        """
+        worth = len(self.marginals(Totals(self.layout, 1))) + 2
+        return self, totals.scaled(worth / np.maximum(totals["observations"].rounded(), 1))
 
     def update(self, values: Any = (), /, **inputs: Any) -> Posterior:
         """The posterior after one value or many. Their other inputs are keywords, each one value or as many.

@@ -26,7 +26,7 @@ from posterity.models.wide import Wide
 
 Truth = Mapping[str, Floats]
 """Each unknown's true value in each of many runs."""
-Sums = Mapping[str, Real | Exact]
+Simulated = Mapping[str, Real | Exact]
 """Some of a family's totals by name, in each of many runs. The others are 0."""
 
 
@@ -140,15 +140,15 @@ class Family(Summing):
 
     # For forecasts and simulations
 
-    def simulate(self, truth: Truth, size: float, rng: np.random.Generator) -> Sums:
+    def simulate(self, truth: Truth, size: float, rng: np.random.Generator) -> Simulated:
         """Each run's totals of `size` more observations (or of so much `size_input`), drawn whole."""
         raise ModelError(f"The {self.kind} model can't simulate its observations.")
 
-    def simulate_follow_up(self, truth: Truth, at_risk: int, time: float, rng: np.random.Generator) -> Sums:
+    def simulate_follow_up(self, truth: Truth, at_risk: int, time: float, rng: np.random.Generator) -> Simulated:
         """For durations, what so many who are at risk add to the totals if they are followed for a further time."""
         raise ModelError(f"--follow-up is for durations, not for the {self.kind} model.")
 
-    def sums_of_count(self, counts: Floats, size: float) -> Sums | None:
+    def sums_of_count(self, counts: Floats, size: float) -> Simulated | None:
         """The totals of each count in a size, if a future is one count. A forecast then lists them, and is exact."""
         return None
 

@@ -13,7 +13,7 @@ from posterity.errors import ModelError
 from posterity.models.base import Classical, OneParameter, Row
 from posterity.models.columns import Column, Rule, whole
 from posterity.models.distributions import Beta, Binomial, Discrete, Distribution
-from posterity.models.family import Sums, Truth
+from posterity.models.family import Simulated, Truth
 from posterity.models.fields import NonNegative, check_cells
 from posterity.models.kernels import BINOMIAL
 from posterity.models.priors import fitted
@@ -111,10 +111,10 @@ class Bernoulli(OneParameter):
         several = np.any((totals["trials"] - totals["observations"]).ints) or np.any(totals["ways"].ints)
         return None if several else totals["successes"]
 
-    def simulate(self, truth: Truth, size: float, rng: np.random.Generator) -> Sums:
+    def simulate(self, truth: Truth, size: float, rng: np.random.Generator) -> Simulated:
         return self.sums_of_count(rng.binomial(int(size), truth["p"]).astype(float), size)
 
-    def sums_of_count(self, counts: Floats, size: float) -> Sums:
+    def sums_of_count(self, counts: Floats, size: float) -> Simulated:
         return {"successes": counts, "trials": size}
 
     @classmethod

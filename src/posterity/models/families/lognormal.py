@@ -14,7 +14,7 @@ from posterity.models.columns import Rule
 from posterity.models.distributions import Distribution, Mapped
 from posterity.models.distributions.mapped import EXP
 from posterity.models.families.normal import Normal, simulated_powers
-from posterity.models.family import Sums, Truth
+from posterity.models.family import Simulated, Truth
 from posterity.models.wide import Wide, log, on_grid
 
 _FIRST, _SECOND = ("x0", "x1"), ("xx0", "xx1", "xx2", "xx3", "xx4")
@@ -62,7 +62,7 @@ class LogNormal(Normal):
     def row_outcome_and_size(self, row: Row) -> tuple[Real, Real]:
         return np.log(row["value"]), 1.0
 
-    def simulate(self, truth: Truth, size: float, rng: np.random.Generator) -> Sums:
+    def simulate(self, truth: Truth, size: float, rng: np.random.Generator) -> Simulated:
         first, second = simulated_powers(truth["mu"], truth["variance"], size, rng)
         return {"n": size, "x0": first, "xx0": second}
 

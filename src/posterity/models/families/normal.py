@@ -12,7 +12,7 @@ from posterity.core.totals import Layout, Term, Totals
 from posterity.core.types import Floats, Real
 from posterity.models.base import Classical, Model, Row
 from posterity.models.distributions import Distribution, InverseGamma, StudentT
-from posterity.models.family import Sums, Truth, exactly
+from posterity.models.family import Simulated, Truth, exactly
 from posterity.models.fields import NonNegative, Number
 from posterity.models.kernels import STUDENT
 from posterity.models.wide import HALF_LOG_TAU, Wide, log, log_gamma, plus, where
@@ -109,7 +109,7 @@ class Normal(Model):
     def squared_outcomes(self, totals: Totals) -> Exact:
         return self.powers(totals)[1]
 
-    def simulate(self, truth: Truth, size: float, rng: np.random.Generator) -> Sums:
+    def simulate(self, truth: Truth, size: float, rng: np.random.Generator) -> Simulated:
         first, second = simulated_powers(truth["mu"], truth["variance"], size, rng)
         return {"n": size, "x": first, "xx": second}
 

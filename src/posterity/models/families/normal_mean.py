@@ -14,7 +14,7 @@ from posterity.models.base import Classical, OneParameter, Row
 from posterity.models.columns import UNSET, Column, Rule
 from posterity.models.distributions import Distribution, Gaussian
 from posterity.models.families.normal import simulated_powers
-from posterity.models.family import Sums, Truth
+from posterity.models.family import Simulated, Truth
 from posterity.models.fields import Number, Spread
 from posterity.models.kernels import GAUSSIAN
 from posterity.models.serialize import by_arrays
@@ -104,7 +104,7 @@ class NormalMean(OneParameter):
         precision = 1 / np.square(self._sigma(row))
         return row["value"] * precision, precision
 
-    def simulate(self, truth: Truth, size: float, rng: np.random.Generator) -> Sums:
+    def simulate(self, truth: Truth, size: float, rng: np.random.Generator) -> Simulated:
         if self.sigma is None:
             raise ModelError('Future observations need their error: give the model a "sigma".')
         w, (first, second) = 1 / self.sigma**2, simulated_powers(truth["mu"], self.sigma**2, size, rng)

@@ -13,7 +13,7 @@ from posterity.errors import InputError, quoted
 from posterity.models.base import Classical, OneParameter, Row
 from posterity.models.columns import Column, Rule, whole
 from posterity.models.distributions import Distribution, Gamma, Lomax, NegativeBinomial, PoissonCount
-from posterity.models.family import Sums, Truth
+from posterity.models.family import Simulated, Truth
 from posterity.models.fields import NonNegative
 from posterity.models.kernels import POISSON
 from posterity.models.priors import fitted
@@ -129,12 +129,12 @@ class Poisson(Rate):
     def row_outcome_and_size(self, row: Row) -> tuple[Real, Real]:
         return row["value"], row["exposure"]
 
-    def simulate(self, truth: Truth, size: float, rng: np.random.Generator) -> Sums:
+    def simulate(self, truth: Truth, size: float, rng: np.random.Generator) -> Simulated:
         if not (expected := truth["rate"] * size).max() <= 1e18:
             raise InputError("That rate and exposure would make more than 1e18 events. Simulate a smaller trial.")
         return self.sums_of_count(rng.poisson(expected).astype(float), size)
 
-    def sums_of_count(self, counts: Floats, size: float) -> Sums:
+    def sums_of_count(self, counts: Floats, size: float) -> Simulated:
         return {"events": counts, "exposure": size}
 
     @classmethod
@@ -202,10 +202,10 @@ class Exponential(Rate):
     def row_outcome_and_size(self, row: Row) -> tuple[Real, Real]:
         return row["event"], row["value"]
 
-    def simulate(self, truth: Truth, size: float, rng: np.random.Generator) -> Sums:
+    def simulate(self, truth: Truth, size: float, rng: np.random.Generator) -> Simulated:
         return {"events": size, "exposure": rng.standard_gamma(size, len(truth["rate"])) / truth["rate"]}
 
-    def simulate_follow_up(self, truth: Truth, at_risk: int, time: float, rng: np.random.Generator) -> Sums:
+    def simulate_follow_up(self, truth: Truth, at_risk: int, time: float, rng: np.random.Generator) -> Simulated:
         hazards = np.maximum(truth["rate"] * time, 1e-100)
         events = rng.binomial(at_risk, -np.expm1(-hazards)).astype(float)
         return {"events": events, "exposure": (at_risk - events + _times_to_events(hazards, events, rng)) * time}
