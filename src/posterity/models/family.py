@@ -21,6 +21,7 @@ from posterity.errors import InputError, ModelError, quoted
 from posterity.models import inheritance, serialize
 from posterity.models.distributions import Distribution
 from posterity.models.kernels import Kernel
+from posterity.models.quick import Sums
 from posterity.models.summing import SLICE, Row, Summing
 from posterity.models.wide import Wide
 
@@ -66,6 +67,10 @@ class Family(Summing):
     def log_mass(self, totals: Totals) -> Wide:
         """The log of the likelihood's integral against the prior, up to a constant; NaN where it diverges."""
         return Wide(np.full(totals.size or 0, np.nan))
+
+    def quick_log_mass(self, sums: Sums) -> Floats | None:
+        """`log_mass` in plain floats, for the filters that need millions; NaN where only `log_mass` is good enough."""
+        return None
 
     def predictive(self, totals: Totals, given: Row) -> Distribution | dict[str, Any]:
         """The next observation, given its other inputs: a distribution, or each label's chance."""

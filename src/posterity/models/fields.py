@@ -7,9 +7,9 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
-from posterity.core.names import tidy
+from posterity.core.names import as_name
 from posterity.core.numbers import number, plain
-from posterity.errors import ModelError, listed, quoted
+from posterity.errors import InputError, ModelError, listed, quoted
 
 MOST_HYPOTHESES = 100_000
 MOST_POINTS = 1_000_001
@@ -36,13 +36,10 @@ def _number(value: Any) -> float:
 def _name(value: Any) -> str:
     if type(value) is str and value.isascii() and 0 < len(value) <= 1000 and value == value.strip():
         return value
-    if not isinstance(value, str | int | float):
-        raise ValueError(f"{quoted(value)} is not a name")
-    name = tidy(plain(value) if isinstance(value, float) else str(value))
-    if not 0 < len(name) <= 1000:
-        raise ValueError(f"a name has from 1 to 1,000 characters, unlike {quoted(value)}")
-    name.encode()  # a lone surrogate could never be stored
-    return name
+    try:
+        return as_name(value, "name")
+    except InputError as error:
+        raise ValueError(error.message) from None
 
 
 def items(value: Any) -> Any:

@@ -73,7 +73,7 @@ class Summing(Spec):
         row = {}
         for column in self.columns:
             if (value := given.get(column.name)) is not None:
-                row[column.name] = column.read_many(value) if many and np.ndim(value) else column.read(value)
+                row[column.name] = column.read_many(value) if many and np.ndim(value) else column.read(value, self)
             elif column.default is not None or column.kind == "text":
                 row[column.name] = column.default
             else:

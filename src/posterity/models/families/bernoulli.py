@@ -10,13 +10,14 @@ from posterity.core.numbers import number
 from posterity.core.totals import Layout, Term, Totals
 from posterity.core.types import Floats, Real
 from posterity.errors import ModelError
-from posterity.models.base import Classical, OneParameter, Row
+from posterity.models.base import Classical, Model, OneParameter, Row
 from posterity.models.columns import Column, Rule, whole
 from posterity.models.distributions import Beta, Binomial, Discrete, Distribution
 from posterity.models.family import Simulated, Truth
 from posterity.models.fields import NonNegative, check_cells
 from posterity.models.kernels import BINOMIAL
 from posterity.models.priors import fitted
+from posterity.models.quick import Sums, log_gamma_of, trusted
 from posterity.models.wide import Wide, log, log_factorial, log_gamma, normalised, plus, times_log
 
 MOST_TRIALS = 1_000_000
@@ -71,6 +72,15 @@ class Bernoulli(OneParameter):
         successes, failures, ways = _counts(totals)
         alpha, beta = successes + self.alpha, failures + self.beta
         return log_gamma(alpha) + log_gamma(beta) - log_gamma(alpha + beta) + ways
+
+    def quick_log_mass(self, sums: Sums) -> Floats:
+        successes, trials = sums["successes"], sums["trials"]
+        largest = log_gamma_of(trials, self.alpha + self.beta)
+        mass = log_gamma_of(successes, self.alpha) + log_gamma_of(trials - successes, self.beta) - largest
+        return trusted(mass + (sums["ways"] + sums["ways_fine"]), largest)
+
+    def scaled_prior(self, totals: Totals) -> tuple[Model, Totals]:
+        return self, totals.scaled(2 / np.maximum(totals["trials"].rounded(), 1))  # worth two trials
 
     def log_likelihood(self, totals: Totals, points: Floats) -> Wide:
         successes, failures, ways = (each[:, None] for each in _counts(totals))

@@ -13,8 +13,8 @@ from posterity.models.base import Row
 from posterity.models.columns import Rule
 from posterity.models.distributions import Distribution, Mapped
 from posterity.models.distributions.mapped import EXP
-from posterity.models.families.normal import Normal, simulated_powers
-from posterity.models.family import Simulated, Truth
+from posterity.models.families.normal import Normal
+from posterity.models.quick import Sums
 from posterity.models.wide import Wide, log, on_grid
 
 _FIRST, _SECOND = ("x0", "x1"), ("xx0", "xx1", "xx2", "xx3", "xx4")
@@ -26,6 +26,7 @@ class LogNormal(Normal):
     kind = "lognormal"
     typical_word = "median"
     logarithmic = True
+    power_names = ("x0", "xx0")
 
     def rules(self, row: Row) -> Iterator[Rule]:
         yield "value", row["value"] > 0, "is not a positive number"
@@ -51,6 +52,11 @@ class LogNormal(Normal):
     def log_mass(self, totals: Totals) -> Wide:
         return super().log_mass(totals) - totals["x0"] - totals["x1"]  # the density is of the values, not their logs
 
+    def quick_log_mass(self, sums: Sums) -> Floats:
+        x, xx = sums["x0"] + sums["x1"], np.sum(np.broadcast_arrays(*(sums[name] for name in _SECOND)), axis=0)
+        found: Floats = super().quick_log_mass({"n": sums["n"], "x": x, "xx": xx}) - x
+        return found
+
     def predictive(self, totals: Totals, given: Row) -> Distribution:
         logs = super().predictive(totals, given)
         endless = np.where(logs.defined, np.inf, np.nan)  # the exponential of Student's t has no mean
@@ -61,10 +67,6 @@ class LogNormal(Normal):
 
     def row_outcome_and_size(self, row: Row) -> tuple[Real, Real]:
         return np.log(row["value"]), 1.0
-
-    def simulate(self, truth: Truth, size: float, rng: np.random.Generator) -> Simulated:
-        first, second = simulated_powers(truth["mu"], truth["variance"], size, rng)
-        return {"n": size, "x0": first, "xx0": second}
 
     @classmethod
     def check_words(cls, fields: Mapping[str, Any]) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from posterity.core.exact import Exact
+from posterity.core.lazy import special
 from posterity.core.numbers import number
 from posterity.core.totals import Layout, Term, Totals
 from posterity.core.types import Floats, Real
@@ -15,6 +16,7 @@ from posterity.models.distributions import Distribution, InverseGamma, StudentT
 from posterity.models.family import Simulated, Truth, exactly
 from posterity.models.fields import NonNegative, Number
 from posterity.models.kernels import STUDENT
+from posterity.models.quick import Sums, trusted
 from posterity.models.wide import HALF_LOG_TAU, Wide, log, log_gamma, plus, where
 
 
@@ -29,6 +31,8 @@ class Normal(Model):
     }
     needs = "more values that differ"
     kernel = STUDENT
+    power_names: ClassVar[tuple[str, str]] = ("x", "xx")
+    """Totals that add to the two `powers`."""
 
     mu: Number = 0.0
     kappa: NonNegative = 0.0
@@ -78,6 +82,22 @@ class Normal(Model):
         alpha = n * 0.5 + self.alpha
         return log_gamma(alpha) - alpha * (log(spread * 0.5) - log_kappa) - log_kappa * 0.5 - n * HALF_LOG_TAU
 
+    def quick_log_mass(self, sums: Sums) -> Floats:
+        n, pull = sums["n"], self.kappa * self.mu
+        kappa, alpha, squares = n + self.kappa, n / 2 + self.alpha, sums["xx"] + (pull * self.mu + 2 * self.beta)
+        spread = squares - (sums["x"] + pull) ** 2 / kappa
+        mass = special.gammaln(alpha) - alpha * np.log(spread / 2) - np.log(kappa) / 2 - n * HALF_LOG_TAU.hi
+        return trusted(np.where(alpha > 0, mass, np.nan), alpha * squares / spread)
+
+    def scaled_prior(self, totals: Totals) -> tuple[Model, Totals]:
+        """The data's variance, worth two observations; and their mean, worth so little that a jump isn't held back."""
+        n, (first, second) = totals["n"], self.powers(totals)
+        mean, variance = (Exact.of(np.nan_to_num(each)) for each in (first / n, (second * n - first * first) / (n * n)))
+        weight = Exact(np.ones(totals.size or 0, np.int64), -7)
+        x, xx = self.power_names
+        terms = {"n": weight, x: weight * mean, xx: weight * mean * mean + variance}
+        return type(self)(alpha=1), Totals(self.layout, totals.size, terms)
+
     def predictive(self, totals: Totals, given: Row) -> Distribution:
         mu: Any = self.marginals(totals)["mu"]
         return StudentT(mu.loc, mu.scale * np.sqrt(plus(totals["n"], self.kappa + 1)), mu.df)
@@ -110,8 +130,8 @@ class Normal(Model):
         return self.powers(totals)[1]
 
     def simulate(self, truth: Truth, size: float, rng: np.random.Generator) -> Simulated:
-        first, second = simulated_powers(truth["mu"], truth["variance"], size, rng)
-        return {"n": size, "x": first, "xx": second}
+        powers = simulated_powers(truth["mu"], truth["variance"], size, rng)
+        return {"n": size, **dict(zip(self.power_names, powers, strict=True))}
 
     @classmethod
     def check_words(cls, fields: Mapping[str, Any]) -> None:

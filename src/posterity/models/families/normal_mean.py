@@ -10,13 +10,14 @@ from posterity.core.numbers import number
 from posterity.core.totals import Layout, Term, Totals
 from posterity.core.types import Floats, Real
 from posterity.errors import ModelError
-from posterity.models.base import Classical, OneParameter, Row
+from posterity.models.base import Classical, Model, OneParameter, Row
 from posterity.models.columns import UNSET, Column, Rule
 from posterity.models.distributions import Distribution, Gaussian
 from posterity.models.families.normal import simulated_powers
 from posterity.models.family import Simulated, Truth
 from posterity.models.fields import Number, Spread
 from posterity.models.kernels import GAUSSIAN
+from posterity.models.quick import Sums, trusted
 from posterity.models.serialize import by_arrays
 from posterity.models.wide import HALF_LOG_TAU, Wide, log
 
@@ -71,6 +72,18 @@ class NormalMean(OneParameter):
     def log_mass(self, totals: Totals) -> Wide:
         w, wx, wxx = self._pooled(totals)
         return -(log(w) + Wide.of(wxx * w - wx * wx) / w) * 0.5 - totals["log_scale"]
+
+    def quick_log_mass(self, sums: Sums) -> Floats:
+        prior = 1 / (self.sd * self.sd) if self.sd else 0.0
+        w, wx, wxx = sums["w"] + prior, sums["wx"] + prior * self.mu, sums["wxx"] + prior * self.mu * self.mu
+        return trusted(-(np.log(w) + (wxx - wx * wx / w)) / 2 - sums["log_scale"], wxx)
+
+    def scaled_prior(self, totals: Totals) -> tuple[Model, Totals]:
+        """The data's mean, with ten times the spread of one measurement about it."""
+        w, wx, wxx = totals["w"], totals["wx"], totals["wxx"]
+        variance = (wxx * w - wx * wx) / (w * w) + totals["observations"] / w
+        weight, mean = (Exact.of(np.nan_to_num(each)) for each in (0.01 / variance, wx / w))
+        return self, Totals(self.layout, totals.size, {"w": weight, "wx": weight * mean, "wxx": weight * mean * mean})
 
     def log_likelihood(self, totals: Totals, points: Floats) -> Wide:
         w, wx, wxx = totals["w"], totals["wx"], totals["wxx"]

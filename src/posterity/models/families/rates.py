@@ -10,13 +10,14 @@ from posterity.core.numbers import number
 from posterity.core.totals import Layout, Term, Totals
 from posterity.core.types import Floats, Real
 from posterity.errors import InputError, quoted
-from posterity.models.base import Classical, OneParameter, Row
+from posterity.models.base import Classical, Model, OneParameter, Row
 from posterity.models.columns import Column, Rule, whole
 from posterity.models.distributions import Distribution, Gamma, Lomax, NegativeBinomial, PoissonCount
 from posterity.models.family import Simulated, Truth
 from posterity.models.fields import NonNegative
 from posterity.models.kernels import POISSON
 from posterity.models.priors import fitted
+from posterity.models.quick import Sums, log_gamma_of, trusted
 from posterity.models.wide import Wide, log, log_factorial, log_gamma, parts, plus, times_log
 
 _DRAWN_SINGLY = 100
@@ -48,6 +49,19 @@ class Rate(OneParameter):
     def log_mass(self, totals: Totals) -> Wide:
         shape = Wide.of(totals["events"]) + self.shape
         return log_gamma(shape) - shape * log(Wide.of(totals["exposure"]) + self.rate) + self.constant(totals)
+
+    def quick_log_mass(self, sums: Sums) -> Floats:
+        gamma = log_gamma_of(sums["events"], self.shape)
+        mass = gamma - (sums["events"] + self.shape) * np.log(sums["exposure"] + self.rate)
+        if "constant" in sums:
+            mass += sums["constant"] + sums["constant_fine"]
+        return trusted(mass, gamma)
+
+    def scaled_prior(self, totals: Totals) -> tuple[Model, Totals]:
+        """One event, in the exposure that an event has taken so far."""
+        exposure = totals["exposure"].rounded() / (totals["events"].rounded() + 1)
+        terms = {"events": Exact(np.ones(len(exposure), np.int64)), "exposure": Exact.of(exposure)}
+        return self, Totals(self.layout, totals.size, terms)
 
     def log_likelihood(self, totals: Totals, points: Floats) -> Wide:
         events, exposure = Wide.of(totals["events"])[:, None], Wide.of(totals["exposure"])[:, None]
