@@ -27,6 +27,7 @@ from posterity.readers.specs import Spec, load_model
 from posterity.storage import open_database, streams
 from posterity.storage.tables import Tables
 from posterity.stream import Stream
+from posterity.verbs import upkeep
 
 Location = str | os.PathLike[str]
 
@@ -47,6 +48,7 @@ class Store:
     """A SQLite file or a PostgreSQL URL; by default `POSTERITY_DB`, else ./posterity.db.
 
     The first write creates it. Threads may share one, and processes may each open the same one.
+    ":memory:" is a store that ends with this object.
     """
 
     def __init__(self, location: Location | None = None) -> None:
@@ -77,6 +79,10 @@ class Store:
 
     def __repr__(self) -> str:
         return f"Store({self.location!r})"
+
+    def __reduce__(self) -> tuple[type[Store], tuple[str]]:
+        """Another process opens the same store. The pickle holds any password that is in its URL."""
+        return Store, (self._database.address(),)
 
     # Streams
 
@@ -177,12 +183,10 @@ class Store:
         return found
 
     def drop(self, name: str) -> None:
-        """Delete a stream and its whole history."""
+        """Delete a stream and its whole history, and give back its space."""
         self.check_exists(name)
-        with self._database.write() as session:
-            self._database.lock(session, name := as_name(name, "stream name"))
-            streams.drop(session, (row := find(session, name)).id)
-        self._ledgers.pop(row, None)
+        upkeep.drop(self._database, name := as_name(name, "stream name"))
+        self._ledgers = {row: each for row, each in self._ledgers.items() if row.name != name}
 
     # The whole store
 
@@ -221,3 +225,7 @@ class Store:
         with new_file(file, replace=False) as partial:
             self._database.backup(partial)
         return Path(file)
+
+    def restore(self, backup: Location) -> None:
+        """Hold what a backup holds, and nothing else. The backup is verified first, and is left as it is."""
+        upkeep.restore(self._database, backup)

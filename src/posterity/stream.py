@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from posterity.core.rows import several
+from posterity.engine.ledger import Ledger, find
 from posterity.options.base import only, validated
 from posterity.options.consuming import ConsumeOptions
 from posterity.options.decisions import ChooseOptions, CompareOptions, EfficacyOptions, ForecastOptions
@@ -19,6 +20,7 @@ from posterity.options.ranking import RankOptions
 from posterity.options.summary import ExplainOptions, ShowOptions
 from posterity.options.view import Time, View
 from posterity.readers.specs import Spec, load_model
+from posterity.storage import open_database
 from posterity.verbs import decisions, feeding, fleets, pictures, questions, records, sources, views, writes
 
 if TYPE_CHECKING:
@@ -28,7 +30,6 @@ if TYPE_CHECKING:
 
     from posterity.analysis.comparison import Comparison
     from posterity.connectors.redis.consumer import Consumed, Reject
-    from posterity.engine.ledger import Ledger
     from posterity.engine.write.batch import Batch
     from posterity.engine.write.commit import Change
     from posterity.errors import PosterityError
@@ -68,6 +69,9 @@ class Stream:
 
     def __repr__(self) -> str:
         return f"<Stream {self.name!r}: {self.model}>"
+
+    def __reduce__(self) -> tuple[Callable[[str, str], Stream], tuple[str, str]]:
+        return _reopened, (self._ledger.database.address(), self.name)
 
     # Adding and correcting
 
@@ -114,6 +118,8 @@ class Stream:
 
     def feed(self, *inputs: object, stop: Event | None = None, **options: Unpack[FeedOptions]) -> Change:
         """Commit each input: a path, a frame, an array, a mapping of columns, or a list of values or records.
+
+        A query is an input too: a DB-API cursor, a SQLAlchemy result, or anything with Arrow's C stream.
 
         An open file, or "-" for standard input, is read live: lines are committed as they arrive, until it
         ends or `stop` is set.
@@ -309,3 +315,9 @@ class Stream:
         If the stream is damaged, the file says only that, and `DamageError` is raised.
         """
         return pictures.report(self._ledger, output, key, validated(PlotOptions, options))
+
+
+def _reopened(address: str, name: str) -> Stream:
+    database = open_database(address)
+    with database.read() as session:
+        return Stream(Ledger.of(database, find(session, name)))

@@ -4,7 +4,7 @@ import gc
 import os
 import sys
 
-from posterity.cli import decisions, pictures, questions, reads, sources, upkeep, writes  # noqa: F401  (each registers its commands)
+from posterity.cli import decisions, pictures, questions, reads, signals, sources, upkeep, writes  # noqa: F401  (each registers its commands)
 from posterity.cli.app import run
 from posterity.cli.output import say
 
@@ -23,6 +23,7 @@ def main() -> None:
     for name in ("stdin", "stdout", "stderr"):  # one that the shell has closed
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, "r" if name == "stdin" else "w"))  # noqa: SIM115
+    signals.handle_sigterm()
     try:
         status = run(sys.argv[1:])
         sys.stdout.flush()

@@ -15,8 +15,9 @@ from typer.core import TyperGroup
 from typing_extensions import is_typeddict
 
 import posterity
+from posterity.cli import signals
 from posterity.cli.output import Output, progress_bar, say
-from posterity.errors import PosterityError, caller
+from posterity.errors import InputError, PosterityError, caller
 from posterity.options.base import flag, helps
 
 Function = TypeVar("Function", bound=Callable[..., Output | None])
@@ -83,9 +84,17 @@ def _flags(group: type) -> list[inspect.Parameter]:
     found = []
     for name, text in helps(group).items():
         option = typer.Option(flag(name), metavar=text.metavar or None, help=text.text)
-        kind: Any = list[str] if text.parse is list else text.parse
+        kind: Any = list[str] if text.parse in (list, str) else text.parse  # so that a repeat is seen, and refused
         found.append(_keyword(name, Annotated[kind | None, option]))
     return found
+
+
+def _once(group: type, name: str, value: Any) -> Any:
+    if helps(group)[name].parse is not str:
+        return value
+    if len(value) > 1:
+        raise InputError(f"{flag(name)} is given {len(value)} times. Give it once.")
+    return value[0]
 
 
 def _keyword(name: str, annotation: Any, default: Any = None) -> inspect.Parameter:
@@ -102,7 +111,7 @@ def _callback(entry: Command) -> Callable[..., int]:
                 raise typer.BadParameter(f"there is no option {odd[0]!r}")
         for name, group in groups.items():
             flags = {option: given.pop(option) for option in group.__annotations__}
-            given[name] = {option: value for option, value in flags.items() if value is not None}
+            given[name] = {option: _once(group, option, value) for option, value in flags.items() if value is not None}
         try:
             with posterity.Store(db) as store:
                 with progress_bar():
@@ -110,7 +119,7 @@ def _callback(entry: Command) -> Callable[..., int]:
                 return output.print(format) if output else 0
         except KeyboardInterrupt as error:
             say(" ".join(["Stopped.", *getattr(error, "__notes__", ())]))
-            return 130
+            return signals.status_of(error)
 
     plain = [_keyword(each.name, each.annotation, each.default) for each in own if each.name not in groups]
     common = [_keyword("db", _COMMON["db"]), _keyword("format", _COMMON["format"], Format.table)]

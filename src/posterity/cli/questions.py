@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, TypedDict
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typing_extensions import TypedDict
 
 from posterity.cli.app import Key, StreamName, command
 from posterity.cli.output import Output
@@ -31,6 +32,9 @@ class Next(TypedDict, total=False):
     trials: Annotated[str | None, Help("N", "Predict the successes in N trials (bernoulli).")]
     exposure: Annotated[str | None, Help("X", "Predict the count over this exposure (poisson).")]
     sigma: Annotated[str | None, Help("X", "The next value's own sigma (normal-mean).")]
+    ahead: Annotated[
+        str | None, Help("SPAN|N", "How far past the last observation: 7d, or 3 steps (changepoint, local-level).")
+    ]
     above: Annotated[str | None, Help("X", "Add the chance that it is above X.")]
     below: Annotated[str | None, Help("X", "Add the chance that it is below X.")]
 

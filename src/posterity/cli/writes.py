@@ -1,15 +1,15 @@
 """Commands that add to a stream, or correct it."""
 
-import signal
-from collections.abc import Iterator
-from contextlib import contextmanager
-from threading import Event
-from typing import TYPE_CHECKING, Annotated, Any, TypedDict
+import glob
+import os
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typing_extensions import TypedDict
 
 from posterity.cli.app import Key, Note, StreamName, command
 from posterity.cli.output import Output, message, of_posteriors, say
+from posterity.cli.signals import Stop, stopping
 from posterity.errors import InputError, counted, printable, quoted
 from posterity.options.base import Help
 from posterity.options.feeding import FeedOptions
@@ -25,7 +25,7 @@ Model = Annotated[
 Timezone = Annotated[str | None, typer.Option(metavar="ZONE", help="A new stream's zone for times without one (UTC).")]
 
 
-class Labels(TypedDict, total=False):
+class RowLabels(TypedDict, total=False):
     key: Annotated[str | None, Help("KEY", "The arm, device or patient that it belongs to.")]
     time: Annotated[str | None, Help("TIME", "When it happened (now).")]
     id: Annotated[str | None, Help("ID", "An id, so that repeating the command counts it once.")]
@@ -66,7 +66,7 @@ def observe(
     values: Annotated[list[str], typer.Argument(metavar="VALUE", help="The values, and any FEATURE=X.")],
     note: Note = None,
     *,
-    labels: Labels,
+    labels: RowLabels,
     inputs: Inputs,
 ) -> Output:
     """Add observations, and show the new posterior."""
@@ -86,7 +86,7 @@ def weigh(
     weights: Annotated[list[str], typer.Argument(metavar="NAME=WEIGHT", help="A weight for every hypothesis.")],
     note: Note = None,
     *,
-    labels: Labels,
+    labels: RowLabels,
 ) -> Output:
     """Add evidence of another kind to a table of hypotheses."""
     return of_posteriors([store[stream].weigh(_pairs(weights), note=note, **labels)])
@@ -113,32 +113,15 @@ def feed(
     options: FeedOptions,
 ) -> Output:
     """Add the observations in files, or from a pipe."""
+    if os.name == "nt":  # its shells leave wildcards to the program
+        files = [found for name in files for found in _matching(name)]
     with stopping("-" in files) as stop:
         change = store.feed(stream, *files, model=model, timezone=timezone, stop=stop, **options)
     return of_change(change, stop)
 
 
-class Stop(Event):
-    signal = 0
-
-
-@contextmanager
-def stopping(live: bool = True) -> Iterator[Stop]:
-    """Ctrl-C and SIGTERM ask live work to stop, so that it commits what it has received. A second one insists."""
-    stop = Stop()
-
-    def ask(number: int, _: object) -> None:
-        if stop.is_set():
-            raise KeyboardInterrupt
-        stop.signal = number
-        stop.set()
-
-    before = {number: signal.signal(number, ask) for number in (signal.SIGINT, signal.SIGTERM) if live}
-    try:
-        yield stop
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+def _matching(name: str) -> list[str]:
+    return [name] if os.path.exists(name) else sorted(glob.glob(name)) or [name]
 
 
 def of_change(change: "Change", stop: Stop | None = None) -> Output:
