@@ -21,6 +21,7 @@ from posterity.errors import InputError, ModelError, quoted
 from posterity.models import inheritance, serialize
 from posterity.models.distributions import Distribution
 from posterity.models.kernels import Kernel
+from posterity.models.noise import Noise, plain_noise
 from posterity.models.quick import Sums
 from posterity.models.summing import SLICE, Row, Summing
 from posterity.models.wide import Wide
@@ -51,6 +52,8 @@ class Family(Summing):
 
     needs: ClassVar[str] = "more data"
     """What it takes for an improper posterior to become proper."""
+    has_main_parameter: ClassVar[bool] = True
+    """Whether keys may be compared on the first unknown when none is named. A regression's first slope won't do."""
 
     # What a family states
 
@@ -142,6 +145,10 @@ class Family(Summing):
     def squared_outcomes(self, totals: Totals) -> Exact | None:
         """Their sum, if the totals settle it and every observation has size 1. Then no row need be read for it."""
         return None
+
+    def noise(self) -> Noise | None:
+        """Which tests of fit apply to its rows, for `check` and `changes`."""
+        return plain_noise(self.inputs())
 
     # For forecasts and simulations
 

@@ -16,6 +16,7 @@ from posterity.models.distributions import Distribution, Gamma, Lomax, NegativeB
 from posterity.models.family import Simulated, Truth
 from posterity.models.fields import NonNegative
 from posterity.models.kernels import POISSON
+from posterity.models.noise import DurationNoise, Noise, PoissonNoise
 from posterity.models.priors import fitted
 from posterity.models.quick import Sums, log_gamma_of, trusted
 from posterity.models.wide import Wide, log, log_factorial, log_gamma, parts, plus, times_log
@@ -140,6 +141,9 @@ class Poisson(Rate):
     def in_data_units(self, values: Floats) -> tuple[str, Floats]:
         return "the mean count in an exposure of 1", values
 
+    def noise(self) -> Noise:
+        return PoissonNoise(size="exposure")
+
     def row_outcome_and_size(self, row: Row) -> tuple[Real, Real]:
         return row["value"], row["exposure"]
 
@@ -212,6 +216,9 @@ class Exponential(Rate):
     def events(self, totals: Totals) -> Floats:
         found: Floats = totals["events"].rounded()
         return found
+
+    def noise(self) -> Noise:
+        return DurationNoise("event", "value")
 
     def row_outcome_and_size(self, row: Row) -> tuple[Real, Real]:
         return row["event"], row["value"]
