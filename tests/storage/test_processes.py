@@ -98,5 +98,5 @@ def test_a_comparison_can_be_pickled(store):
 
 
 def test_a_batch_prepared_for_another_model_is_refused(store):
-    with pytest.raises(po.InputError, match="prepared for"):
-        store.stream("coin", "bernoulli").append(store.stream("calls", "poisson").prepare([{"value": 7}]))
+    (refusal,) = store.stream("coin", "bernoulli").append(store.stream("calls", "poisson").prepare([{"value": 7}]))
+    assert "prepared for" in str(refusal)

@@ -60,7 +60,12 @@ def _switch_to_wal(cursor: sqlite3.Cursor) -> None:
 def _temporary_file(owner: object) -> Path:
     """A place in a private folder, which is deleted with `owner`; but not by a forked child."""
     folder, process = tempfile.mkdtemp(prefix="posterity-"), os.getpid()
-    weakref.finalize(owner, lambda: os.getpid() == process and shutil.rmtree(folder, ignore_errors=True))
+
+    def delete() -> None:
+        if os.getpid() == process:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    weakref.finalize(owner, delete)
     return Path(folder, "store.db")
 
 

@@ -166,8 +166,8 @@ class FileConnection(sqlite3.Connection):
                     file.set_locks(False)
             super().close()
             for identity, each in list(_FILES.items()):
-                if each.is_abandoned() and _FILES.pop(identity, None):
-                    each.close()
+                if identity in _FILES and each.is_abandoned():
+                    _FILES.pop(identity).close()
 
     def __del__(self) -> None:
         if self.file:
