@@ -1,22 +1,28 @@
 """Ids: an observation that comes again is skipped, and one that comes back changed is refused or corrected."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from posterity.core.arrays import holds, strings, take
 from posterity.core.lazy import pa, pc
-from posterity.core.rows import NO_TIME, Rows
+from posterity.core.rows import NO_KEY, NO_TIME, Rows
 from posterity.core.totals import distinct
-from posterity.core.types import Ints
-from posterity.engine.read.log import Log
+from posterity.core.types import Ints, Mask
+from posterity.engine.read.block_index import Selection
+from posterity.engine.read.log import EVERYTHING, Log
+from posterity.engine.write import erased
 from posterity.errors import ConflictError
 from posterity.storage import ids
 
 
 class Deduped(NamedTuple):
-    fresh: Any
-    """A mask of the rows to add."""
+    fresh: Mask
+    """The rows to add."""
     replaced: Rows | None
     """Stored rows that those correct."""
     hashes: ids.Hashes
@@ -24,12 +30,49 @@ class Deduped(NamedTuple):
     """The fresh rows that have ids: their hashes in ascending order, and where each is among all the rows."""
 
 
+def admitted(log: Log, rows: Rows, correctable: int, again: bool) -> tuple[Rows, Ints | None]:
+    """Rows with ids, before their keys are coded; and if some were left out, the positions of those that are left.
+
+    Ids that were purged are left out. A correction takes the key and time that it lacks from the row that it corrects.
+    """
+    kept = None
+    if not again and (purged := erased.among(log, "id", rows.ids)).any():
+        back = [each.ids for each in holding(log, take(rows.ids, np.flatnonzero(purged)))]  # fed with --again since
+        kept = np.flatnonzero(~purged | holds(pc.is_in(rows.ids, value_set=pa.concat_arrays([strings([]), *back]))))
+        rows = rows.take(kept)
+    return (_completed(log, rows, correctable) if correctable and rows.size else rows), kept
+
+
+def _completed(log: Log, rows: Rows, correctable: int) -> Rows:
+    names = strings(rows.names) if isinstance(rows.names, list) else rows.names
+    keys, times = np.array(rows.full(rows.keys), np.int64), np.array(rows.full(rows.times))
+    keyless, timeless = holds(pc.equal(names, NO_KEY))[keys], times == NO_TIME
+    if not len(lacking := np.flatnonzero(keyless | timeless)):
+        return rows
+    wanted = take(rows.ids, lacking)
+    for stored in holding(log, wanted.drop_null()):
+        stored = stored.take(stored.numbers <= correctable)
+        found = np.asarray(pc.index_in(wanted, value_set=stored.ids, skip_nulls=True).fill_null(-1))
+        at, earlier = lacking[found >= 0], stored.take(found[found >= 0])
+        codes, positions = np.unique(earlier.full(earlier.keys), return_inverse=True)
+        keys[at] = np.where(keyless[at], len(names) + positions, keys[at])
+        times[at] = np.where(timeless[at], earlier.times, times[at])
+        names = pa.concat_arrays([names, take(log.arrow_names(), codes)])
+    return replace(rows, keys=keys, names=names, times=times)
+
+
 def dedupe(
-    log: Log, rows: Rows, where: Callable[[int, str], str], correctable: int, settle: Callable[[], None]
+    log: Log,
+    rows: Rows,
+    where: Callable[[int, str], str],
+    correctable: int,
+    settle: Callable[[], None],
+    again: bool = False,
 ) -> Deduped:
     """Sort out rows with coded keys. Stored rows numbered up to `correctable` may be replaced.
 
-    `settle` stores any runs that are still being packed, so that their rows can be read.
+    A row that was retracted stays out, unless it comes `again`. `settle` stores any runs that are still being packed,
+    so that their rows can be read.
     """
     hashes = ids.hashes_of(rows.ids)
     order = _argsort(hashes)
@@ -38,33 +81,42 @@ def dedupe(
     hashes = hashes[order]
     fresh = np.ones(rows.size, bool)
 
-    twins = np.flatnonzero(hashes[1:] == hashes[:-1])
-    if len(suspects := distinct(order[twins], order[twins + 1])):
+    ties = np.flatnonzero(hashes[1:] == hashes[:-1])
+    if len(suspects := distinct(order[ties], order[ties + 1])):
         names = rows.ids.take(suspects)
         firsts = suspects[np.asarray(pc.index_in(names, value_set=names))]
-        again, firsts = suspects[firsts != suspects], firsts[firsts != suspects]
-        if (changed := differing(log, rows.take(again), rows.take(firsts))).any():
-            raise ConflictError(f"{where(int(again[changed][0]), 'id')} came earlier with other content. Fix one.")
-        fresh[again] = False
+        later, firsts = suspects[firsts != suspects], firsts[firsts != suspects]
+        if (changed := _differing(log, rows.take(later), rows.take(firsts))).any():
+            raise ConflictError(f"{where(int(later[changed][0]), 'id')} came earlier with other content. Fix one.")
+        fresh[later] = False
 
-    replaced = []
-    if len(numbers := ids.find(log.tables, hashes)[1]):
-        settle()
-    for stored in log.numbered(numbers):
+    def paired(stored: Rows) -> tuple[Ints, Rows]:
+        """The stored rows that share an id with one of these, and the position of that one, in ascending order."""
         theirs = np.sort(ids.hashes_of(stored.ids))
-        suspects = order[theirs[np.minimum(theirs.searchsorted(hashes), len(theirs) - 1)] == hashes]
-        suspects = np.sort(suspects[fresh[suspects]])
-        found = np.asarray(pc.index_in(rows.ids.take(suspects), value_set=stored.ids).fill_null(-1))
-        again, earlier = suspects[found >= 0], stored.take(found[found >= 0])
-        changed = differing(log, rows.take(again), earlier)
+        ours = np.sort(order[theirs[np.minimum(theirs.searchsorted(hashes), len(theirs) - 1)] == hashes])
+        found = np.asarray(pc.index_in(stored.ids, value_set=rows.ids.take(ours)).fill_null(-1))
+        known = np.flatnonzero(found >= 0)
+        known = known[np.argsort(found[known])]
+        return ours[found[known]], stored.take(known)
+
+    replaced, has_live_row = [], np.zeros(rows.size, bool)
+    if len(numbers := np.sort(ids.find(log.tables, hashes)[1])):
+        settle()
+    for at, earlier in map(paired, log.numbered(numbers)):
+        changed = _differing(log, rows.take(at), earlier)
         if (refused := changed & (earlier.numbers > correctable)).any():
             number = int(earlier.numbers[refused][0])
-            advice = "Fix one." if correctable else "To correct it, retract that one, or feed with --overlap=replace."
-            cell = where(int(again[refused][0]), "id")
+            advice = "Fix one." if correctable else "To correct it, pass --overlap=replace."
+            cell = where(int(at[refused][0]), "id")
             raise ConflictError(f"{cell} is already the id of observation {number}, with other content. {advice}")
-        fresh[again[~changed]] = False
+        has_live_row[at], fresh[at[~changed]] = True, False
         if changed.any():
             replaced.append(earlier.take(changed))
+    if len(numbers) and not again:
+        wanted = Selection(2**62, int(numbers[-1]), int(numbers[0]), numbers=numbers)
+        retracted = log.read(log.block_index.touched(wanted, retracted_after=0), wanted, EVERYTHING)
+        for at, earlier in map(paired, retracted):
+            fresh[at[~has_live_row[at] & ~_differing(log, rows.take(at), earlier)]] = False
     kept = fresh[order]
     return Deduped(fresh, Rows.join(replaced) if replaced else None, hashes[kept], order[kept])
 
@@ -76,9 +128,9 @@ def _argsort(hashes: ids.Hashes) -> Ints:
     return order[np.argsort(hashes[order], kind="stable")]
 
 
-def differing(log: Log, new: Rows, old: Rows) -> Any:
+def _differing(log: Log, new: Rows, old: Rows) -> Mask:
     """Where rows differ in key or value, or in time if the new one has a time."""
-    differs = np.zeros(new.size, bool) | (new.keys != old.keys) | ((new.times != old.times) & (new.times != NO_TIME))
+    differs: Mask = np.zeros(new.size, bool) | (new.keys != old.keys) | ((new.times != old.times) & (new.times != NO_TIME))
     for column in log.model.columns:
         pair = column.filled(new.columns[column.name]), column.filled(old.columns[column.name])
         if isinstance(pair[0], np.ndarray | float):
@@ -89,7 +141,10 @@ def differing(log: Log, new: Rows, old: Rows) -> Any:
     return differs
 
 
-def holding(log: Log, names: Any) -> list[Rows]:
-    """The live rows that have these ids, which are Arrow strings."""
-    numbers = ids.find(log.tables, np.sort(ids.hashes_of(names)))[1]
+def holding(log: Log, names: pa.Array) -> list[Rows]:
+    """The live rows that have these ids."""
+    numbers = ids.find(log.tables, np.sort(ids.hashes_of(names)))[1] if len(names) else np.empty(0, np.int64)
     return [rows.take(np.asarray(pc.is_in(rows.ids, value_set=names))) for rows in log.numbered(numbers)]
+
+
+differing = _differing
