@@ -6,42 +6,28 @@ import builtins
 import os
 import tempfile
 from collections.abc import Iterator
-from datetime import datetime
 from pathlib import Path
 from threading import Event
-from typing import Any, NamedTuple, Self, Unpack
+from typing import Any, Self, Unpack
 
 from posterity.core import clock
-from posterity.core.clock import as_datetime
 from posterity.core.files import new_file
 from posterity.core.names import as_name
-from posterity.core.rows import NO_KEY
 from posterity.engine.ledger import Ledger, find
 from posterity.engine.merge.commits import Copy
 from posterity.engine.verify import Verified, verify
 from posterity.engine.write.commit import Change
-from posterity.errors import InputError, PosterityError, quoted
+from posterity.errors import InputError, ModelError, PosterityError, quoted
 from posterity.options.feeding import FeedOptions
 from posterity.options.view import View
 from posterity.readers.specs import Spec, load_model
 from posterity.storage import open_database, streams
 from posterity.storage.tables import Tables
 from posterity.stream import Stream
-from posterity.verbs import upkeep
+from posterity.verbs import listing, upkeep
+from posterity.verbs.listing import Listing as Listing
 
 Location = str | os.PathLike[str]
-
-
-class Listing(NamedTuple):
-    stream: str
-    model: str
-    spec: dict[str, Any]
-    keys: int
-    rows: int
-    """Live rows, each of which may have a count."""
-    commits: int
-    timezone: str
-    updated: datetime
 
 
 class Store:
@@ -88,7 +74,13 @@ class Store:
 
     def _ledger(self, row: streams.StreamRow) -> Ledger:
         """One for each stream, so that what it has cached is shared."""
-        return self._ledgers.get(row) or self._ledgers.setdefault(row, Ledger.of(self._database, row))
+        try:
+            return self._ledgers.get(row) or self._ledgers.setdefault(row, Ledger.of(self._database, row))
+        except ModelError as error:
+            raise error.reworded(
+                before=f"Stream {quoted(row.name)} can't be opened.",
+                after="A store holds no code: import the module that registers its kind, or install its package.",
+            ) from None
 
     def _rows(self) -> builtins.list[streams.StreamRow]:
         if not self.exists():
@@ -169,18 +161,7 @@ class Store:
 
     def list(self) -> builtins.list[Listing]:
         """The streams, oldest first."""
-        found = []
-        for row in self._rows():
-            with (ledger := self._ledger(row)).reading() as log:
-                head, model = log.head, ledger.model
-                keys = head.key_count - (log.code(NO_KEY) is not None)
-            counts = keys, head.last_number - head.all_retracted, head.number
-            found.append(
-                Listing(
-                    row.name, model.kind, model.spec(), *counts, row.timezone, as_datetime(head.time or row.created)
-                )
-            )
-        return found
+        return listing.streams_of(self._database) if self.exists() else []
 
     def drop(self, name: str) -> None:
         """Delete a stream and its whole history, and give back its space."""
