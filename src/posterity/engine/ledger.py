@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+from posterity.core.types import Json
 from posterity.engine.read.log import Cache, Log
 from posterity.engine.write.chain import now as now
 from posterity.errors import ConflictError, NotFoundError, listed, quoted
 from posterity.models import Model, from_spec
+from posterity.options.base import flag
 from posterity.storage import streams
 from posterity.storage.commits import Commit, RowFormat, origin
 from posterity.storage.database import Database, Session
@@ -19,7 +21,15 @@ from posterity.storage.tables import Tables
 class Ledger:
     """With no `row`, the stream is yet to be made: its first write makes it, in the same transaction."""
 
-    def __init__(self, database: Database, name: str, model: Model, timezone: str | None = None) -> None:
+    def __init__(
+        self,
+        database: Database,
+        name: str,
+        model: Model,
+        timezone: str | None = None,
+        options: Mapping[str, Json] | None = None,
+    ) -> None:
+        self._options = dict(options) if options else None
         self.database, self.name, self.model, self._timezone = database, name, model, timezone
         self.row: streams.StreamRow | None = None
         self._agreed: streams.StreamRow | None = None  # seen by a writer, so it may yet be rolled back
@@ -32,13 +42,20 @@ class Ledger:
 
     @staticmethod
     def of(database: Database, row: streams.StreamRow) -> Ledger:
-        ledger = Ledger(database, row.name, from_spec(json.loads(row.model)))
+        ledger = Ledger(database, row.name, from_spec(json.loads(row.model)), options=json.loads(row.options or "{}"))
         ledger.row = row
         return ledger
 
     @property
     def timezone(self) -> str:
         return self.row.timezone if self.row else self._timezone or "UTC"
+
+    @property
+    def options(self) -> Mapping[str, Json]:
+        """What else is fixed when the stream is made."""
+        if self._options is None and self.row:
+            self._options = json.loads(self.row.options or "{}")
+        return self._options or {}
 
     def made(self) -> bool:
         """Whether the stream is in the store by now."""
@@ -47,8 +64,8 @@ class Ledger:
                 self.row = self._found(session)
         return self.row is not None
 
-    def agree(self, model: Model | None, timezone: str | None) -> None:
-        """Refuse to take this stream for one with another model or time zone."""
+    def agree(self, model: Model | None, timezone: str | None, options: Mapping[str, Json] | None = None) -> None:
+        """Refuse to take this stream for one with another model, time zone or fixed option."""
         if model is not None and model != self.model:
             raise ConflictError(
                 f"Stream {quoted(self.name)} has the model {quoted(self.model)}, not {quoted(model)}. "
@@ -58,6 +75,13 @@ class Ledger:
             raise ConflictError(
                 f"Stream {quoted(self.name)} has the time zone {self.timezone}, not {quoted(timezone)}."
             )
+
+        for name, wanted in (options or {}).items():
+            if (held := self.options.get(name)) != wanted:
+                made = f"without {flag(name)}" if held is None else f"with {flag(name)} {quoted(held)}"
+                raise ConflictError(
+                    f"Stream {quoted(self.name)} was made {made}, which can't change. Use another name."
+                )
 
     @contextmanager
     def reading(self) -> Iterator[Log]:
@@ -70,7 +94,8 @@ class Ledger:
         tables, cache = Tables(session, row.id), self.read_cache
         head = cache.head
         if head is None or head.hash != tables.head_hash():
-            head = cache.head = self._head(tables, row)
+            head, cache = self._caught_up(cache, tables, row)
+            self.read_cache = cache
         return Log(self, tables, head, cache)
 
     def lock_for_write(self, session: Session) -> Log:
@@ -79,25 +104,38 @@ class Ledger:
         row = self.row or self._found(session) or self._create(session)
         tables, head = Tables(session, row.id), self.write_cache.head
         if head is None or head.hash != tables.head_hash():  # another writer's commit, or our own rolled back
-            head = self._head(tables, row)
-            self.write_cache = Cache(head)
+            head, self.write_cache = self._caught_up(self.write_cache, tables, row)
         return Log(self, tables, head, self.write_cache)
 
     def _found(self, session: Session) -> streams.StreamRow | None:
         if (row := streams.named(session, self.name)) and row != self._agreed:
-            Ledger.of(self.database, row).agree(self.model, self._timezone)
+            Ledger.of(self.database, row).agree(self.model, self._timezone, self._options)
             self._agreed = row
         return row
 
     def _create(self, session: Session) -> streams.StreamRow:
-        return streams.create(session, self.name, json.dumps(self.model.spec()), self.timezone, now())
+        options = json.dumps(self.options, sort_keys=True) if self.options else ""
+        return streams.create(session, self.name, json.dumps(self.model.spec()), self.timezone, now(), options)
 
-    def _head(self, tables: Tables, row: streams.StreamRow) -> Commit:
-        if head := tables.head():
-            return head
+    def _caught_up(self, cache: Cache, tables: Tables, row: streams.StreamRow) -> tuple[Commit, Cache]:
+        """The head, and a cache that is true of it.
+
+        A cache is kept only if its own head is in this one's chain. It isn't after a rollback, a purge, or the
+        database's return to an earlier copy; and then even the stream's id may have gone to another.
+        """
+        known, head = cache.head, tables.head()
+        if known and head and 0 < known.number < head.number:
+            child = (
+                head if head.number == known.number + 1 else next(tables.commits(known.number + 1, known.number + 1))
+            )
+            if child.parent == known.hash:
+                cache.totals.clear()
+                cache.head = head
+                return head, cache
         if streams.named(tables.session, self.name) != row:
             raise NotFoundError(f"Stream {quoted(self.name)} has been dropped.")
-        return origin(row.id, row.model, row.timezone)
+        head = head or origin(row.id, row.model, row.timezone, row.options)
+        return head, Cache(head)
 
 
 def find(session: Session, name: str) -> streams.StreamRow:

@@ -18,9 +18,11 @@ from posterity.core.rows import Rows
 from posterity.core.totals import Totals, starts_of
 from posterity.core.types import Ints
 from posterity.engine.ledger import Ledger
+from posterity.engine.read import states
 from posterity.engine.read.log import Cache, Log
 from posterity.errors import DamageError, quoted
-from posterity.storage import checksums, ids
+from posterity.models.updater import Updater
+from posterity.storage import checksums, ids, settings, snapshots
 from posterity.storage.commits import Commit, joint_digest, key_bytes, origin
 from posterity.storage.runs import COLUMNS, IDS, NUMBERS, Run, digest_of
 from posterity.storage.streams import StreamRow
@@ -41,12 +43,14 @@ class Verified(NamedTuple):
 
 def verify(ledger: Ledger, tables: Tables, row: StreamRow) -> Verified:
     """Everything is read afresh, and the log is trusted only as far as its chain holds."""
-    log = Log(ledger, tables, origin(row.id, row.model, row.timezone), Cache())
-    ends, damage = [0], None
+    log = Log(ledger, tables, origin(row.id, row.model, row.timezone, row.options), Cache())
+    ends, changes, damage = [0], {}, None
     try:
         for commit in _chain(log):
             log.head = commit
             ends.append(commit.last_number)
+            if commit.settings:
+                changes[str(commit.number)] = json.loads(commit.settings)
     except DamageError as error:
         damage = log.head.number + 1, error.message
     wrong, count = _first_wrong_posterior(log, np.array(ends), everything=not damage)
@@ -55,8 +59,9 @@ def verify(ledger: Ledger, tables: Tables, row: StreamRow) -> Verified:
     if damage:
         sound = f"--as-of {damage[0] - 1} is sound" if damage[0] > 1 else "no earlier one exists"
         raise DamageError(f"Stream {quoted(row.name)} is first damaged at commit {damage[0]}; {sound}. {damage[1]}")
-    for kind in ("tag", "feed", "reading", "twin", "position", "rejected"):
-        log.tables.metadata_of(kind)
+    tables.check_metadata()
+    if tables.metadata_of(settings.KIND) != changes:
+        raise checksums.damaged(f"the index of the settings of stream {quoted(row.name)}")
     return Verified(row.name, log.head.number, log.head.last_number, count, log.head.hash.hex())
 
 
@@ -132,31 +137,48 @@ def _first_wrong_posterior(log: Log, ends: Ints, everything: bool) -> tuple[int 
     """The first commit with a stored posterior that is wrong, missing or unaccounted for; and how many there are."""
     expected, commits = _recomputed(log, ends, everything)
     through = 2**62 if everything else log.head.number
+    eras = np.array(snapshots.eras_between(log.tables, 1, through), np.int64)
     wrong: list[int] = []
     for first in range(0, log.head.key_count + 1, _KEYS_AT_ONCE):
         part = slice(*expected.codes.searchsorted([first, first + _KEYS_AT_ONCE]).tolist())
-        stored = log.tables.snapshot_rows(first, first + _KEYS_AT_ONCE - 1, through)
-        wrong += _wrong(log, expected.take(part), commits[part], stored)
+        stored = snapshots.rows(log.tables, first, first + _KEYS_AT_ONCE - 1, through)
+        wrong += _wrong(log, *_with_copies(expected.take(part), commits[part], eras), stored)
+    if everything and not wrong and isinstance(log.model, Updater):
+        return states.first_wrong(log, log.model), len(commits)
     return min(wrong, default=None), len(commits)
 
 
-def _wrong(log: Log, expected: Keyed, commits: Ints, stored: list[tuple[Any, ...]]) -> Iterator[int]:
-    keys, numbers, counts, blobs, texts = (list(map(itemgetter(at), stored)) for at in range(5))
-    placed = (keys, numbers) == (expected.codes.tolist(), commits.tolist())
-    if not (placed and log.tables.are_sound(expected.codes, commits, blobs)):
-        places = list(zip(expected.codes.tolist(), commits.tolist(), strict=True))
-        found = {row[:2]: row for row in stored if log.tables.is_sound(row[0], row[1], row[3])}
-        odd = (set(places) - found.keys()) or ({row[:2] for row in stored} - set(places))
-        yield from (commit if isinstance(commit, int) else 1 for _, commit in odd)
+def _with_copies(expected: Keyed, commits: Ints, eras: Ints) -> tuple[Keyed, Ints, Ints]:
+    """Each posterior, with its commit, in its own era and in each later one that begins before its key's next."""
+    eras = np.append(0, eras)  # so that a commit before any era has one, in which nothing will be found
+    same_key = np.diff(expected.codes, append=-1) == 0
+    own = eras.searchsorted(commits, "right") - 1
+    counts = eras.searchsorted(np.where(same_key, np.roll(commits, -1), 2**62)) - own
+    index = np.repeat(np.arange(len(commits)), counts)
+    later = np.arange(len(index)) - (np.cumsum(counts) - counts)[index]
+    return expected.take(index), commits[index], eras[own[index] + later]
+
+
+def _wrong(log: Log, expected: Keyed, commits: Ints, eras: Ints, stored: list[tuple[Any, ...]]) -> Iterator[int]:
+    *placed, counts, blobs, texts = (list(map(itemgetter(at), stored)) for at in range(6))
+    stream, wanted = log.tables.stream, [expected.codes.tolist(), commits.tolist(), eras.tolist()]
+    if not (placed == wanted and snapshots.are_sound(stream, expected.codes, commits, blobs)):
+        places = list(zip(*wanted, strict=True))
+        found = {row[:3]: row for row in stored if snapshots.is_sound(stream, row[0], row[1], row[4])}
+        odd = (set(places) - found.keys()) or ({row[:3] for row in stored} - set(places))
+        yield from (max(commit, era) if type(commit) is type(era) is int else 1 for _, commit, era in odd)
         kept = np.array([place in found for place in places], bool)
-        yield from _wrong(log, expected.take(kept), commits[kept], [found[at] for at in places if at in found])
+        yield from _wrong(
+            log, expected.take(kept), commits[kept], eras[kept], [found[at] for at in places if at in found]
+        )
         return
     if not stored:
         return
     bad = expected.totals.differs(Totals.from_blobs(log.model.layout, blobs))
     bad |= np.array(counts, object) != expected.totals["observations"].whole()
-    bad |= [a != b and not _agree(a, b) for a, b in zip(texts, log.model.stored(expected.totals), strict=True)]
-    yield from commits[bad].tolist()
+    if not isinstance(log.model, Updater):
+        bad |= [a != b and not _agree(a, b) for a, b in zip(texts, log.model.stored(expected.totals), strict=True)]
+    yield from np.maximum(commits, eras)[bad].tolist()
 
 
 def _agree(stored: Any, fresh: str) -> bool:

@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Column, Integer, LargeBinary, MetaData, Table, Text, UniqueConstraint
 
-REVISIONS = ("0001",)
+REVISIONS = ("0001", "0002")
 """Every format that this release can open, oldest first."""
 
 metadata = MetaData()
@@ -18,7 +18,7 @@ def _table(name: str, primary: int, /, **columns: Any) -> Table:
 
 Int, Blob = BigInteger, LargeBinary
 
-streams = _table("streams", 1, id=Integer, name=Text, model=Text, timezone=Text, created=Int, crc=Int)
+streams = _table("streams", 1, id=Integer, name=Text, model=Text, timezone=Text, created=Int, crc=Int, options=Text)
 streams.append_constraint(UniqueConstraint("name"))
 commits = _table(
     "commits",
@@ -29,10 +29,23 @@ commits = _table(
     **dict.fromkeys(["uid", "parent", "digest", "rows", "hash"], Blob),
 )
 keys = _table("keys", 2, stream=Int, name=Text, code=Int, crc=Int)
+eras = _table("eras", 2, stream=Int, era=Int)
+states = _table("states", 3, stream=Int, commit_number=Int, key=Int, data=Blob)
 snapshots = _table(
-    "snapshots", 3, stream=Int, key=Int, commit_number=Int, observations=Int, totals=Blob, parameters=Text
+    "snapshots", 4, stream=Int, era=Int, key=Int, commit_number=Int, observations=Int, totals=Blob, parameters=Text
 )
 runs = _table("runs", 2, stream=Int, number=Int, data=Blob)
 blocks = _table("blocks", 4, stream=Int, run=Int, field=Int, position=Int, data=Blob)
 id_pieces = _table("id_pieces", 3, stream=Int, bucket=Int, first_number=Int, data=Blob)
-memos = _table("memos", 3, stream=Int, kind=Text, name=Text, value=Text, crc=Int)
+stream_metadata = _table("metadata", 3, stream=Int, kind=Text, name=Text, value=Text, crc=Int)
+
+STAND_INS = {
+    "0001": (
+        "CREATE TEMP VIEW streams AS SELECT *, '' AS options FROM main.streams",
+        "CREATE TEMP VIEW metadata AS SELECT * FROM main.memos",
+        "CREATE TEMP VIEW eras AS SELECT id AS stream, 1 AS era FROM main.streams",
+        "CREATE TEMP VIEW snapshots AS "
+        "SELECT stream, 1 AS era, key, commit_number, observations, totals, parameters FROM main.snapshots",
+    )
+}
+"""For each earlier format, what lets a SQLite connection read it as the latest, where the file can't be upgraded."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -13,11 +13,11 @@ from posterity.core.arrays import strings
 from posterity.core.keyed import Keyed
 from posterity.core.lazy import pa
 from posterity.core.rows import NO_KEY, Rows
-from posterity.core.totals import Totals, rows_in, starts_of
-from posterity.core.types import Ints
+from posterity.core.totals import Totals, distinct, rows_in, starts_of
+from posterity.core.types import Ints, Json
 from posterity.engine.read.block_index import BlockIndex, Selection
 from posterity.models import Model
-from posterity.storage import checksums, codec, settings
+from posterity.storage import checksums, codec, settings, snapshots
 from posterity.storage.commits import Commit, RowFormat
 from posterity.storage.database import Database
 from posterity.storage.runs import COLUMNS, IDS, KEYS, NUMBERS, TIMES, Run
@@ -40,10 +40,13 @@ class LedgerFacts(Protocol):
     @property
     def timezone(self) -> str: ...
 
+    @property
+    def options(self) -> Mapping[str, Json]: ...
+
 
 @dataclass
 class Cache:
-    """What has been read of a log. The log only grows, so it doesn't go stale."""
+    """What has been read of a log. It holds for as long as `head` is in the chain, which the ledger sees to."""
 
     head: Commit | None = None
     codes: dict[str, int] = field(default_factory=dict)
@@ -53,6 +56,8 @@ class Cache:
     """The rows of the commits after the first number, up to the second."""
     decayed: tuple[int, Keyed] | None = None
     """A half-life, and some blocks' totals under it, each weighted as of its own latest time."""
+    era: tuple[int, int] = (0, -1)
+    """An era, and a commit that it is known to reach."""
     arrow_names: Any = None
     totals: dict[int, Totals] = field(default_factory=dict)
     """A writer's latest totals of some keys."""
@@ -140,12 +145,11 @@ class Log:
 
     def stored(self, commit: Commit, codes: Ints | None = None) -> Keyed:
         """The totals after a commit of all the keys that existed then, or of those among ascending `codes`."""
+        codes = np.arange(commit.key_count) if codes is None else codes[codes < commit.key_count]
+        if _reads_singly(commit, codes):
+            return Keyed(codes, Totals.from_blobs(self.model.layout, self._latest(commit, codes)))
         layout, count = self.model.layout, commit.key_count
-        codes = np.arange(count) if codes is None else codes[codes < count]
-        if count > _FEW_KEYS and len(codes) <= count // 8:
-            blobs = [self.tables.snapshot(code, commit.number) for code in codes.tolist()]
-            return Keyed(codes, Totals.from_blobs(layout, blobs))
-        blobs = self.tables.snapshots(0, count, commit.number) if count else []
+        blobs = self._latest(commit, np.arange(count))
         if count > _FEW_KEYS:
             every = Totals.from_blobs(layout, blobs)
             totals, rows = every if len(codes) == count else every.take(codes), every["rows"].ints.sum()
@@ -155,6 +159,48 @@ class Log:
         if rows != commit.last_number - commit.all_retracted:  # damage has hidden a row, and an older one was found
             raise checksums.damaged(f"a posterior up to commit {commit.number}")
         return Keyed(codes, totals)
+
+    def stored_states(self, commit: Commit, codes: Ints) -> list[bytes]:
+        """An updater's states after a commit, of keys that existed then."""
+        return self.states_at(codes, snapshots.commits_in(self._latest(commit, codes)))
+
+    def states_at(self, codes: Ints, commits: Ints) -> list[bytes]:
+        """The states that these very commits stored for these keys."""
+        return snapshots.states_of(self.tables, codes, commits)
+
+    def stored_between(self, first: int, last: int, key: int | None = None) -> tuple[Ints, Keyed]:
+        """The totals that some commits stored, of one key or all, and each one's commit: by commit, and then by key."""
+        ranges = self._keys_touched(first, last) if key is None else [range(key, key + 1)]
+        stored, blobs = snapshots.stored_between(self.tables, first, last, ranges)
+        codes, commits = np.array(stored, np.int64), snapshots.commits_in(blobs)
+        order = np.lexsort((codes, commits))
+        return commits[order], Keyed(codes, Totals.from_blobs(self.model.layout, blobs)).take(order)
+
+    def _keys_touched(self, first: int, last: int) -> list[range]:
+        """Ranges that hold every key that some commits touched. A few small commits name theirs."""
+        count = self.commit(last).key_count
+        if last - first < count // 32:
+            commits = list(self.tables.commits(first, last))
+            if all(not each.retracted and (each.rows or not each.added) for each in commits):
+                codes = distinct(self.ledger.format.unpack(commits).keys).tolist()
+                return [range(low, high + 1) for low, high in _stretches(codes)]
+        return [range(count)]
+
+    def era(self, commit: int) -> int:
+        """Where the snapshots as of a commit are; see storage/snapshots.py."""
+        era, through = self.cache.era
+        if not era <= commit <= through:
+            self.cache.era = (era := snapshots.era_of(self.tables, commit)), commit
+        return era
+
+    def _latest(self, commit: Commit, codes: Ints) -> list[bytes]:
+        if not len(codes):
+            return []
+        era = self.era(commit.number)
+        if _reads_singly(commit, codes):
+            return [snapshots.latest_of_one(self.tables, era, code, commit.number) for code in codes.tolist()]
+        blobs = snapshots.latest(self.tables, era, commit.key_count, commit.number)
+        return blobs if len(codes) == len(blobs) else [blobs[code] for code in codes.tolist()]
 
     # Rows
 
@@ -268,6 +314,10 @@ class Log:
             }
         rows = selection.keeps(rows, by_number, by_time)
         return rows.by_number().by_key() if run.by_time and NUMBERS in fields else rows
+
+
+def _reads_singly(commit: Commit, codes: Ints) -> bool:
+    return commit.key_count > _FEW_KEYS and len(codes) <= commit.key_count // 8
 
 
 def summed(model: Model, rows: Rows, weights: Any = None) -> Keyed:

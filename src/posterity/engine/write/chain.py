@@ -9,9 +9,15 @@ from functools import cache
 from random import Random
 from typing import NamedTuple
 
+import numpy as np
+
 from posterity.core.keyed import Keyed
+from posterity.core.totals import Totals, starts_of
+from posterity.core.types import Ints
+from posterity.engine.read import states
 from posterity.engine.read.log import Log
-from posterity.storage import settings
+from posterity.models.updater import Updater
+from posterity.storage import settings, snapshots
 from posterity.storage.commits import Commit, hashed
 
 MOST_OBSERVATIONS = 2**62
@@ -96,10 +102,34 @@ def append(log: Log, info: CommitInfo, time: int, added: int, retracted: int, di
         settings.add(log.tables, commit.number, info.settings)
 
 
-def store_posteriors(log: Log, base: Commit, after: Keyed) -> None:
-    """Store the posteriors of the keys that the head commit touched, given their totals. `base` is its parent."""
+def store_posteriors(log: Log, base: Commit, after: Keyed, commits: Ints | None = None) -> None:
+    """Store the posteriors of the keys that were touched since `base`, given their totals in order of key.
+
+    They are the head commit's, unless `commits` gives each one's own.
+    """
     log.cache.totals.clear()
-    codes, totals = after
-    if len(codes):
-        observations = totals["observations"].whole().tolist()
-        log.tables.add_snapshots(codes, log.head.number, observations, totals.to_blobs(), log.model.stored(totals))
+    (codes, totals), tables, model = after, log.tables, log.model
+    if not len(codes):
+        return
+    if isinstance(model, Updater):
+        parameters, blobs = states.to_store(log, model, codes)
+        snapshots.add_states(tables, codes, log.head.number, blobs)
+    else:
+        parameters = model.stored(totals)
+    first, keys = base.number + 1, base.key_count
+    era = earlier = log.era(base.number) if keys else 0
+    if not keys or snapshots.era_is_over(tables, earlier, keys, len(starts_of(codes[codes < keys]))):
+        snapshots.add_era(tables, era := first)
+    numbers, observations = log.head.number if commits is None else commits, totals["observations"].whole()
+    snapshots.add(tables, era, codes, numbers, observations, totals.to_blobs(), parameters)
+    if era != earlier and np.count_nonzero((codes < keys) & (numbers == first)) < keys:
+        snapshots.carry(tables, earlier, era)
+    log.cache.era = era, log.head.number
+
+
+def store_posterior(log: Log, code: int, totals: Totals) -> None:
+    """`store_posteriors` without arrays, for one key that the head commit did not bring in."""
+    cache, commit = log.cache, log.head.number
+    era, observations = log.era(commit - 1), totals["observations"].whole()
+    snapshots.add_one(log.tables, era, code, commit, observations, totals.to_bytes(), log.model.stored(totals)[0])
+    cache.totals[code], cache.era = totals, (era, commit)

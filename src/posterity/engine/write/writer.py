@@ -114,8 +114,7 @@ class Writer:
             if layout.text and any(row[name] for name in layout.text):
                 return None
             totals += model.total_one(row)
-        observations = totals["observations"].whole()
-        if model.impossible(totals) or observations > MOST_OBSERVATIONS:
+        if model.impossible(totals) or totals["observations"].whole() > MOST_OBSERVATIONS:
             return None
         if id is not None:
             if len(ids.find(log.tables, hashes := ids.hashes_of(strings([id])))[1]):
@@ -124,8 +123,7 @@ class Writer:
         moment = chain.next_time(log, info)
         records = layout.pack_few(code, moment if time == NO_TIME else time, rows, id)
         chain.append(log, info, moment, len(rows), 0, b"", records)
-        log.cache.totals[code] = totals
-        log.tables.add_snapshot(code, head.number + 1, observations, totals.to_bytes(), model.stored(totals)[0])
+        chain.store_posterior(log, code, totals)
         return totals
 
     def _as_observation(self, info: CommitInfo, pieces: Sequence[Piece]) -> Observation | None:
