@@ -3,7 +3,7 @@
 import pytest
 
 from posterity.engine.write import chain, commit
-from posterity.storage import runs
+from posterity.storage import runs, snapshots
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -20,3 +20,4 @@ def miniature(monkeypatch):
         monkeypatch.setattr(chain, name, size)
     for name, size in {"_SHARED_ROWS": 4, "_OWN_ROWS": 4, "_OWN_FROM": 3}.items():
         monkeypatch.setattr(runs, name, size)
+    monkeypatch.setattr(snapshots, "_FEW_KEYS", 1)

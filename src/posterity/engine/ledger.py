@@ -11,6 +11,7 @@ from posterity.engine.read.log import Cache, Log
 from posterity.engine.write.chain import now as now
 from posterity.errors import ConflictError, NotFoundError, listed, quoted
 from posterity.models import Model, from_spec
+from posterity.models.updater import Updater
 from posterity.options.base import flag
 from posterity.storage import streams
 from posterity.storage.commits import Commit, RowFormat, origin
@@ -31,6 +32,7 @@ class Ledger:
     ) -> None:
         self._options = dict(options) if options else None
         self.database, self.name, self.model, self._timezone = database, name, model, timezone
+        self.has_states = isinstance(model, Updater)
         self.row: streams.StreamRow | None = None
         self._agreed: streams.StreamRow | None = None  # seen by a writer, so it may yet be rolled back
         self.format = RowFormat(
@@ -125,9 +127,8 @@ class Ledger:
         """
         known, head = cache.head, tables.head()
         if known and head and 0 < known.number < head.number:
-            child = (
-                head if head.number == known.number + 1 else next(tables.commits(known.number + 1, known.number + 1))
-            )
+            following = known.number + 1
+            child = head if head.number == following else next(tables.commits(following, following))
             if child.parent == known.hash:
                 cache.totals.clear()
                 cache.head = head

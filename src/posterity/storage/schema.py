@@ -38,14 +38,3 @@ runs = _table("runs", 2, stream=Int, number=Int, data=Blob)
 blocks = _table("blocks", 4, stream=Int, run=Int, field=Int, position=Int, data=Blob)
 id_pieces = _table("id_pieces", 3, stream=Int, bucket=Int, first_number=Int, data=Blob)
 stream_metadata = _table("metadata", 3, stream=Int, kind=Text, name=Text, value=Text, crc=Int)
-
-STAND_INS = {
-    "0001": (
-        "CREATE TEMP VIEW streams AS SELECT *, '' AS options FROM main.streams",
-        "CREATE TEMP VIEW metadata AS SELECT * FROM main.memos",
-        "CREATE TEMP VIEW eras AS SELECT id AS stream, 1 AS era FROM main.streams",
-        "CREATE TEMP VIEW snapshots AS "
-        "SELECT stream, 1 AS era, key, commit_number, observations, totals, parameters FROM main.snapshots",
-    )
-}
-"""For each earlier format, what lets a SQLite connection read it as the latest, where the file can't be upgraded."""

@@ -104,7 +104,7 @@ def era_is_over(tables: Tables, era: int, keys: int, touched: int) -> bool:
     """Whether a commit that touches so many of a stream's keys should begin the next era.
 
     It should if it would rewrite most of this era's pages, and the era would then hold half as many snapshots again as
-    there are keys. So what a commit writes doesn't grow with the history, and at most two in three snapshots are copies.
+    there are keys. So what a commit writes doesn't grow with the history, and at most two rows in three are copies.
     """
     if touched < max(_FEW_KEYS, keys // 32):
         return False

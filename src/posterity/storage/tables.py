@@ -174,8 +174,9 @@ class Tables:
         ((count, total),) = self.run(_METADATA_SUMS, kind=kind).fetchall()
         return bool(count and (count, total) == (len(crcs), sum(crcs.values())))
 
-    def forget(self, kind: str, name: str) -> None:
-        self.run(_FORGET, kind=kind, name=name)
+    def forget(self, kind: str, name: str) -> bool:
+        """Gives whether there was such an entry."""
+        return bool(self.run(_FORGET, kind=kind, name=name).rowcount)
 
     def remember(self, kind: str, name: str, value: Any) -> int:
         """Gives the entry's checksum."""

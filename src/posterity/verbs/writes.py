@@ -8,21 +8,28 @@ from typing import Any
 import numpy as np
 
 from posterity.core import clock
-from posterity.core.names import as_name, checked_text
+from posterity.core.names import as_name, checked_text, optional_name
 from posterity.core.rows import NO_KEY, NO_TIME, Rows, several
 from posterity.engine.ledger import Ledger
 from posterity.engine.write import retraction
 from posterity.engine.write.batch import Batch
-from posterity.engine.write.commit import Change, CommitInfo
+from posterity.engine.write.commit import Change, CommitInfo, Piece
 from posterity.engine.write.together import observed
 from posterity.engine.write.writer import Observation, Writer, by_halves
 from posterity.errors import ConflictError, InputError, PosterityError, quoted
 from posterity.models import Posterior
 from posterity.options.view import Time
+from posterity.verbs import views
 
 
 def _info(source: str, note: str | None) -> CommitInfo:
     return CommitInfo(source, checked_text(note, "note") if note else "")
+
+
+def _replaces(overlap: str | None) -> bool:
+    if overlap not in (None, "replace"):
+        raise InputError(f"--overlap {quoted(overlap)} is for files. Here there is only --overlap=replace, for ids.")
+    return overlap is not None
 
 
 def observe(
@@ -33,6 +40,7 @@ def observe(
     time: Time | None,
     id: str | None,
     note: str | None,
+    overlap: str | None = None,
 ) -> Posterior:
     if "value" in inputs:
         values = (*values, inputs.pop("value"))
@@ -40,8 +48,8 @@ def observe(
         values = tuple(several(values[0]))
     if id is not None and len(values) > 1:
         raise InputError(f"The id {quoted(id)} names one observation, but there are {len(values)} values.")
-    row = ledger.model.row
-    return _commit(ledger, [row({"value": value, **inputs}) for value in values], _info("observe", note), key, time, id)
+    rows = [ledger.model.row({"value": value, **inputs}) for value in values]
+    return _commit(ledger, rows, _info("observe", note), key, time, id, overlap)
 
 
 def weigh(
@@ -58,14 +66,23 @@ def weigh(
 
 
 def _commit(
-    ledger: Ledger, rows: list[dict[str, Any]], info: CommitInfo, key: str | None, time: Time | None, id: str | None
+    ledger: Ledger,
+    rows: list[dict[str, Any]],
+    info: CommitInfo,
+    key: str | None,
+    time: Time | None,
+    id: str | None,
+    overlap: str | None = None,
 ) -> Posterior:
-    model = ledger.model
-    name = NO_KEY if key is None else as_name(key, "key")
+    name = optional_name(key, "key") or NO_KEY
     moment = NO_TIME if time is None else clock.instant(time, ledger.timezone)
-    id = None if id is None else as_name(id, "id")
-    totals, commit = observed(ledger, Observation(info, name, moment, rows, id))
-    return Posterior(model, totals, ledger.name, name or None, commit)
+    id = optional_name(id, "id")
+    if (replaces := _replaces(overlap)) and id is None:
+        raise InputError("--overlap=replace corrects the observation that has the same id, so it needs --id.")
+    totals, name, commit = observed(ledger, Observation(info, name, moment, rows, id, replaces))
+    if ledger.has_states:
+        return views.posterior(ledger, name if totals["rows"].ints else None, {"as_of": commit})
+    return Posterior(ledger.model, totals, ledger.name, name or None, commit)
 
 
 @contextmanager
@@ -89,24 +106,37 @@ def prepare(ledger: Ledger, records: Iterable[object]) -> Batch:
     return batch
 
 
-def append(ledger: Ledger, batches: Sequence[Batch], source: str, note: str | None) -> list[Change | PosterityError]:
+def append(
+    ledger: Ledger, batches: Sequence[Batch], source: str, note: str | None, overlap: str | None = None
+) -> list[Change | PosterityError]:
+    attempt = partial(_append_in_turn if _replaces(overlap) else _append_together, ledger, _info(source, note))
     results: list[Change | PosterityError] = []
     try:
-        for _, outcome in by_halves(batches, partial(_append_together, ledger, _info(source, note))):
+        for _, outcome in by_halves(batches, attempt):
             results += [outcome] if isinstance(outcome, PosterityError) else outcome
     except PosterityError as error:
         results += [error] * (len(batches) - len(results))
     return results
 
 
-def _append_together(ledger: Ledger, info: CommitInfo, batches: Sequence[Batch]) -> list[Change]:
+def _joined(ledger: Ledger, batches: Sequence[Batch]) -> Piece:
     whole = Batch(ledger)
     for batch in batches:
         whole.extend(batch)
-    piece = whole.close()
+    return whole.close()
+
+
+def _append_in_turn(ledger: Ledger, info: CommitInfo, batches: Sequence[Batch]) -> list[Change]:
+    """A commit for each, since one batch may correct another's ids."""
+    with Writer(ledger) as writer:
+        return [writer.commit(info, [_joined(ledger, [batch])], replace_ids=True) for batch in batches]
+
+
+def _append_together(ledger: Ledger, info: CommitInfo, batches: Sequence[Batch]) -> list[Change]:
+    piece = _joined(ledger, batches)
     with Writer(ledger) as writer:
         if piece.rows.ids is None:
-            commit, fresh = writer.commit(info, [piece]).commit, np.ones(len(whole), bool)
+            commit, fresh = writer.commit(info, [piece]).commit, np.ones(piece.rows.size, bool)
         else:
             seen: list[Rows] = []
             builder = writer.begin(info)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -42,6 +43,8 @@ class LedgerFacts(Protocol):
 
     @property
     def options(self) -> Mapping[str, Json]: ...
+
+    def reading(self) -> AbstractContextManager[Log]: ...
 
 
 @dataclass

@@ -9,13 +9,9 @@ from copy import copy
 from functools import partial
 from weakref import WeakKeyDictionary
 
-from posterity.core.totals import Totals
 from posterity.engine.ledger import Ledger
-from posterity.engine.write.writer import Observation, Writer, by_halves
+from posterity.engine.write.writer import Observation, Observed, Writer, by_halves
 from posterity.errors import StoreError
-
-Observed = tuple[Totals, int]
-"""A key's totals after an observation, and the number of its commit."""
 
 
 class _Request:
@@ -81,7 +77,7 @@ def _write(ledger: Ledger, observations: Sequence[Observation]) -> list[Observed
     writer = Writer(ledger)
     try:
         with writer:
-            return [(writer.observe(each), writer.log.head.number) for each in observations]
+            return [writer.observe(each) for each in observations]
     except KeyboardInterrupt as interrupt:  # in a loop of these, Ctrl-C now and then lands before `__exit__` begins
         writer.session.end(interrupt)
         raise

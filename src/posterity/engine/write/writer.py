@@ -9,15 +9,14 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 
 from posterity.core.arrays import strings
-from posterity.core.rows import NO_TIME, Rows
+from posterity.core.rows import NO_KEY, NO_TIME, Rows
 from posterity.core.totals import Totals
 from posterity.engine.ledger import Ledger
 from posterity.engine.read.log import Log
-from posterity.engine.write import chain
+from posterity.engine.write import chain, dedupe
 from posterity.engine.write.chain import MOST_OBSERVATIONS, CommitInfo
 from posterity.engine.write.commit import Change, CommitBuilder, Piece
 from posterity.errors import ConflictError, InputError, PosterityError, quoted
-from posterity.models.updater import Updater
 from posterity.storage import ids
 from posterity.storage.commits import PLAIN_ROWS
 from posterity.storage.database import Session
@@ -34,6 +33,15 @@ class Observation(NamedTuple):
     time: int
     rows: Sequence[dict[str, Any]]
     id: str | None = None
+    replace_id: bool = False
+
+
+class Observed(NamedTuple):
+    """A key's totals after a commit."""
+
+    totals: Totals
+    key: str
+    commit: int
 
 
 class _Rehearsal(Exception):
@@ -87,13 +95,16 @@ class Writer:
             total.absorb(self.commit(info, some, replace_ids))
         return total
 
-    def observe(self, observation: Observation) -> Totals:
-        """Commit an observation, and give its key's totals."""
+    def observe(self, observation: Observation) -> Observed:
+        log, key = self.log, observation.key
         if totals := self._commit_plainly(observation):
-            return totals
-        self._build(observation.info, [self._as_piece(observation)], replace_ids=False)
-        code = self.log.code(observation.key)
-        return Totals(self.log.model.layout) if code is None else self.log.stored_one(code)
+            return Observed(totals, key, log.head.number)
+        self._build(observation.info, [self._as_piece(observation)], observation.replace_id)
+        if observation.id is not None and key == NO_KEY:  # a correction keeps the key that it leaves out
+            for rows in dedupe.holding(log, strings([observation.id])):
+                key = log.names()[rows.full(rows.keys)[0]] if rows.size else key
+        code = log.code(key)
+        return Observed(Totals(log.model.layout) if code is None else log.stored_one(code), key, log.head.number)
 
     def _build(self, info: CommitInfo, pieces: Sequence[Piece], replace_ids: bool) -> Change:
         builder = self.begin(info, replace_ids)
@@ -103,9 +114,9 @@ class Writer:
 
     def _commit_plainly(self, observation: Observation) -> Totals | None:
         """The commonest commit, without arrays: a few plain rows of a known key. None if it needs a builder."""
-        log, (info, key, time, rows, id) = self.log, observation
+        log, (info, key, time, rows, id, _) = self.log, observation
         head, model, layout = log.head, log.model, log.ledger.format
-        if not 0 < len(rows) <= PLAIN_ROWS or chain.tail_is_full(head) or Updater in type(model).__mro__:
+        if not 0 < len(rows) <= PLAIN_ROWS or chain.tail_is_full(head) or self._ledger.has_states:
             return None
         if (code := log.code(key)) is None:
             return None
@@ -138,7 +149,7 @@ class Writer:
         return Observation(info, key if type(key) is str else key.as_py(), time, [row])
 
     def _as_piece(self, observation: Observation) -> Piece:
-        _, key, time, rows, id = observation
+        _, key, time, rows, id, _ = observation
         columns: dict[str, Any] = {}
         for column in self.log.model.columns:
             cells = [row[column.name] for row in rows]
