@@ -274,8 +274,7 @@ def test_a_whole_float_names_the_same_key_and_id_as_in_a_frame(store):
     stream.feed({"value": [1], "key": [7.0], "id": [8.0]}, id="id")
     assert stream.observe(1, key=7.0, id=np.float64(8)).observations == 1
     assert stream.observe(2, key=7.0).observations == 2
-    with pytest.raises(po.InputError, match="nan"):
-        stream.observe(1, key=float("nan"))
+    assert stream.observe(2, key=float("nan")).key is None
 
 
 def test_zones_lengths_and_open_ends_as_people_give_them(store):

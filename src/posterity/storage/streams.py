@@ -17,10 +17,12 @@ _CREATE = Statement(lambda: sa.insert(streams).inline().values({name: sa.bindpar
 _SEAL = Statement(
     lambda: sa.update(streams).where(streams.c.id == sa.bindparam("stream")).values(crc=sa.bindparam("seal"))
 )
-_DROP = [
-    Statement(partial(sa.delete(table).where, table.columns[0] == sa.bindparam("stream")))
+_CLEAR = [
+    Statement(partial(sa.delete(table).where, table.c.stream == sa.bindparam("stream")))
     for table in metadata.tables.values()
+    if table is not streams
 ]
+_DROP = Statement(lambda: sa.delete(streams).where(streams.c.id == sa.bindparam("stream")))
 
 
 class StreamRow(NamedTuple):
@@ -59,6 +61,12 @@ def create(session: Session, name: str, model: str, timezone: str, created: int,
     return row
 
 
-def drop(session: Session, stream: int) -> None:
-    for statement in _DROP:
+def clear(session: Session, stream: int) -> None:
+    """Delete all that a stream holds, and leave it as it was made."""
+    for statement in _CLEAR:
         session.run(statement, stream=stream)
+
+
+def drop(session: Session, stream: int) -> None:
+    clear(session, stream)
+    session.run(_DROP, stream=stream)

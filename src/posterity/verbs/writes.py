@@ -11,7 +11,7 @@ from posterity.core import clock
 from posterity.core.names import as_name, checked_text, optional_name
 from posterity.core.rows import NO_KEY, NO_TIME, Rows, several
 from posterity.engine.ledger import Ledger
-from posterity.engine.write import retraction
+from posterity.engine.write import erased, retraction
 from posterity.engine.write.batch import Batch
 from posterity.engine.write.commit import Change, CommitInfo, Piece
 from posterity.engine.write.together import observed
@@ -20,6 +20,8 @@ from posterity.errors import ConflictError, InputError, PosterityError, quoted
 from posterity.models import Posterior
 from posterity.options.view import Time
 from posterity.verbs import views
+
+_NEEDS_ID = "--overlap=replace corrects the observation that has the same id, so it needs --id."
 
 
 def _info(source: str, note: str | None) -> CommitInfo:
@@ -60,9 +62,10 @@ def weigh(
     time: Time | None,
     id: str | None,
     note: str | None,
+    overlap: str | None = None,
 ) -> Posterior:
     given = named if weights is None else {**weights, **named} if isinstance(weights, Mapping) else weights
-    return _commit(ledger, [ledger.model.weighing(given)], _info("weigh", note), key, time, id)
+    return _commit(ledger, [ledger.model.weighing(given)], _info("weigh", note), key, time, id, overlap)
 
 
 def _commit(
@@ -78,7 +81,7 @@ def _commit(
     moment = NO_TIME if time is None else clock.instant(time, ledger.timezone)
     id = optional_name(id, "id")
     if (replaces := _replaces(overlap)) and id is None:
-        raise InputError("--overlap=replace corrects the observation that has the same id, so it needs --id.")
+        raise InputError(_NEEDS_ID)
     totals, name, commit = observed(ledger, Observation(info, name, moment, rows, id, replaces))
     if ledger.has_states:
         return views.posterior(ledger, name if totals["rows"].ints else None, {"as_of": commit})
@@ -86,14 +89,14 @@ def _commit(
 
 
 @contextmanager
-def batch(ledger: Ledger, note: str | None) -> Iterator[Batch]:
-    batch, info = Batch(ledger), _info("batch", note)
+def batch(ledger: Ledger, note: str | None, overlap: str | None = None) -> Iterator[Batch]:
+    batch, info, replaces = Batch(ledger), _info("batch", note), _replaces(overlap)
     try:
         yield batch
     finally:
         piece = batch.close()
     with Writer(ledger) as writer:
-        writer.commit(info, [piece])
+        _commit_piece(writer, info, piece, replaces)
 
 
 def prepare(ledger: Ledger, records: Iterable[object]) -> Batch:
@@ -109,8 +112,8 @@ def prepare(ledger: Ledger, records: Iterable[object]) -> Batch:
 def append(
     ledger: Ledger, batches: Sequence[Batch], source: str, note: str | None, overlap: str | None = None
 ) -> list[Change | PosterityError]:
-    attempt = partial(_append_in_turn if _replaces(overlap) else _append_together, ledger, _info(source, note))
     results: list[Change | PosterityError] = []
+    attempt = partial(_append, ledger, _info(source, note), _replaces(overlap))
     try:
         for _, outcome in by_halves(batches, attempt):
             results += [outcome] if isinstance(outcome, PosterityError) else outcome
@@ -119,22 +122,12 @@ def append(
     return results
 
 
-def _joined(ledger: Ledger, batches: Sequence[Batch]) -> Piece:
-    whole = Batch(ledger)
-    for batch in batches:
-        whole.extend(batch)
-    return whole.close()
-
-
-def _append_in_turn(ledger: Ledger, info: CommitInfo, batches: Sequence[Batch]) -> list[Change]:
-    """A commit for each, since one batch may correct another's ids."""
-    with Writer(ledger) as writer:
-        return [writer.commit(info, [_joined(ledger, [batch])], replace_ids=True) for batch in batches]
-
-
-def _append_together(ledger: Ledger, info: CommitInfo, batches: Sequence[Batch]) -> list[Change]:
+def _append(ledger: Ledger, info: CommitInfo, replaces: bool, batches: Sequence[Batch]) -> list[Change]:
+    """One commit of them all; or one for each, where corrections or purged ids would blur each one's counts."""
     piece = _joined(ledger, batches)
     with Writer(ledger) as writer:
+        if replaces or (piece.rows.ids is not None and erased.stored(writer.log)):
+            return [_commit_piece(writer, info, _joined(ledger, [batch]), replaces) for batch in batches]
         if piece.rows.ids is None:
             commit, fresh = writer.commit(info, [piece]).commit, np.ones(piece.rows.size, bool)
         else:
@@ -146,6 +139,19 @@ def _append_together(ledger: Ledger, info: CommitInfo, batches: Sequence[Batch])
     ends = np.cumsum([0, *map(len, batches)])
     added = np.diff(np.append(0, fresh.cumsum())[ends]).tolist()
     return [Change(commit if n else None, n, duplicates=len(b) - n) for b, n in zip(batches, added, strict=True)]
+
+
+def _joined(ledger: Ledger, batches: Sequence[Batch]) -> Piece:
+    whole = Batch(ledger)
+    for batch in batches:
+        whole.extend(batch)
+    return whole.close()
+
+
+def _commit_piece(writer: Writer, info: CommitInfo, piece: Piece, replaces: bool) -> Change:
+    if replaces and piece.rows.size and piece.rows.ids is None:
+        raise InputError(_NEEDS_ID)
+    return writer.commit(info, [piece], replaces)
 
 
 def retract(

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from posterity.core.arrays import strings
 from posterity.core.keyed import Keyed
@@ -61,7 +62,9 @@ class Cache:
     """A half-life, and some blocks' totals under it, each weighted as of its own latest time."""
     era: tuple[int, int] = (0, -1)
     """An era, and a commit that it is known to reach."""
-    arrow_names: Any = None
+    erased: list[tuple[str, str, NDArray[np.uint64]]] | None = None
+    """Salted hashes of the names that were purged."""
+    arrow_names: pa.Array | None = None
     totals: dict[int, Totals] = field(default_factory=dict)
     """A writer's latest totals of some keys."""
     feeds: tuple[dict[str, Any], dict[str, int]] = field(default_factory=lambda: ({}, {}))

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,10 +69,14 @@ class Change:
         return fields if self.columns is None else fields | {"columns": self.columns}
 
 
+def _where_among(where: Where, kept: Ints, at: int, name: str) -> str:
+    return where(int(kept[at]), name)
+
+
 class CommitBuilder:
     """`add` and `retract` rows, then `finish`. Meanwhile `log.head` counts the keys and runs written so far."""
 
-    def __init__(self, log: Log, info: CommitInfo, replace_ids: bool = False) -> None:
+    def __init__(self, log: Log, info: CommitInfo, replace_ids: bool = False, again: bool = False) -> None:
         self.log, self.info, self.base = log, info, log.head
         self.time = chain.next_time(log, info)
         self.default_time = self.time
@@ -80,6 +85,8 @@ class CommitBuilder:
         self.inspect: Callable[[Rows, Where], None] | None = None
         """Sees each batch of rows once their keys are codes, and may refuse them."""
         self._correctable = self.base.last_number if replace_ids else 0
+        self.again = again
+        """Whether to take back in ids that were retracted."""
         self._waiting: list[Piece] = []
         self._leaving: list[Rows] = []
         self._packing: deque[Future[Packed]] = deque()
@@ -91,6 +98,10 @@ class CommitBuilder:
         log.cache.head = None  # the cache is not to be trusted unless this commit is finished
 
     def add(self, piece: Piece) -> None:
+        if piece.rows.ids is not None:
+            rows, kept = dedupe.admitted(self.log, piece.rows, self._correctable, self.again)
+            self.change.duplicates += piece.rows.size - rows.size
+            piece = Piece(rows, piece.where if kept is None else partial(_where_among, piece.where, kept))
         for start in range(0, piece.rows.size, RUN_ROWS):
             self._waiting.append(piece.part(start, start + RUN_ROWS))
             if sum(part.size for part, _ in self._waiting) >= RUN_ROWS * 0.8:
@@ -171,7 +182,7 @@ class CommitBuilder:
 
     def _sifted(self, rows: Rows, where: Where) -> Rows:
         self._flush_retractions()  # their ids are free again
-        sifted = dedupe.dedupe(self.log, rows, where, self._correctable, self._drain)
+        sifted = dedupe.dedupe(self.log, rows, where, self._correctable, self._drain, self.again)
         if sifted.replaced:
             self.retract(sifted.replaced)
         rows.numbers = np.where(sifted.fresh, rows.numbers[0] - 1 + np.cumsum(sifted.fresh), 0)

@@ -13,7 +13,7 @@ from posterity.core.rows import NO_KEY, NO_TIME, Rows
 from posterity.core.totals import Totals
 from posterity.engine.ledger import Ledger
 from posterity.engine.read.log import Log
-from posterity.engine.write import chain, dedupe
+from posterity.engine.write import chain, dedupe, erased
 from posterity.engine.write.chain import MOST_OBSERVATIONS, CommitInfo
 from posterity.engine.write.commit import Change, CommitBuilder, Piece
 from posterity.errors import ConflictError, InputError, PosterityError, quoted
@@ -78,21 +78,25 @@ class Writer:
         if self._owns:
             self.session.__exit__(kind, error, trace)
 
-    def begin(self, info: CommitInfo, replace_ids: bool = False) -> CommitBuilder:
+    def begin(self, info: CommitInfo, replace_ids: bool = False, again: bool = False) -> CommitBuilder:
         """A commit to `add` to and `retract` from. It must be finished before the next begins."""
-        return CommitBuilder(self.log, info, replace_ids)
+        return CommitBuilder(self.log, info, replace_ids, again)
 
-    def commit(self, info: CommitInfo, pieces: Sequence[Piece], replace_ids: bool = False) -> Change:
+    def commit(
+        self, info: CommitInfo, pieces: Sequence[Piece], replace_ids: bool = False, again: bool = False
+    ) -> Change:
         """Commit these rows."""
         if (single := self._as_observation(info, pieces)) and self._commit_plainly(single):
             return Change(self.log.head.number, added=1)
-        return self._build(info, pieces, replace_ids)
+        return self._build(info, pieces, replace_ids, again)
 
-    def commit_each(self, info: CommitInfo, pieces: Sequence[Piece], every: int, replace_ids: bool = False) -> Change:
+    def commit_each(
+        self, info: CommitInfo, pieces: Sequence[Piece], every: int, replace_ids: bool = False, again: bool = False
+    ) -> Change:
         """Make a commit of each `every` of these rows, and one of any that are left over."""
         total = Change()
         for some in cut(pieces, every):
-            total.absorb(self.commit(info, some, replace_ids))
+            total.absorb(self.commit(info, some, replace_ids, again))
         return total
 
     def observe(self, observation: Observation) -> Observed:
@@ -106,8 +110,8 @@ class Writer:
         code = log.code(key)
         return Observed(Totals(log.model.layout) if code is None else log.stored_one(code), key, log.head.number)
 
-    def _build(self, info: CommitInfo, pieces: Sequence[Piece], replace_ids: bool) -> Change:
-        builder = self.begin(info, replace_ids)
+    def _build(self, info: CommitInfo, pieces: Sequence[Piece], replace_ids: bool, again: bool = False) -> Change:
+        builder = self.begin(info, replace_ids, again)
         for piece in pieces:
             builder.add(piece)
         return builder.finish()
@@ -128,7 +132,8 @@ class Writer:
         if model.impossible(totals) or totals["observations"].whole() > MOST_OBSERVATIONS:
             return None
         if id is not None:
-            if len(ids.find(log.tables, hashes := ids.hashes_of(strings([id])))[1]):
+            hashes = ids.hashes_of(strings([id]))
+            if erased.stored(log) or len(ids.find(log.tables, hashes)[1]):
                 return None
             ids.add(log.tables, hashes, np.array([head.last_number + 1]))
         moment = chain.next_time(log, info)
