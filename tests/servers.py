@@ -129,8 +129,8 @@ class Postgres(Server):
 
 
 class Redis(Server):
-    def __init__(self):
-        self.driver = _need("redis")
+    def __init__(self, **settings):
+        self.driver, self.settings = _need("redis"), settings
         self.program = shutil.which("redis-server") or shutil.which("valkey-server")
         if not self.program:
             raise Absent("Redis is not installed (apt-get install redis-server)")
@@ -139,7 +139,7 @@ class Redis(Server):
         self.url, log = f"redis://127.0.0.1:{self.port}", self.folder / "log"
         log.write_text("")
         options = {"bind": "127.0.0.1", "port": self.port, "dir": self.folder, "logfile": log, "save": ""}
-        options |= {"appendonly": "yes", "appendfsync": "always"}
+        options |= {"appendonly": "yes", "appendfsync": "always"} | self.settings
         self.process = subprocess.Popen([self.program, *(w for k, v in options.items() for w in (f"--{k}", str(v)))])
         wait_until(lambda: self.process.poll() is not None or "Ready to accept" in log.read_text())
         if self.process.poll() is not None:

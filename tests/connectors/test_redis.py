@@ -10,7 +10,7 @@ from threading import Event
 
 import pytest
 from examples import DRAWER
-from servers import Redis, dead_port, wait_until
+from servers import Postgres, Redis, dead_port, free_port, wait_until
 
 import posterity as po
 from posterity.connectors.redis.broker import Broker
@@ -236,7 +236,7 @@ def test_a_stream_is_known_at_a_new_address_and_another_is_not_taken_for_it(coin
     add(redis, 1, 1, ids=["1-0", "2-0"])
     coin.consume(redis.url, once=True)
     add(redis, 1, ids=["3-0"])
-    assert coin.consume(f"{redis.url}/0".replace("redis", "valkey"), once=True).added == 1
+    assert coin.consume(redis.url.replace("127.0.0.1", "localhost"), once=True).added == 1
     for ids in (["1-0"], ["1-0", "3-0"], ["7-0"]):
         redis.client.delete("coin")
         add(redis, *[0] * len(ids), ids=ids)
@@ -322,3 +322,113 @@ def test_stores_that_both_consumed_the_same_entries_do_not_merge(redis, store, c
         add(redis, 0)
         other["coin"].consume(redis.url, once=True)
         assert store.merge(other.location).added == 1
+
+
+def test_each_spelling_of_an_address_is_one_source(coin, redis):
+    for url in (redis.url, f"{redis.url}/0", f"{redis.url}/".replace("redis", "valkey"), f"{redis.url}?db=0"):
+        redis.client.flushall()  # at another address, this would be refused as another stream
+        add(redis, 1)
+        coin.consume(url, once=True)
+    assert ({entry.source for entry in coin.log()}, count(coin)) == ({f"{redis.url} coin"}, 4)
+
+
+def test_a_reader_without_other_rights_and_a_full_broker_are_read(coin):
+    with Redis() as redis:
+        add(redis, 1, 0)
+        redis.client.execute_command("ACL", "SETUSER", "reader", "on", ">secret", "~*", "+@read")
+        assert coin.consume(redis.url.replace("//", "//reader:secret@"), once=True).added == 2
+        add(redis, 1)
+        redis.client.config_set("maxmemory", 1)
+        assert coin.consume(redis.url, once=True).added == 1
+
+
+def test_a_failover_is_waited_out(coin, caplog):
+    with Redis() as redis, dead_port() as port, following(coin, redis.url):
+        add(redis, 1)
+        wait_until(lambda: count(coin) == 1)
+        redis.client.config_set("replica-serve-stale-data", "no")
+        redis.client.replicaof("127.0.0.1", port)
+        wait_until(lambda: "Waiting for it to come back" in caplog.text)
+        redis.client.replicaof("NO", "ONE")
+        add(redis, 0)
+        wait_until(lambda: count(coin) == 2)
+    assert not coin.rejects()
+
+
+def test_a_key_on_another_node_of_a_cluster_names_that_node(coin, cli):
+    buses = free_port(), free_port()
+    one, other = (Redis(**{"cluster-enabled": "yes", "cluster-port": bus}) for bus in buses)
+    with one, other:
+        other.client.execute_command("CLUSTER", "ADDSLOTSRANGE", 0, 16383)
+        one.client.execute_command("CLUSTER", "MEET", "127.0.0.1", other.port, buses[1])
+        wait_until(lambda: f'that node, "127.0.0.1:{other.port}"' in cli.refused(f"consume coin {one.url} --once"))
+
+
+@pytest.mark.parametrize(
+    ("added", "kept", "trimmed", "said"),
+    [(5, 5, 0, "has lost entries"), (9, 5, 4, "Since then, 4 of"), (15, 5, 0, "if not, 10"), (18, 5, 3, "if not, 13")],
+)
+def test_entries_lost_after_a_restart_without_data_are_told(coin, added, kept, trimmed, said):
+    with Redis(appendonly="no") as redis:
+        add(redis, *[1] * 10)
+        coin.consume(redis.url, once=True)
+        redis.stop()
+        redis.start()
+        add(redis, *[0] * added)
+        redis.client.xtrim("coin", kept, approximate=False)
+        done = coin.consume(redis.url, once=True)
+        assert (done.added, done.trimmed, coin.consume(redis.url, once=True).trimmed) == (kept, trimmed, 0)
+    (gap,) = coin.rejects()
+    assert said in gap.reason
+
+
+def test_a_key_that_was_seen_to_vanish_has_its_trimmed_entries_counted_from_none(coin, redis, caplog):
+    add(redis, *[1] * 10)
+    with following(coin, redis.url) as done:
+        wait_until(lambda: count(coin) == 10)
+        redis.client.flushall()
+        wait_until(lambda: "no key" in caplog.text)
+        with redis.client.pipeline() as together:
+            for _ in range(15):
+                together.xadd("coin", {"value": 0}, maxlen=5, approximate=False)
+            together.execute()
+        wait_until(lambda: count(coin) == 15)
+    assert done.result().trimmed == 10
+
+
+@pytest.mark.parametrize("added", [2, 3, 4])
+def test_a_new_stream_with_earlier_ids_is_not_skipped_in_silence(coin, redis, added, caplog):
+    add(redis, 1, 1, 1)
+    coin.consume(redis.url, once=True)
+    redis.client.flushall()
+    add(redis, *[0] * added, ids=[f"{10**12 + n}-0" for n in range(added)])
+    if added < 3:  # as an earlier copy of the same stream would be
+        assert coin.consume(redis.url, once=True).added == 0
+        assert "pass after=0" in caplog.text
+    else:
+        with pytest.raises(po.ConflictError, match="is not the stream"):
+            coin.consume(redis.url, once=True)
+    assert coin.consume(redis.url, once=True, after=0).added == added
+
+
+def test_a_retry_reads_the_rejects_once(coin, redis, monkeypatch):
+    add(redis, ("value", 1, "id", "a"), *[("value", 0, "id", "a")] * 30)
+    assert coin.consume(redis.url, once=True, id="id").rejected == 30
+    kinds, metadata_of = [], Tables.metadata_of
+    monkeypatch.setattr(Tables, "metadata_of", lambda self, kind: kinds.append(kind) or metadata_of(self, kind))
+    assert coin.consume(redis.url, once=True, retry=True).rejected == 30
+    assert kinds.count("rejected") == 1
+
+
+def test_an_outage_of_the_store_is_waited_out(redis, caplog):
+    with Postgres(durable=False) as server, po.Store(server.url()) as store:
+        coin = store.stream("coin", "bernoulli")
+        add(redis, 1)
+        with following(coin, redis.url) as done:
+            wait_until(lambda: count(coin) == 1)
+            server.stop()
+            add(redis, 0, 0)
+            wait_until(lambda: "Waiting for it to come back" in caplog.text)
+            server.start()
+            wait_until(lambda: count(coin) == 3)
+        assert done.result().added == 3

@@ -6,6 +6,7 @@ from threading import Event
 from typing import TYPE_CHECKING
 
 from posterity.engine.ledger import Ledger
+from posterity.errors import in_callers_terms
 from posterity.options.consuming import ConsumeOptions
 
 if TYPE_CHECKING:
@@ -15,14 +16,15 @@ if TYPE_CHECKING:
 def consume(ledger: Ledger, url: str, stop: Event | None, options: ConsumeOptions) -> Consumed:
     from posterity.connectors.redis.consumer import Consumer  # with the readers, which little else needs
 
-    return Consumer(ledger, url, dict(options), stop or Event()).run()
+    return Consumer(ledger, url, options, stop or Event()).run()
 
 
 def rejects(ledger: Ledger) -> list[Reject]:
     from posterity.connectors.redis.consumer import rejects
 
     with ledger.reading() as log:
-        return [each._replace(fields=list(map(_legible, each.fields))) for each in rejects(log)]
+        found = rejects(log)
+    return [each._replace(reason=in_callers_terms(each.reason), fields=[*map(_legible, each.fields)]) for each in found]
 
 
 def _legible(text: str) -> str:

@@ -4,27 +4,33 @@ from __future__ import annotations
 
 import json
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from numbers import Integral
 from threading import Event
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from posterity.connectors.redis.broker import Arrival, Broker, Entry, Position, Unreachable, parsed, written
-from posterity.connectors.redis.entries import Checked, Entries, reason_of
+from posterity.connectors.redis.broker import Arrival, Broker, Unreachable
+from posterity.connectors.redis.entries import CheckedEntries, Entries, reason_of
+from posterity.connectors.redis.positions import START, Entry, Position, parsed, written
 from posterity.core.names import as_name, checked_text
 from posterity.engine.ledger import Ledger
 from posterity.engine.read.log import Log
-from posterity.engine.write.commit import Change, CommitBuilder, CommitInfo
-from posterity.errors import ConflictError, InputError, NotFoundError, PosterityError, printable, quoted
+from posterity.engine.write.chain import CommitInfo
+from posterity.engine.write.commit import Change
+from posterity.engine.write.outages import patiently, pauses, write_once
+from posterity.engine.write.writer import Writer, by_halves
+from posterity.errors import NotFoundError, PosterityError, in_callers_terms, printable, quoted
+from posterity.options.consuming import BATCH, ConsumeOptions
 
-_BATCH = 20_000
-_LONGEST_PAUSE = 2.0  # seconds between attempts to reach a broker
 _NAMING = "value", "key", "time", "id", "column", "event"
 _KEPT = *_NAMING, "success", "where", "missing", "date_format", "decimal"
 
-warn = logging.getLogger("posterity").warning
+Found = TypeVar("Found")
+
+
+def warn(message: str) -> None:
+    logging.getLogger("posterity").warning(in_callers_terms(message))
 
 
 @dataclass
@@ -48,7 +54,7 @@ class Reject(NamedTuple):
 
 
 def rejects(log: Log) -> list[Reject]:
-    found = [Reject(*memo) for memo in log.tables.metadata_of("rejected").values()]
+    found = [Reject(*stored) for stored in log.tables.metadata_of("rejected").values()]
     return sorted(found, key=lambda each: (each.source, parsed(each.entry), not each.fields))
 
 
@@ -61,89 +67,92 @@ Advance = Callable[[Log, Sequence[Entry]], None]
 
 
 class Consumer:
-    def __init__(self, ledger: Ledger, url: str, options: Mapping[str, Any], stop: Event) -> None:
+    def __init__(self, ledger: Ledger, url: str, options: ConsumeOptions, stop: Event) -> None:
         self.ledger, self.options, self.stop = ledger, options, stop
-        self.broker = Broker(url, checked_text(options.get("source", ledger.name), "source"))
-        self.name = as_name(options.get("name", self.broker.key), "source")
-        self.stamp = CommitInfo(
-            printable(f"{self.broker.url} {self.broker.key}"), checked_text(options.get("note", ""), "note")
-        )
-        self.most = options.get("commit_every", _BATCH)
-        if not isinstance(self.most, Integral) or not 0 < int(self.most) <= 10**6:
-            raise InputError(f"--commit-every {quoted(self.most)} is not a number of entries from 1 to 1,000,000.")
-        if options.get("overlap", "replace") != "replace":
-            raise InputError(f"--overlap {quoted(options['overlap'])} has no meaning for entries; only replace has.")
-        self._stored = self._remembered()
+        self.broker = Broker(url, checked_text(options.get("source") or ledger.name, "source"))
+        self.name = as_name(options.get("name") or self.broker.key, "source")
+        note = checked_text(options.get("note") or "", "note")
+        self.info = CommitInfo(printable(f"{self.broker.url} {self.broker.key}"), note)
+        self.most = options.get("commit_every") or BATCH
+        self.entries = Entries(ledger.model, ledger.timezone, self._with_remembered(dict(options)))
+        self.total = Consumed()
+        self.position = self._read(self._stored_position)
+        self._said: str | None = None
+
+    def _with_remembered(self, options: dict[str, Any]) -> dict[str, Any]:
+        self._stored = self._read(lambda log: log.tables.metadata_of("reading").get(f"consume {self.name}", {}))
         reused = {} if options.keys() & _NAMING else self._stored
         self._reading = reused | json.loads(json.dumps({n: options[n] for n in _KEPT if n in options}, default=str))
         if reused := {name: each for name, each in reused.items() if not options.keys() & {name, f"as_{name}"}}:
             flags = (f"--{name.replace('_', '-')} {quoted(each)}" for name, each in reused.items())
             warn(f"Reading as last time: {', '.join(flags)}.")
-            options = {**reused, **options}
-        self.entries = Entries(ledger.model, ledger.timezone, options)
-        self.total = Consumed()
-        self.position = self._position()
-        self._said: str | None = None
+        return {**reused, **options}
 
     def run(self) -> Consumed:
         """Until `stop` is set; or, given `once`, until there is nothing more to read."""
         total = self.total
         try:
             with closing(self.broker):
-                if "after" in self.options:
-                    self._move(parsed(str(self.options["after"])))
+                if (after := self.options.get("after")) is not None:
+                    self._move(parsed(str(after)))
                 if self.options.get("retry"):
                     self._retry()
                 self._follow()
         except PosterityError as error:
-            kept = f" The {total.added:,} observations before that are kept, up to commit {total.commit}."
-            raise error.reworded(after=kept.strip() if total.commit else "") from None
+            kept = f"The {total.added:,} observations before that are kept, up to commit {total.commit}."
+            raise error.reworded(after=kept if total.commit else "") from None
         return total
 
-    def _remembered(self) -> Any:
-        """The options under which this source was last read."""
-        if not self.ledger.made():
-            return {}
-        with self.ledger.reading() as log:
-            return log.tables.metadata_of("reading").get(f"consume {self.name}", {})
-
-    def _position(self, log: Log | None = None) -> Position:
-        if log is None and self.ledger.made():
+    def _read(self, look: Callable[[Log], Found]) -> Found:
+        def attempt() -> Found:
             with self.ledger.reading() as log:
-                return self._position(log)
-        memo = log.tables.metadata_of("position").get(self.name) if log else None
-        return Position(**memo) if memo else Position([0, 0], 0, None, "")
+                return look(log)
+
+        return patiently(attempt, self.stop)
+
+    def _stored_position(self, log: Log) -> Position:
+        stored = log.tables.metadata_of("position").get(self.name)
+        return Position(**stored) if stored else START
+
+    def _store_position(self, log: Log, position: Position) -> None:
+        log.tables.remember("position", self.name, position._asdict())
+
+    def _advance(self, log: Log, position: Position) -> None:
+        if self._stored_position(log) != self.position:
+            raise _Overtaken
+        self._store_position(log, position)
 
     def _move(self, entry_id: list[int]) -> None:
         position = Position(entry_id, None, None, self.broker.url)
         self.broker.read(position, 1)  # refuse a wrong address, or id, before the old position is lost
-        with self.ledger.database.write() as session:
-            self.ledger.lock_for_write(session).tables.remember("position", self.name, position._asdict())
+        write_once(self.ledger, lambda writer: self._store_position(writer.log, position), self.stop)
         self.position = position
 
     def _follow(self) -> None:
-        broker, once, pause = self.broker, self.options.get("once"), 0.0
-        known = self.position.url == broker.url and not once  # an address that never answered is likely mistyped
-        while not self.stop.wait(pause):
+        broker, once = self.broker, self.options.get("once")
+        known = broker.is_at(self.position) and not once  # an address that never answered is likely mistyped
+        waits: Iterator[float] | None = None
+        while not self.stop.wait(next(waits) if waits else 0):
             try:
-                arrival, known, pause = broker.read(self.position, self.most), True, 0.0
+                arrival, known = broker.read(self.position, self.most), True
                 if arrival is None and once:
                     raise NotFoundError(f"There is no key {broker}. Name the Redis stream with --source.")
-                self._say(None if arrival else f"There is no key {broker} yet. Waiting for it.")
                 if arrival:
                     self._take(arrival)
                 if not (arrival and arrival.more):
                     if once:
                         break
                     broker.wait(self.position)
+                waits = None
+                self._say(None if arrival else f"There is no key {broker} yet. Waiting for it.")
             except _Overtaken:
-                self.position = self._position()
+                self.position = self._read(self._stored_position)
             except Unreachable as error:
                 if not known:
                     raise
-                if not pause:
-                    self._say(f"{error} Waiting for it to come back.")
-                pause = min(2 * pause or 0.05, _LONGEST_PAUSE)
+                if not waits:
+                    waits = pauses()
+                    self._say(f"{error.message} Waiting for it to come back.")
         self.total.position = written(self.position.id)
 
     def _say(self, state: str | None) -> None:
@@ -152,14 +161,9 @@ class Consumer:
             warn(state or f"Reading {self.broker}.")
         self._said = state
 
-    def _advance(self, log: Log, position: Position) -> None:
-        if self._position(log) != self.position:
-            raise _Overtaken
-        log.tables.remember("position", self.name, position._asdict())
-
     def _take(self, arrival: Arrival) -> None:
-        if arrival.trimmed or arrival.rewound:
-            self._note_loss(arrival)
+        if arrival.gap.reason:
+            self._note_loss(arrival.start, arrival.gap.trimmed, arrival.gap.reason)
         reached = arrival.start
 
         def advance(log: Log, entries: Sequence[Entry]) -> None:
@@ -168,65 +172,53 @@ class Consumer:
         for entries in self._commit(arrival.entries, advance):
             self.position = reached = reached.past(entries)
 
-    def _note_loss(self, arrival: Arrival) -> None:
-        last = written(self.position.id)
-        reason = (
-            f"{arrival.trimmed:,} of the entries that followed were trimmed or deleted before they were read."
-            if arrival.trimmed
-            else "the broker has lost entries, or the key was made anew. Any that it lost unread are not counted."
-        )
-        with self.ledger.database.write() as session:
-            self._advance(log := self.ledger.lock_for_write(session), arrival.start)
+    def _note_loss(self, position: Position, trimmed: int, reason: str) -> None:
+        last = written(position.id)
+
+        def note(writer: Writer) -> None:
+            self._advance(writer.log, position)
             gap = Reject(self.name, last, reason, [])
-            log.tables.remember("rejected", f"{self.name} {last}+{arrival.start.passed}", gap)
-        self.position = arrival.start
-        self.total.trimmed += arrival.trimmed
+            writer.log.tables.remember("rejected", f"{self.name} {last}+{position.passed}", gap)
+
+        write_once(self.ledger, note, self.stop)
+        self.position = position
+        self.total.trimmed += trimmed
         warn(f"After entry {last} of {self.broker}: {reason}")
 
     def _retry(self) -> None:
         """Read the entries that were set aside again, under today's options."""
 
         def advance(log: Log, entries: Sequence[Entry]) -> None:
-            held = log.tables.metadata_of("rejected")
             for entry_id, _ in entries:
-                if f"{self.name} {entry_id}" not in held:
+                if not log.tables.forget("rejected", f"{self.name} {entry_id}"):
                     raise _Overtaken
-                log.tables.forget("rejected", f"{self.name} {entry_id}")
 
-        if self.ledger.made():
-            with self.ledger.reading() as log:
-                entries = [
-                    (each.entry, each.fields) for each in rejects(log) if each.source == self.name and each.fields
-                ]
-            with suppress(_Overtaken):
-                list(self._commit(entries, advance))
+        held = [(each.entry, each.fields) for each in self._read(rejects) if each.source == self.name and each.fields]
+        with suppress(_Overtaken):
+            for start in range(0, len(held), self.most):
+                if not self.stop.is_set():
+                    list(self._commit(held[start : start + self.most], advance))
 
     def _commit(self, entries: Sequence[Entry], advance: Advance) -> Iterator[Sequence[Entry]]:
-        """Deal with some entries, giving each stretch once it is durable. A refusal is narrowed down by halves."""
-        if not entries:
-            return
-        try:
-            self._write(entries, self.entries.check(entries), advance)
-        except (InputError, ConflictError) as error:
-            if len(entries) > 1:
-                yield from self._commit(entries[: len(entries) // 2], advance)
-                yield from self._commit(entries[len(entries) // 2 :], advance)
-                return
-            self._write(entries, Checked([], 0, {0: reason_of(error)}), advance)
-        yield entries
+        """Deal with some entries, giving each stretch once it is durable. One that is refused is set aside."""
+        for some, refusal in by_halves(entries, lambda some: self._write(some, self.entries.check(some), advance)):
+            if refusal:
+                self._write(some, CheckedEntries([], 0, {0: reason_of(refusal)}), advance)
+            yield some
 
-    def _write(self, entries: Sequence[Entry], checked: Checked, advance: Advance) -> None:
+    def _write(self, entries: Sequence[Entry], checked: CheckedEntries, advance: Advance) -> None:
         bad = [Reject(self.name, entries[at][0], reason, entries[at][1]) for at, reason in sorted(checked.bad.items())]
-        with self.ledger.database.write() as session:
-            advance(log := self.ledger.lock_for_write(session), entries)
-            draft = CommitBuilder(log, self.stamp, replace_ids="overlap" in self.options)
-            for piece in checked.pieces:
-                draft.add(piece)
-            change = draft.finish()
+
+        def write(writer: Writer) -> Change:
+            advance(log := writer.log, entries)
+            change = writer.commit(self.info, checked.pieces, replace_ids="overlap" in self.options)
             for each in bad:
                 log.tables.remember("rejected", f"{self.name} {each.entry}", each)
             if self._reading != self._stored:
                 log.tables.remember("reading", f"consume {self.name}", self._reading)
+            return change
+
+        change = write_once(self.ledger, write, self.stop)
         self._stored = self._reading
         change.missing, change.rejected = checked.missing, len(bad)
         self.total.absorb(change)

@@ -6,7 +6,7 @@ from itertools import chain
 from operator import itemgetter
 from typing import Any, NamedTuple, cast
 
-from posterity.connectors.redis.broker import Entry
+from posterity.connectors.redis.positions import Entry
 from posterity.core.names import folded
 from posterity.engine.write.commit import Piece
 from posterity.errors import PosterityError, quoted
@@ -19,7 +19,7 @@ from posterity.readers.source import Source
 _NOT_REMEMBERED = ("as_key", "date_format", "decimal")
 
 
-class Checked(NamedTuple):
+class CheckedEntries(NamedTuple):
     pieces: list[Piece]
     missing: int
     bad: dict[int, str]
@@ -50,17 +50,19 @@ class Entries:
         self._memory = probe.memory()
         self._options = {name: options[name] for name in _NOT_REMEMBERED if name in options}
 
-    def check(self, entries: Sequence[Entry]) -> Checked:
+    def check(self, entries: Sequence[Entry]) -> CheckedEntries:
         """Raises `InputError` where the fault can't be laid on single entries."""
         data, places, bad = self._table(list(map(itemgetter(1), entries)))
         if not places:
-            return Checked([], 0, bad)
+            return CheckedEntries([], 0, bad)
         options = cast(ReadOptions, self._options | {"rejects": (rejects := Rejects())})
         source = Source(data, self._model, options, timezone=self._timezone, remembered=self._memory)
         chunks = list(source.chunks())
         self._memory["conventions"] |= source.memory()["conventions"]
         bad |= {places[position - 1]: reason for position, reason in rejects.rows}
-        return Checked([Piece(each.rows, each.where) for each in chunks], sum(each.missing for each in chunks), bad)
+        return CheckedEntries(
+            [Piece(each.rows, each.where) for each in chunks], sum(each.missing for each in chunks), bad
+        )
 
     def _table(self, lists: list[list[str]]) -> tuple[Any, Sequence[int], dict[int, str]]:
         """Columns or records; which entry each row is; and the entries whose names alone make them bad."""

@@ -1,7 +1,8 @@
 """Waiting out an outage of the store's server, for work that runs until it is told to stop."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import chain, repeat
 from threading import Event
 from typing import TypeVar
 
@@ -14,25 +15,28 @@ from posterity.storage.database import Outage
 
 Result = TypeVar("Result")
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0  # seconds between attempts
-
 warn = logging.getLogger("posterity").warning
+
+
+def pauses() -> Iterator[float]:
+    """The seconds between attempts to reach a server."""
+    return chain([0.05, 0.1, 0.2, 0.5, 1.0], repeat(2.0))
 
 
 def patiently(attempt: Callable[[], Result], stop: Event) -> Result:
     """Try again after each `Outage`, which is raised only once `stop` is set."""
-    pause = 0.0
+    waits: Iterator[float] | None = None
     while True:
         try:
             result = attempt()
         except Outage as outage:
-            if not pause:
+            if not waits:
+                waits = pauses()
                 warn(in_callers_terms(f"{outage.message} Waiting for it to come back."))
-            pause = min(2 * pause or _FIRST_PAUSE, _LONGEST_PAUSE)
-            if stop.wait(pause):
+            if stop.wait(next(waits)):
                 raise
         else:
-            if pause:
+            if waits:
                 warn("The server is back.")
             return result
 
