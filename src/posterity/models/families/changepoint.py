@@ -236,6 +236,8 @@ class ChangePoint(Filter):
 class RegimeBeliefs(Beliefs):
     """A mixture of the likelihood's posteriors, one for each possible start of the present regime."""
 
+    questions = ("ahead",)
+
     @quiet
     def __init__(self, model: ChangePoint, states: States) -> None:
         self.model, self.states, keys = model, states, np.arange(states.size)

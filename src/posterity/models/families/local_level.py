@@ -131,6 +131,8 @@ class LevelBeliefs(Beliefs):
     gap between observations, divided by the noise.
     """
 
+    questions = ("ahead",)
+
     def __init__(self, model: LocalLevel, states: States) -> None:
         self.model, self.states = model, states
         self._errors = (states["observations"] - (model.sd is None))[:, None].astype(float)

@@ -110,11 +110,12 @@ class Regimes:
         openings[:width] = self.openings[keys, :width].T
         starts, counted_at, columns = self.starts[keys, :width].T, self.counted_at[keys], np.arange(len(keys))
         old = (starts <= counted_at).astype(float)
+        grid = self.openings.shape[1].bit_length() - 53
         for logs, slot, log_odds in zip(masses, used + steps, arrivals.log_odds[index], strict=True):
             logs += openings[:width]
             top = logs.max(axis=0, initial=-1e300)
             logs -= top
-            weights = on_grid(np.exp(logs, out=logs), -42)  # which add up without rounding, in whatever order
+            weights = on_grid(np.exp(logs, out=logs), grid)  # which add up without rounding, in whatever order
             total = weights.sum(axis=0)
             openings[slot, columns] = top + np.log(total) + log_odds
             if (changed := np.einsum("sk,sk->k", weights, old) < (1 - _SURE) * total).any():
