@@ -150,8 +150,9 @@ class ChangePoint(Filter):
             openings=openings,
             starts=np.zeros((size, self.slots), np.int64),
             borrowed=np.zeros((size, self.slots)),
+            used=np.zeros(size, np.int64),
             regime=np.ones(size, np.int64),
-            **{name: np.zeros(size, np.int64) for name in ("used", "counted_at", "latest", "boundaries")},
+            **{name: np.zeros(size, np.int64) for name in ("counted_at", "latest", "boundaries")},
         )
 
     def _periods(self, states: States, series: Series) -> _Periods:

@@ -137,9 +137,9 @@ class Regimes:
         own, gained = np.take_along_axis(weights, kept, axis=1), handed_on(weights, self.starts[keys], kept)
         for cells, blank in (self.bases, 0), (self.starts, 0), (self.openings, -np.inf), (self.borrowed, 0):
             cells[keys, :keep], cells[keys, keep:] = cells[keys[:, None], kept], blank
-        growth = np.where(gained > 0, gained / own, 0.0)
-        self.openings[keys, :keep] += np.log1p(growth)
-        self.borrowed[keys, :keep] = (self.borrowed[keys, :keep] + growth) / (1 + growth)
+        grown, borrowed = own + gained, self.borrowed[keys, :keep]
+        self.openings[keys, :keep] += np.where(gained > 0, np.log(grown) - np.log(own), 0.0)
+        self.borrowed[keys, :keep] = np.where(gained > 0, (borrowed * own + gained) / grown, borrowed)
         self.used[keys] = keep
 
 
