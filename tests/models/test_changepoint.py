@@ -43,7 +43,7 @@ def change(beliefs):
 
 
 def unpruned(successes, trials, hazard):
-    """The plain recursion over run lengths, for a flat prior: the mean and sd of the rate, and the chance of a change."""
+    """The plain recursion over run lengths, under a flat prior: the rate's mean and sd, and the chance of a change."""
     weights, won, lost = np.ones(1), np.ones(1), np.ones(1)
     for at, (k, n) in enumerate(zip(successes, trials, strict=True)):
         if at:

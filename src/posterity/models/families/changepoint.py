@@ -71,7 +71,7 @@ class ChangePoint(Filter):
             raise ValueError(
                 'with "every", "expected" is a length of time, such as 30d. A plain number counts observations'
             )
-        if not 0 < self.hazard < 1:
+        if not 0 < self.change_chance < 1:
             least = f"one {self.every}; a plain number counts observations" if self.every else "1 observation"
             raise ValueError(f'"expected" must be more than {least}')
 
@@ -80,7 +80,7 @@ class ChangePoint(Filter):
         return _LENGTHS[self.every] if self.every else None
 
     @cached_property
-    def hazard(self) -> float:
+    def change_chance(self) -> float:
         """The chance of a change at each boundary between periods."""
         length = duration(self.expected) if isinstance(self.expected, str) else self.expected
         return (self.step_length or 1) / length if length else math.inf
@@ -124,7 +124,7 @@ class ChangePoint(Filter):
         return self.likelihood.scaled_prior(self._nothing)[0] if math.isnan(self.prior_mass) else self.likelihood
 
     def prior_after(self, earlier: Totals) -> tuple[Totals, Floats]:
-        """The totals and the log mass of the prior of a regime that follows each of these totals; inf if it has none."""
+        """The prior of a regime that follows each of these totals: as totals, and its log mass (inf if improper)."""
         size = earlier.size or 0
         if not math.isnan(self.prior_mass):
             return self.likelihood.with_inherited(Totals(earlier.layout, size)), np.full(size, self.prior_mass)
@@ -138,11 +138,9 @@ class ChangePoint(Filter):
     # The filter
 
     def init(self, size: int) -> States:
-        # `totals` holds each slot's base, which the running totals less it are the slot's totals; then the running totals.
-        inherited = self.likelihood.with_inherited(self._nothing)
-        totals = Totals.join(inherited.layout, [-inherited, self._nothing]).take(
-            np.append(np.zeros(self.slots, int), 1)
-        )
+        """`totals` has a base for each slot, and then the running totals. A slot's own are those less its base."""
+        first = -self.likelihood.with_inherited(self._nothing)
+        totals = Totals.join(first.layout, [first.take(np.zeros(self.slots, np.int64)), self._nothing])
         openings = np.full((size, self.slots), -np.inf)
         openings[:, 0] = 0
         return States(
@@ -203,7 +201,7 @@ class ChangePoint(Filter):
         before[firsts], now[present] = present, states.size + lasts
         earlier = ends.take(before[opens])
         prior, prior_mass = self.prior_after(earlier)
-        stay = crossed[opens] * math.log1p(-self.hazard)
+        stay = crossed[opens] * math.log1p(-self.change_chance)
         arrivals = Arrivals(
             starts[opens],
             before[opens],
@@ -278,7 +276,7 @@ class RegimeBeliefs(Beliefs):
         return {name: averaged(self._weights, each) for name, each in chances.items()}
 
     def log_evidence(self) -> Floats:
-        staying = self.states["boundaries"] * math.log1p(-self.model.hazard)
+        staying = self.states["boundaries"] * math.log1p(-self.model.change_chance)
         found: Floats = self._log_total + staying - self.model.prior_mass
         return found
 
@@ -299,7 +297,7 @@ class RegimeBeliefs(Beliefs):
         """There is one more part to the mixture: a regime that is yet to start."""
         model, size = self.model, self.states.size
         prior, prior_mass = model.prior_after(self._running)
-        chance = -math.expm1(steps_ahead(given, model.step_length) * math.log1p(-model.hazard))
+        chance = -math.expm1(steps_ahead(given, model.step_length) * math.log1p(-model.change_chance))
         fresh = np.where(np.isfinite(prior_mass), chance, 0.0)[:, None]
         weights = np.hstack([self._weights * (1 - fresh), fresh])
         order = np.column_stack(

@@ -64,13 +64,13 @@ class LocalLevel(Filter):
             return np.zeros(1)
         return np.array([(self.drift / self.sigma) ** 2]) if self.drift and self.sigma else np.exp(LOG_RATIOS)
 
-    def noise(self, ratios: Floats) -> Real | None:
+    def noise_at(self, ratios: Floats) -> Real | None:
         """The noise's variance at each ratio, unless it has to be learned besides."""
         return self.sigma**2 if self.sigma else self.drift**2 / ratios if self.drift else None
 
     def init(self, size: int) -> States:
         bank = {name: np.zeros((size, len(self.ratios))) for name in Bank._fields}
-        noise = self.noise(self.ratios)
+        noise = self.noise_at(self.ratios)
         bank["variance"] += self.sd**2 / noise if self.sd and noise is not None else 1.0
         counts = {name: np.zeros(size, np.int64) for name in ("observations", "moves", "first", "last")}
         return States(origin=np.full(size, self.mu or 0.0), **counts, **bank)
@@ -141,7 +141,7 @@ class LevelBeliefs(Beliefs):
 
     def _log_likelihood(self, ratios: Floats, squares: Floats, log_variances: Floats) -> Floats:
         """Where the scale isn't known, up to a constant."""
-        if (noise := self.model.noise(ratios)) is None:
+        if (noise := self.model.noise_at(ratios)) is None:
             misfit = self._errors * np.log(squares / self.states["squares"][:, :1])
         else:
             misfit = squares / noise + self._errors * (np.log(noise) + 2 * HALF_LOG_TAU.hi)
@@ -170,7 +170,7 @@ class LevelBeliefs(Beliefs):
         top = logs.max(axis=1, keepdims=True)
         weights = np.exp(logs - top)
         total = weights.sum(axis=1, keepdims=True)
-        known = self.model.noise(ratios)
+        known = self.model.noise_at(ratios)
         noise = squares / self._errors if known is None else known + 0 * ratios
         fewest = 1 if self.model.sigma or self.model.sd else 2
         noise = np.where((self.states["observations"][:, None] >= fewest) & (noise > 0), noise, np.nan)
@@ -198,6 +198,7 @@ class LevelBeliefs(Beliefs):
         for name, squared in self._variances().items():
             roots = np.sqrt(squared.beta) * np.where(squared.alpha > 0.5, special.poch(squared.alpha, -0.5), np.inf)
             mean, square = (weights * roots).sum(axis=1), Mixed(weights, squared)
+            mean[self._errors[:, 0] < 1] = np.inf  # that of the half-Cauchy prior, which the nodes cut short
             found[name] = Mapped(square, _ROOT, mean, np.sqrt(square.mean - mean**2))
         return found
 

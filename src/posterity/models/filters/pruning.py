@@ -34,4 +34,5 @@ def handed_on(weights: Floats, starts: Ints, kept: Ints) -> Floats:
     pulls = (weights[rows, neighbours] > 0) / np.maximum(np.abs(starts[rows, neighbours] - starts), 1)
     total = pulls.sum(axis=0)
     gifts = np.where(is_kept | (total == 0), 0.0, weights * (pulls / total))
-    return np.bincount((rows * keep + sides).ravel(), gifts.ravel(), size * keep).reshape(size, keep)
+    gains = np.bincount((rows * keep + sides).ravel(), gifts.ravel(), size * keep)
+    return np.asarray(gains, float).reshape(size, keep)

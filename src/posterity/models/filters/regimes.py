@@ -7,6 +7,7 @@ period, and pruning comes after fixed counts of periods, so how the rows are cut
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ SPARE_SLOTS = 16
 """So many periods pass from one pruning to the next, and their log masses are worked out together."""
 
 _SURE = 0.95  # the chance at which a new regime is counted
+_KEYS = 512  # that are worked on together
 _CELLS = 1 << 16  # periods times slots times keys that stay in the processor's cache
 
 
@@ -62,9 +64,9 @@ class Regimes:
         """Take in each key's `counts` of the arrivals."""
         slots = self.openings.shape[1]
         stops = np.cumsum(counts)
-        position, width = stops - counts, max(_CELLS // (slots * min(int(counts.max(initial=1)) or 1, SPARE_SLOTS)), 1)
+        position = stops - counts
         while len(waiting := np.flatnonzero(position < stops)):
-            for keys in np.split(waiting, range(4 * width, len(waiting), 4 * width)):
+            for keys in np.split(waiting, range(_KEYS, len(waiting), _KEYS)):
                 if len(full := keys[self.used[keys] == slots]):
                     self._prune(full, arrivals.ends[position[full]])
                 taken = np.minimum(np.minimum(stops[keys] - position[keys], slots - self.used[keys]), SPARE_SLOTS)
@@ -94,6 +96,13 @@ class Regimes:
             found[:, :1] = self.segments.log_mass(self.first_model, ends, bases[:1], wanted[:, :1])
         return found
 
+    def _masses_by_period(self, keys: Ints, ends: Ints, used: Ints) -> Iterator[Floats]:
+        """Those of the `used` slots, a few periods' at once."""
+        together = max(_CELLS // (len(keys) * self.openings.shape[1]), 1)
+        for first in range(0, len(ends), together):
+            part = slice(first, first + together)
+            yield from self._log_masses(keys, ends[part], np.arange(used[part].max())[:, None] < used[part, None])
+
     def _open(self, keys: Ints, arrivals: Arrivals, first: Ints, counts: Ints) -> None:
         """Close `counts` periods of each key, opening a slot after each."""
         used, steps = self.used[keys], np.arange(counts.max())[:, None]
@@ -104,21 +113,20 @@ class Regimes:
             arrivals.starts[index[real]],
         )
         width = int((used + counts).max())
-        wanted = np.arange(width)[:, None] < np.where(real, used + steps, 0)[:, None]
-        masses = self._log_masses(keys, arrivals.ends[index], wanted)
+        masses = self._masses_by_period(keys, arrivals.ends[index], np.where(real, used + steps, 0))
         openings = np.full((width + len(steps), len(keys)), -np.inf)  # with room for the keys that have finished
         openings[:width] = self.openings[keys, :width].T
         starts, counted_at, columns = self.starts[keys, :width].T, self.counted_at[keys], np.arange(len(keys))
         old = (starts <= counted_at).astype(float)
         grid = self.openings.shape[1].bit_length() - 53
         for logs, slot, log_odds in zip(masses, used + steps, arrivals.log_odds[index], strict=True):
-            logs += openings[:width]
+            logs += openings[: len(logs)]
             top = logs.max(axis=0, initial=-1e300)
             logs -= top
             weights = on_grid(np.exp(logs, out=logs), grid)  # which add up without rounding, in whatever order
             total = weights.sum(axis=0)
             openings[slot, columns] = top + np.log(total) + log_odds
-            if (changed := np.einsum("sk,sk->k", weights, old) < (1 - _SURE) * total).any():
+            if (changed := np.einsum("sk,sk->k", weights, old[: len(logs)]) < (1 - _SURE) * total).any():
                 self.regime[keys[changed]] += 1
                 counted_at[changed] = starts[slot[changed] - 1, columns[changed]]
                 old[:, changed] = np.arange(width)[:, None] < slot[changed]
