@@ -10,6 +10,7 @@ import numpy as np
 
 from posterity.core.lazy import pa
 from posterity.core.rows import Rows
+from posterity.core.types import Ints
 from posterity.storage.checksums import damaged
 
 _FIXED = struct.Struct("<14q")
@@ -54,6 +55,22 @@ def hashed(fields: Sequence[Any]) -> bytes:
     return hashlib.sha256(b"".join((fixed, uid, parent, digest, f"{author}{source}{note}\0".encode(), rows))).digest()
 
 
+def hashed_series(fields: Mapping[str, Any]) -> list[bytes]:
+    """`hashed` for consecutive commits, given the first one's `parent`.
+
+    Their `uid` and `rows` are lists. Any number may be an array and `digest` a list; the texts are the same in all.
+    """
+    author, source, note, uids, parent, digests, rows = map(fields.__getitem__, Commit._fields[11:18])
+    digests = digests if isinstance(digests, list) else [digests] * len(rows)
+    numbers = *map(fields.__getitem__, Commit._fields[:11]), len(author), len(source), list(map(len, digests))
+    fixed = np.stack(np.broadcast_arrays(*numbers), axis=1).astype("<i8").view(f"V{_FIXED.size}").ravel().tolist()
+    texts, sha256, join = f"{author}{source}{note}\0".encode(), hashlib.sha256, b"".join
+    return [
+        parent := sha256(join((start, uid, parent, digest, texts, data))).digest()
+        for start, uid, digest, data in zip(fixed, uids, digests, rows, strict=True)
+    ]
+
+
 def key_bytes(names: Sequence[str]) -> bytes:
     return "\0".join([*names, ""]).encode()
 
@@ -85,18 +102,28 @@ class RowFormat:
         self.numeric, self.text = numeric, text
         self.record = struct.Struct(f"<2q{len(numeric)}d")
 
-    def pack(self, rows: Rows) -> bytes:
+    def _records(self, rows: Rows) -> Ints:
         records = np.empty((rows.size, 2 + len(self.numeric)), "<i8")
         records[:, 0], records[:, 1] = rows.keys, rows.times
         for position, name in enumerate(self.numeric, 2):
             records.view("<f8")[:, position] = rows.columns[name]
-        data = records.tobytes()
-        texts = [rows.ids, *(rows.columns[name] for name in self.text)]
-        if any(cells is not None for cells in texts):
-            data += json.dumps([None if cells is None else cells.to_pylist() for cells in texts]).encode()
-        if rows.size <= PLAIN_ROWS:
-            return data
-        return len(data).to_bytes(8, "little") + bytes(pa.compress(data, "zstd", asbytes=True))
+        return records
+
+    def pack(self, rows: Rows) -> bytes:
+        return self.pack_each(rows, rows.size)[0]
+
+    def pack_each(self, rows: Rows, size: int) -> list[bytes]:
+        """For each so many of these rows."""
+        packed: list[bytes] = self._records(rows).ravel().view(f"V{size * self.record.size}").tolist()
+        columns = rows.ids, *(rows.columns[name] for name in self.text)
+        if any(texts := [None if cells is None else cells.to_pylist() for cells in columns]):
+            packed = [
+                data + json.dumps([cells and cells[start : start + size] for cells in texts]).encode()
+                for data, start in zip(packed, range(0, rows.size, size), strict=True)
+            ]
+        if size <= PLAIN_ROWS:
+            return packed
+        return [len(data).to_bytes(8, "little") + pa.compress(data, "zstd", asbytes=True) for data in packed]
 
     def pack_few(self, key: int, time: int, rows: Sequence[Mapping[str, Any]], id: str | None) -> bytes:
         """`pack` for up to `PLAIN_ROWS` without text, given as floats by name; or for one with an id."""

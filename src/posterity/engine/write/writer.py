@@ -13,7 +13,7 @@ from posterity.core.rows import NO_KEY, NO_TIME, Rows
 from posterity.core.totals import Totals
 from posterity.engine.ledger import Ledger
 from posterity.engine.read.log import Log
-from posterity.engine.write import chain, dedupe, erased
+from posterity.engine.write import chain, commit, dedupe, erased, running
 from posterity.engine.write.chain import MOST_OBSERVATIONS, CommitInfo
 from posterity.engine.write.commit import Change, CommitBuilder, Piece
 from posterity.errors import ConflictError, InputError, PosterityError, quoted
@@ -23,6 +23,9 @@ from posterity.storage.database import Session
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_RUNNING_FROM = 8  # commits; fewer are quicker one at a time
+_RUNNING_MOST = 1 << 21  # totals held at once
 
 
 class Observation(NamedTuple):
@@ -94,9 +97,20 @@ class Writer:
         self, info: CommitInfo, pieces: Sequence[Piece], every: int, replace_ids: bool = False, again: bool = False
     ) -> Change:
         """Make a commit of each `every` of these rows, and one of any that are left over."""
-        total = Change()
-        for some in cut(pieces, every):
-            total.absorb(self.commit(info, some, replace_ids, again))
+        size, total = sum(piece.rows.size for piece in pieces), Change()
+        count = -(-size // every)
+        if count < _RUNNING_FROM or every > commit.SMALL_ROWS or self._ledger.has_states:
+            for some in cut(pieces, every):
+                total.absorb(self.commit(info, some, replace_ids, again))
+            return total
+        # The last is made alone, so that it packs the others' rows into a run if enough have piled up.
+        most, last = cut(pieces, (count - 1) * every)
+        fits = count * sum(width or 1 for width in self.log.model.layout.values()) <= _RUNNING_MOST
+        if fits and (made := running.commit_all(self.log, info, most, every)):
+            made.absorb(self.commit(info, last, replace_ids, again))
+            return made
+        for half in cut(pieces, -(-count // 2) * every):
+            total.absorb(self.commit_each(info, half, every, replace_ids, again))
         return total
 
     def observe(self, observation: Observation) -> Observed:

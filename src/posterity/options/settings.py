@@ -1,0 +1,69 @@
+"""What a stream is for: the options that `configure` stores, and that `new` takes too."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Annotated
+
+from typing_extensions import TypedDict
+
+from posterity.core.names import tidy
+from posterity.core.rows import several
+from posterity.options.base import AS_GIVEN, Help, ReadBy, positive
+
+NAMES = ("direction", "control", "split", "margin", "label")
+"""The settings, as `--clear` names them."""
+
+
+def _margin(value: object) -> float | str:
+    if isinstance(value, str) and value.strip().endswith("%"):
+        return f"{positive(value.strip()[:-1]):.15g}%"
+    return positive(value)
+
+
+def _split(value: object) -> dict[str, float] | list[float]:
+    if isinstance(value, str):
+        value = (value if "=" in value else value.replace("/", ",").replace(":", ",")).split(",")
+    items = [f"{key}={share}" for key, share in value.items()] if isinstance(value, Mapping) else several(value)
+    arms, _, texts = zip(*(str(item).rpartition("=") for item in items or [""]), strict=True)
+    try:
+        shares = list(map(positive, texts))
+    except ValueError:
+        shares = []
+    named = dict(zip(map(tidy, arms), shares, strict=False))
+    if len(shares) < 2 or (any(arms) and (len(named) < len(shares) or "" in named)):
+        raise ValueError("is not a share above 0 for each of two arms or more, such as 50/50 or control=90,b=10")
+    return named if any(arms) else shares
+
+
+def _names(value: object) -> list[str]:
+    given = [str(each).replace("_", "-") for each in several(value)]
+    names = ["direction" if each in ("lower-is-better", "higher-is-better") else each for each in given]
+    if not {*names} <= {*NAMES, "all"}:
+        raise ValueError(f"is not one of {', '.join(NAMES)} or all")
+    return list(NAMES) if "all" in names else names
+
+
+class SettingOptions(TypedDict, total=False):
+    lower_is_better: Annotated[bool, Help("", "The best arm is the lowest, as with deaths or delays.", bool)]
+    higher_is_better: Annotated[bool, Help("", "The best arm is the highest, as with sales or cures.", bool)]
+    control: Annotated[str | None, AS_GIVEN, Help("KEY", "The arm that the others are set against.")]
+    split: Annotated[
+        Mapping[str, float] | Sequence[float] | str | None,
+        ReadBy(_split),
+        Help("SHARES", "The intended split, as 50/50 or control=90,b=10."),
+    ]
+    margin: Annotated[
+        float | str | None,
+        ReadBy(_margin),
+        Help("X|X%", "The largest difference that doesn't matter, such as 0.002 or 5%."),
+    ]
+    label: Annotated[str | None, AS_GIVEN, Help("TEXT", "What is measured, in words.")]
+
+
+class ConfigureOptions(SettingOptions, total=False):
+    clear: Annotated[
+        Iterable[str] | str | None,
+        ReadBy(_names),
+        Help("NAME", f"Unset {', '.join(NAMES)} or all; may be repeated.", list),
+    ]
+    note: Annotated[str | None, AS_GIVEN, Help("TEXT", "A note to keep with the commit.")]
+    as_of: Annotated[int | str | None, AS_GIVEN, Help("COMMIT|TAG|TIME", "Show the settings as they were then.")]
