@@ -8,18 +8,34 @@ from typing_extensions import TypedDict
 from posterity.core.names import tidy
 from posterity.core.rows import several
 from posterity.options.base import AS_GIVEN, Help, ReadBy, positive
+from posterity.options.view import View
 
 NAMES = ("direction", "control", "split", "margin", "label")
 """The settings, as `--clear` names them."""
 
 
-def _margin(value: object) -> float | str:
+DIRECTION = "lower_is_better"
+"""How the direction is stored: as true, as false, or not at all."""
+
+
+def described(name: str, value: object) -> str:
+    """A stored setting in words."""
+    if name == DIRECTION:
+        return "no direction" if value is None else f"{'lower' if value else 'higher'} is better"
+    if isinstance(value, dict):
+        value = ",".join(f"{arm}={share:g}" for arm, share in value.items())
+    elif isinstance(value, list):
+        value = "/".join(f"{share:g}" for share in value)
+    return f"no {name}" if value is None else f"{name}: {value}"
+
+
+def read_margin(value: object) -> float | str:
     if isinstance(value, str) and value.strip().endswith("%"):
         return f"{positive(value.strip()[:-1]):.15g}%"
     return positive(value)
 
 
-def _split(value: object) -> dict[str, float] | list[float]:
+def read_split(value: object) -> dict[str, float] | list[float]:
     if isinstance(value, str):
         value = (value if "=" in value else value.replace("/", ",").replace(":", ",")).split(",")
     items = [f"{key}={share}" for key, share in value.items()] if isinstance(value, Mapping) else several(value)
@@ -48,15 +64,19 @@ class SettingOptions(TypedDict, total=False):
     control: Annotated[str | None, AS_GIVEN, Help("KEY", "The arm that the others are set against.")]
     split: Annotated[
         Mapping[str, float] | Sequence[float] | str | None,
-        ReadBy(_split),
+        ReadBy(read_split),
         Help("SHARES", "The intended split, as 50/50 or control=90,b=10."),
     ]
     margin: Annotated[
         float | str | None,
-        ReadBy(_margin),
+        ReadBy(read_margin),
         Help("X|X%", "The largest difference that doesn't matter, such as 0.002 or 5%."),
     ]
     label: Annotated[str | None, AS_GIVEN, Help("TEXT", "What is measured, in words.")]
+
+
+class NewOptions(SettingOptions, View, total=False):
+    pass
 
 
 class ConfigureOptions(SettingOptions, total=False):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import TracebackType
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -17,7 +17,8 @@ from posterity.engine.write import chain, commit, dedupe, erased, running
 from posterity.engine.write.chain import MOST_OBSERVATIONS, CommitInfo
 from posterity.engine.write.commit import Change, CommitBuilder, Piece
 from posterity.errors import ConflictError, InputError, PosterityError, quoted
-from posterity.storage import ids
+from posterity.options.settings import described
+from posterity.storage import ids, settings
 from posterity.storage.commits import PLAIN_ROWS
 from posterity.storage.database import Session
 
@@ -123,6 +124,14 @@ class Writer:
                 key = log.names()[rows.full(rows.keys)[0]] if rows.size else key
         code = log.code(key)
         return Observed(Totals(log.model.layout) if code is None else log.stored_one(code), key, log.head.number)
+
+    def configure(self, changes: Mapping[str, object], note: str = "") -> None:
+        """Commit those of some settings that differ from what is stored. None clears one."""
+        held = self.log.settings()
+        if changes := {name: value for name, value in changes.items() if held.get(name) != value}:
+            words = "; ".join(filter(None, [*map(described, changes, changes.values()), note]))
+            encoded = settings.encoded(self.log.tables, changes, chain.now())
+            self.begin(CommitInfo("configure", words, settings=encoded)).finish()
 
     def _build(self, info: CommitInfo, pieces: Sequence[Piece], replace_ids: bool, again: bool = False) -> Change:
         builder = self.begin(info, replace_ids, again)
