@@ -83,7 +83,8 @@ def command(*examples: str, numbers: bool = False) -> Callable[[Function], Funct
 def _flags(group: type) -> list[inspect.Parameter]:
     found = []
     for name, text in helps(group).items():
-        option = typer.Option(flag(name), metavar=text.metavar or None, help=text.text)
+        spelled = flag(name) + (f"/--no-{flag(name)[2:]}" if text.negatable else "")
+        option = typer.Option(spelled, metavar=text.metavar or None, help=text.text)
         kind: Any = list[str] if text.parse in (list, str) else text.parse  # so that a repeat is seen, and refused
         found.append(_keyword(name, Annotated[kind | None, option]))
     return found

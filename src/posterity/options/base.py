@@ -23,6 +23,8 @@ class Help(NamedTuple):
     metavar: str
     text: str
     parse: type = str
+    negatable: bool = False
+    """Whether a flag has a `--no-` form."""
 
 
 @dataclass(frozen=True)
