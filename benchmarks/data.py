@@ -20,9 +20,15 @@ def key_names(count: int, prefix: str = "key-") -> pa.Array:
 
 
 def tables(
-    rows: int, keys: int = 3, floats: bool = False, shuffled: bool = False, ids: bool = False, prefix: str = "key-"
+    rows: int,
+    keys: int = 3,
+    floats: bool = False,
+    shuffled: bool = False,
+    ids: bool = False,
+    prefix: str = "key-",
+    milliseconds: bool = False,
 ) -> Iterator[pa.Table]:
-    """Time (one row a second), key and value, a million rows at a time."""
+    """Time (one row in each second), key and value, a million rows at a time."""
     rng, names = np.random.default_rng(0), key_names(keys, prefix)
     for first in range(0, rows, 1_000_000):
         size = min(1_000_000, rows - first)
@@ -32,6 +38,8 @@ def tables(
             "key": names.take(rng.integers(0, keys, size)),
             "value": rng.normal(100, 15, size).round(6) if floats else (rng.random(size) < 0.3).astype(np.int8),
         }
+        if milliseconds:
+            columns["time"] = columns["time"] + rng.integers(0, 1000, size).astype("m8[ms]")
         if ids:
             columns["id"] = pa.array(rng.integers(10**17, 10**18, size)).cast(pa.string())
         yield pa.table(columns)
@@ -71,7 +79,10 @@ def duck_source(file: Path, floats: bool = False, ids: bool = False) -> str:
 
 
 def duck_feed(path: Path, file: Path, floats: bool = False) -> None:
-    """The rows, numbered, with each key's running count and sums, in a table on disk."""
+    """The rows with each key's running count and sums, in a table on disk.
+
+    They are ordered by time: numbering them first, as Posterity does, would take DuckDB a quarter longer.
+    """
     sums = (
         "sum(value) OVER w AS total, sum(value * value) OVER w AS squares"
         if floats
@@ -80,6 +91,6 @@ def duck_feed(path: Path, file: Path, floats: bool = False) -> None:
     with duck(fresh(path)) as connection:
         connection.execute(
             f"CREATE TABLE log AS SELECT *, row_number() OVER w AS n, {sums} "
-            f"FROM (SELECT row_number() OVER () AS number, * FROM {duck_source(file, floats)}) "
-            "WINDOW w AS (PARTITION BY key ORDER BY number ROWS UNBOUNDED PRECEDING)"
+            f"FROM {duck_source(file, floats)} "
+            "WINDOW w AS (PARTITION BY key ORDER BY time ROWS UNBOUNDED PRECEDING)"
         )

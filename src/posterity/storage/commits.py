@@ -4,6 +4,7 @@ import hashlib
 import json
 import struct
 from collections.abc import Mapping, Sequence
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,20 +56,28 @@ def hashed(fields: Sequence[Any]) -> bytes:
     return hashlib.sha256(b"".join((fixed, uid, parent, digest, f"{author}{source}{note}\0".encode(), rows))).digest()
 
 
-def hashed_series(fields: Mapping[str, Any]) -> list[bytes]:
-    """`hashed` for consecutive commits, given the first one's `parent`.
+def chained(fields: Mapping[str, Any]) -> dict[str, object]:
+    """The fields of consecutive commits as columns, with each one's `parent` and `hash`, given the first's `parent`.
 
-    Their `uid` and `rows` are lists. Any number may be an array and `digest` a list; the texts are the same in all.
+    `uid` is an array, and `rows` a list. Any number may be an array and `digest` a list; the rest are the same in all.
     """
     author, source, note, uids, parent, digests, rows = map(fields.__getitem__, Commit._fields[11:18])
-    digests = digests if isinstance(digests, list) else [digests] * len(rows)
-    numbers = *map(fields.__getitem__, Commit._fields[:11]), len(author), len(source), list(map(len, digests))
-    fixed = np.stack(np.broadcast_arrays(*numbers), axis=1).astype("<i8").view(f"V{_FIXED.size}").ravel().tolist()
+    if isinstance(digests, list):
+        lengths = np.fromiter(map(len, digests), np.int64)
+    else:
+        digests, lengths = repeat(digests), np.full(len(rows), len(digests))
+    numbers = np.broadcast_arrays(*map(fields.__getitem__, Commit._fields[:11]), len(author), len(source), lengths)
+    matrix = np.column_stack([*numbers, uids.view("<i8").reshape(-1, 2)]).astype("<i8", copy=False)
+    starts = matrix.view(f"V{_FIXED.size + uids.itemsize}").ravel().tolist()
     texts, sha256, join = f"{author}{source}{note}\0".encode(), hashlib.sha256, b"".join
-    return [
-        parent := sha256(join((start, uid, parent, digest, texts, data))).digest()
-        for start, uid, digest, data in zip(fixed, uids, digests, rows, strict=True)
+    links = [parent] + [
+        parent := sha256(join((start, parent, digest, texts, data))).digest()
+        for start, digest, data in zip(starts, digests, rows, strict=False)
     ]
+    hashes = np.frombuffer(join(links), "V32")
+    if len(widths := set(map(len, rows))) == 1:  # then they are quicker to store as an array
+        rows = np.frombuffer(join(rows), f"V{widths.pop()}")
+    return {**fields, "rows": rows, "parent": hashes[:-1], "hash": hashes[1:]}
 
 
 def key_bytes(names: Sequence[str]) -> bytes:

@@ -227,10 +227,10 @@ def add(
         snapshots,
         stream=tables.stream,
         era=era,
-        key=keys.tolist(),
-        commit_number=np.asarray(commits).tolist(),
-        observations=observations.tolist(),
-        totals=sealed.view(f"V{sealed.itemsize}").tolist(),
+        key=keys,
+        commit_number=commits,
+        observations=observations,
+        totals=sealed.view(f"V{sealed.itemsize}"),
         parameters=parameters,
     )
 

@@ -101,7 +101,7 @@ class Tables:
         self.session.insert(commits, commit)
 
     def add_commits(self, **columns: object) -> None:
-        """Each field is a list with an entry for each commit, or the one value of them all."""
+        """Each field is a column, as `insert_columns` takes them."""
         insert_columns(self.session, commits, **columns)
 
     # Keys

@@ -7,7 +7,7 @@ import os
 import time
 from functools import cache
 from random import Random
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from posterity.engine.read import states
 from posterity.engine.read.log import Log
 from posterity.models.updater import Updater
 from posterity.storage import settings, snapshots
-from posterity.storage.commits import Commit, hashed, hashed_series
+from posterity.storage.commits import Commit, chained, hashed
 
 MOST_OBSERVATIONS = 2**62
 """Of one key."""
@@ -107,19 +107,17 @@ def append_many(
 ) -> None:
     """`append` for a series of small commits that each add so many rows. Those that bring in keys have digests."""
     first, steps = following(log.head, info, time, added, 0, b"", b""), np.arange(len(rows))
-    columns: dict[str, Any] = first._asdict() | {
+    uids = np.frombuffer(_UIDS.randbytes(16 * len(rows)), "V16")
+    varying = {
         "number": first.number + steps,
         "last_number": first.last_number + added * steps,
         "key_count": key_counts if digests else first.key_count,
-        "uid": np.frombuffer(_UIDS.randbytes(16 * len(rows)), "V16").tolist(),
+        "uid": uids,
         "digest": digests or b"",
         "rows": rows,
     }
-    columns["hash"] = hashes = hashed_series(columns)
-    columns["parent"] = [first.parent, *hashes[:-1]]
-    columns = {name: cells.tolist() if isinstance(cells, np.ndarray) else cells for name, cells in columns.items()}
-    log.tables.add_commits(**columns)
-    log.head = log.cache.head = Commit(*(cells[-1] if isinstance(cells, list) else cells for cells in columns.values()))
+    log.tables.add_commits(**chained(first._asdict() | varying))
+    log.head = log.cache.head = next(log.tables.commits(last := log.head.number + len(rows), last))
 
 
 def store_posteriors(log: Log, base: Commit, after: Keyed, commits: Ints | None = None) -> None:
