@@ -181,6 +181,13 @@ def test_each_clear_change_is_counted_once():
     assert np.flatnonzero(np.diff(counted)) == pytest.approx([40, 80], abs=2)
 
 
+def test_no_regime_is_counted_on_the_prior_alone():
+    model = ChangePoint(likelihood="bernoulli", expected="10d", every="day")
+    for days in np.arange(200), np.array([0, 500, 501]):
+        found = change(believed(model, 0 * days, START + days * DAY, trials=0))
+        assert (found["probability"][0] > 0.999, found["regime"][0]) == (True, 1)
+
+
 @pytest.mark.parametrize(
     ("every", "times", "boundaries", "since"),
     [

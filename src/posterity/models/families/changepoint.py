@@ -30,7 +30,7 @@ from posterity.models.updater import Series, Updater
 
 _YEAR = 365 * DAY + 6 * HOUR
 _LENGTHS = {"hour": HOUR, "day": DAY, "week": 7 * DAY, "month": _YEAR // 12, "year": _YEAR}
-_SLOT_FIELDS = ("openings", "starts", "borrowed", "used", "regime", "counted_at")
+_SLOT_FIELDS = ("openings", "starts", "borrowed", "used", "regime", "settled")
 
 
 class _Periods(NamedTuple):
@@ -150,7 +150,7 @@ class ChangePoint(Filter):
             borrowed=np.zeros((size, self.slots)),
             used=np.zeros(size, np.int64),
             regime=np.ones(size, np.int64),
-            **{name: np.zeros(size, np.int64) for name in ("counted_at", "latest", "boundaries")},
+            **{name: np.zeros(size, np.int64) for name in ("settled", "latest", "boundaries")},
         )
 
     def _periods(self, states: States, series: Series) -> _Periods:
@@ -202,15 +202,19 @@ class ChangePoint(Filter):
         earlier = ends.take(before[opens])
         prior, prior_mass = self.prior_after(earlier)
         stay = crossed[opens] * math.log1p(-self.change_chance)
+        # Given time, the prior alone is sure of a change. So one is counted only if it came within the last `expected`,
+        # which takes evidence; and not across a longer silence.
+        reach = round(min((self.step_length or 1) / self.change_chance, 2.0**62))
         arrivals = Arrivals(
             starts[opens],
             before[opens],
             (bases.size or 0) + np.arange(len(opens)),
             np.log(-np.expm1(stay)) - stay - prior_mass,
+            np.where(crossed[opens] * self.change_chance > 1, starts[opens], starts[opens] - reach),
         )
 
         regimes = self.regimes(states, Segments(ends, Totals.join(layout, [bases, earlier - prior])))
-        regimes.used[new], regimes.starts[new, 0], regimes.counted_at[new] = 1, origins, origins
+        regimes.used[new], regimes.starts[new, 0], regimes.settled[new] = 1, origins, origins
         regimes.advance(arrivals, np.bincount(keys[opens], minlength=states.size))
         if not math.isnan(self.prior_mass) and (regimes.weights(everyone, now)[1] == -np.inf).any():
             raise InputError("That evidence rules out every hypothesis, even if there was a change.")

@@ -39,6 +39,8 @@ class Arrivals(NamedTuple):
     """The position in `Segments.bases` of those totals less its prior's."""
     log_odds: Floats
     """Of a change since the period before, less the log mass of its prior."""
+    horizons: Ints
+    """From this period on, a regime that began no later than this is not counted as a new one."""
 
 
 @dataclass
@@ -57,8 +59,8 @@ class Regimes:
     used: Ints
     regime: Ints
     """How many regimes have been counted."""
-    counted_at: Ints
-    """The start of the period at which the last one was."""
+    settled: Ints
+    """A regime must begin after this to be counted: the period at which the last one was, or the latest horizon."""
 
     def advance(self, arrivals: Arrivals, counts: Ints) -> None:
         """Take in each key's `counts` of the arrivals."""
@@ -84,8 +86,8 @@ class Regimes:
         return weights / total[:, None], top + np.log(total)
 
     def has_changed(self, keys: Ints, weights: Floats) -> Mask:
-        """Whether it is sure that the present regime began after the last one was counted."""
-        found: Mask = (weights * (self.starts[keys] <= self.counted_at[keys, None])).sum(axis=1) < 1 - _SURE
+        """Whether it is sure that the present regime is a new one."""
+        found: Mask = (weights * (self.starts[keys] <= self.settled[keys, None])).sum(axis=1) < 1 - _SURE
         return found
 
     def _log_masses(self, keys: Ints, ends: Ints, wanted: Mask) -> Floats:
@@ -116,31 +118,28 @@ class Regimes:
         masses = self._masses_by_period(keys, arrivals.ends[index], np.where(real, used + steps, 0))
         openings = np.full((width + len(steps), len(keys)), -np.inf)  # with room for the keys that have finished
         openings[:width] = self.openings[keys, :width].T
-        starts, counted_at, columns = self.starts[keys, :width].T, self.counted_at[keys], np.arange(len(keys))
-        old = (starts <= counted_at).astype(float)
+        starts, settled, columns = self.starts[keys, :width].T.copy(), self.settled[keys], np.arange(len(keys))
         grid = self.openings.shape[1].bit_length() - 53
-        for logs, slot, log_odds in zip(masses, used + steps, arrivals.log_odds[index], strict=True):
+        periods = zip(masses, used + steps, arrivals.log_odds[index], arrivals.horizons[index], strict=True)
+        for logs, slot, log_odds, horizon in periods:
             logs += openings[: len(logs)]
             top = logs.max(axis=0, initial=-1e300)
             logs -= top
             weights = on_grid(np.exp(logs, out=logs), grid)  # which add up without rounding, in whatever order
             total = weights.sum(axis=0)
             openings[slot, columns] = top + np.log(total) + log_odds
-            if (changed := np.einsum("sk,sk->k", weights, old[: len(logs)]) < (1 - _SURE) * total).any():
+            weights *= starts[: len(logs)] <= settled
+            if (changed := weights.sum(axis=0) < (1 - _SURE) * total).any():
                 self.regime[keys[changed]] += 1
-                counted_at[changed] = starts[slot[changed] - 1, columns[changed]]
-                old[:, changed] = np.arange(width)[:, None] < slot[changed]
-        self.openings[keys, :width], self.used[keys], self.counted_at[keys] = (
-            openings[:width].T,
-            used + counts,
-            counted_at,
-        )
+                settled[changed] = starts[slot[changed] - 1, columns[changed]]
+            np.maximum(settled, horizon, out=settled)
+        self.openings[keys, :width], self.used[keys], self.settled[keys] = openings[:width].T, used + counts, settled
 
     def _prune(self, keys: Ints, ends: Ints) -> None:
         keep, weights = self.openings.shape[1] - SPARE_SLOTS, self.weights(keys, ends)[0]
         changed = keys[self.has_changed(keys, weights)]
         self.regime[changed] += 1
-        self.counted_at[changed] = self.starts[changed, -1]
+        self.settled[changed] = self.starts[changed, -1]
         kept = survivors(weights, keep)
         own, gained = np.take_along_axis(weights, kept, axis=1), handed_on(weights, self.starts[keys], kept)
         for cells, blank in (self.bases, 0), (self.starts, 0), (self.openings, -np.inf), (self.borrowed, 0):
