@@ -61,6 +61,20 @@ EXAMPLES = {
     "wide grid": example("grid likelihood=normal-mean sigma=2 start=-5 stop=5 count=201", value=reals),
 }
 
+levels = st.floats(-1e6, 1e6)
+few = [1, 1, 3]
+
+UPDATERS = {
+    "changepoint": example("changepoint likelihood=bernoulli expected=30d", row=flips | binomials),
+    "changepoint, counted": example(
+        "changepoint likelihood='urn size=4 colors=B,W' expected=10", counts=few, value=st.sampled_from("BW")
+    ),
+    "changepoint, improper": example("changepoint likelihood=normal expected=30d", value=reals),
+    "local-level": example("local-level sigma=1 drift=0.5 per=1h", counts=few, value=levels),
+    "local-level, learned": example("local-level", counts=few, value=levels),
+}
+"""The kinds that keep a state. Their laws hold within each one's tolerance."""
+
 
 def columns(rows):
     return {name: [row[name] for row in rows] for name in rows[0]}

@@ -4,7 +4,7 @@ from itertools import count
 
 import numpy as np
 import pytest
-from examples import EXAMPLES, columns
+from examples import EXAMPLES, UPDATERS, columns
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -41,7 +41,7 @@ def figures(posterior):
 
 def test_every_kind_has_an_example():
     builtin = {kind for kind, family in REGISTRY.items() if family.__module__.startswith("posterity.")}
-    assert {example.model.kind for example in EXAMPLES.values()} == builtin
+    assert {example.model.kind for example in (EXAMPLES | UPDATERS).values()} == builtin
 
 
 @law

@@ -19,6 +19,7 @@ _HOMES = {
     "Stream": "stream",
     "Change": "engine.write.commit",
     "Comparison": "analysis.comparison",
+    "Settings": "verbs.settings",
     "simulate": "verbs.simulation",
 }
 
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from posterity.models import *  # noqa: F403
     from posterity.store import Store as Store
     from posterity.stream import Stream as Stream
+    from posterity.verbs.settings import Settings as Settings
     from posterity.verbs.simulation import simulate as simulate
 else:
 

@@ -18,13 +18,15 @@ from posterity.engine.merge.commits import Copy
 from posterity.engine.verify import Verified, verify
 from posterity.engine.write.commit import Change
 from posterity.errors import InputError, ModelError, PosterityError, quoted
+from posterity.options.base import only, validated
 from posterity.options.feeding import FeedOptions
+from posterity.options.settings import NewOptions
 from posterity.options.view import View
 from posterity.readers.specs import Spec, load_model
 from posterity.storage import open_database, streams
 from posterity.storage.tables import Tables
 from posterity.stream import Stream
-from posterity.verbs import listing, upkeep
+from posterity.verbs import listing, settings, upkeep
 from posterity.verbs.listing import Listing as Listing
 
 Location = str | os.PathLike[str]
@@ -127,9 +129,11 @@ class Store:
         from_: str | Stream | None = None,
         key: str | None = None,
         discount: float | str | None = None,
-        **view: Unpack[View],
+        **options: Unpack[NewOptions],
     ) -> Stream:
         """`stream`; or, given `from_`, a stream whose prior is that one's posterior, weighted by `discount`."""
+        options = validated(NewOptions, options)
+        view, stated = only(View, options), settings.stated(options)
         if (model is None) == (from_ is None):
             raise InputError(f"A new stream {quoted(name)} needs either --model or --from.")
         if from_ is not None:
@@ -138,6 +142,8 @@ class Store:
             timezone = timezone or other.timezone
         elif any(each is not None for each in (key, discount, *view.values())):
             raise InputError("--key, --discount and a view choose what --from hands on; they don't go with --model.")
+        if stated:  # made and configured in one transaction
+            settings.change(self._wanted(name, model, timezone), stated)
         return self.stream(name, model, timezone=timezone)
 
     def feed(

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from threading import Event
-from typing import TYPE_CHECKING, Any, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from posterity.core.rows import several
 from posterity.engine.ledger import Ledger, find
@@ -17,11 +17,12 @@ from posterity.options.decisions import ChooseOptions, CompareOptions, EfficacyO
 from posterity.options.feeding import FeedOptions
 from posterity.options.plots import PlotOptions
 from posterity.options.ranking import RankOptions
-from posterity.options.summary import ExplainOptions, ShowOptions
+from posterity.options.settings import ConfigureOptions
+from posterity.options.summary import ExplainOptions, HistoryOptions, ShowOptions
 from posterity.options.view import Time, View
 from posterity.readers.specs import Spec, load_model
 from posterity.storage import open_database
-from posterity.verbs import decisions, feeding, fleets, pictures, questions, records, sources, views, writes
+from posterity.verbs import decisions, feeding, fleets, pictures, questions, records, settings, sources, views, writes
 
 if TYPE_CHECKING:
     import numpy as np
@@ -40,6 +41,8 @@ if TYPE_CHECKING:
     from posterity.verbs.report_data import ReportData
 
 File = str | os.PathLike[str]
+Overlap = Literal["replace"] | None
+"""With "replace", an id that comes back with other content corrects the observation that had it."""
 
 
 class Stream:
@@ -82,13 +85,14 @@ class Stream:
         time: Time | None = None,
         id: str | None = None,
         note: str | None = None,
+        overlap: Overlap = None,
         **inputs: object,
     ) -> Posterior:
         """Commit one or more values durably, and give their key's posterior.
 
         `inputs` are the model's own, such as `trials=`, `count=` or a regression's features.
         """
-        return writes.observe(self._ledger, values, inputs, key, time, id, note)
+        return writes.observe(self._ledger, values, inputs, key, time, id, note, overlap)
 
     def weigh(
         self,
@@ -99,22 +103,25 @@ class Stream:
         time: Time | None = None,
         id: str | None = None,
         note: str | None = None,
+        overlap: Overlap = None,
         **named: object,
     ) -> Posterior:
         """Commit evidence of another kind as one observation: a weight for every hypothesis, by name."""
-        return writes.weigh(self._ledger, weights, named, key, time, id, note)
+        return writes.weigh(self._ledger, weights, named, key, time, id, note, overlap)
 
-    def batch(self, note: str | None = None) -> AbstractContextManager[Batch]:
+    def batch(self, note: str | None = None, overlap: Overlap = None) -> AbstractContextManager[Batch]:
         """Many calls of `observe` and `weigh` as one commit, made when the block ends. An exception stores none."""
-        return writes.batch(self._ledger, note)
+        return writes.batch(self._ledger, note, overlap)
 
     def prepare(self, records: Iterable[object]) -> Batch:
         """Check observations given as dicts of `observe`'s keywords, for `append`. This touches no store."""
         return writes.prepare(self._ledger, records)
 
-    def append(self, *batches: Batch, source: str = "append", note: str | None = None) -> list[Change | PosterityError]:
+    def append(
+        self, *batches: Batch, source: str = "append", note: str | None = None, overlap: Overlap = None
+    ) -> list[Change | PosterityError]:
         """Commit several callers' batches together. Each gets its own counts, and one that is refused fails alone."""
-        return writes.append(self._ledger, batches, source, note)
+        return writes.append(self._ledger, batches, source, note, overlap)
 
     def feed(self, *inputs: object, stop: Event | None = None, **options: Unpack[FeedOptions]) -> Change:
         """Commit each input: a path, a frame, an array, a mapping of columns, or a list of values or records.
@@ -151,6 +158,13 @@ class Stream:
         """Take back the observations that meet every condition given, in a new commit. `as_of` still shows them."""
         return writes.retract(self._ledger, commit, number, id, key, since, until, note)
 
+    def configure(self, **options: Unpack[ConfigureOptions]) -> settings.Settings:
+        """Store what the stream is for, which other verbs then use; with no option, only give its settings.
+
+        A change is a commit. `clear` names settings to unset, and `as_of` gives those of an earlier commit.
+        """
+        return settings.configure(self._ledger, validated(ConfigureOptions, options))
+
     def tag(self, name: str) -> int:
         """Name the latest commit, for `as_of`, and give its number. A tag never moves."""
         return writes.tag(self._ledger, name)
@@ -174,22 +188,22 @@ class Stream:
         every: int | str | None = None,
         after: int = 0,
         limit: int | None = None,
-        **options: Unpack[ShowOptions],
+        **options: Unpack[HistoryOptions],
     ) -> Posteriors:
         """The rows of `history`, as posteriors; or a page of them: `limit`, after the one numbered `after`."""
-        return views.trajectory(self._ledger, key, every, after, limit, validated(ShowOptions, options))
+        return views.trajectory(self._ledger, key, every, after, limit, validated(HistoryOptions, options))
 
     def outline(self, key: str | None = None, *, points: int = 200, **options: Unpack[ShowOptions]) -> Posteriors:
         """At most `points` rows of each key's history, spread over all of it. This is quick however long the log."""
         return views.outline(self._ledger, key, points, validated(ShowOptions, options))
 
     def history(
-        self, key: str | None = None, *, every: int | str | None = None, **options: Unpack[ShowOptions]
+        self, key: str | None = None, *, every: int | str | None = None, **options: Unpack[HistoryOptions]
     ) -> pa.Table:
         """An Arrow table of the posterior after each observation in the view, for that observation's key.
 
         `every` thins it to each key's every Nth observation and its last, or to the end of each
-        "hour", "day", "week", "month", "year" or "commit".
+        "hour", "day", "week", "month", "year" or "commit". `as_believed` gives the posteriors that were stored.
         """
         return self.trajectory(key, every=every, **options).to_arrow()
 

@@ -5,14 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typing_extensions import TypedDict
 
 from posterity.cli.app import Key, StreamName, command
 from posterity.cli.output import Output
 from posterity.core.lazy import Lazy, pa
 from posterity.errors import InputError, counted, printable, quoted
-from posterity.options.base import Help, only, validated
-from posterity.options.summary import ExplainOptions, SummaryOptions
+from posterity.options.base import only, validated
+from posterity.options.summary import ExplainOptions, PredictOptions, SummaryOptions
 from posterity.options.view import View
 from posterity.render.figures import Figure, chance, clipped, clipped_all, interval, percent, width
 from posterity.render.text.grid import grid
@@ -26,17 +25,6 @@ else:
 
 Level = Annotated[str | None, typer.Option(metavar="P", help="The probability inside each interval (0.95).")]
 _SHOWN = 50
-
-
-class Next(TypedDict, total=False):
-    trials: Annotated[str | None, Help("N", "Predict the successes in N trials (bernoulli).")]
-    exposure: Annotated[str | None, Help("X", "Predict the count over this exposure (poisson).")]
-    sigma: Annotated[str | None, Help("X", "The next value's own sigma (normal-mean).")]
-    ahead: Annotated[
-        str | None, Help("SPAN|N", "How far past the last observation: 7d, or 3 steps (changepoint, local-level).")
-    ]
-    above: Annotated[str | None, Help("X", "Add the chance that it is above X.")]
-    below: Annotated[str | None, Help("X", "Add the chance that it is below X.")]
 
 
 @command("bag", "coin --at 3")
@@ -87,7 +75,7 @@ def predict(
     key: Key = None,
     level: Level = None,
     *,
-    inputs: Next,
+    inputs: PredictOptions,
     view: View,
 ) -> Output:
     """Show what to expect of the next observation."""

@@ -8,7 +8,7 @@ from posterity.cli.app import Key, StreamName, command
 from posterity.cli.output import Output, message, of_posteriors
 from posterity.errors import counted, quoted
 from posterity.options.summary import SummaryOptions
-from posterity.options.view import View
+from posterity.options.view import BelievedOption, View
 from posterity.render.figures import clipped
 from posterity.render.text.grid import grid
 
@@ -35,9 +35,10 @@ def history(
     *,
     view: View,
     asking: SummaryOptions,
+    believed: BelievedOption,
 ) -> Output:
-    """Show the posterior after each observation."""
-    return of_posteriors(store[stream].trajectory(key, every=every, **view, **asking))
+    """Show the posterior after each observation, as corrected since."""
+    return of_posteriors(store[stream].trajectory(key, every=every, **view, **asking, **believed))
 
 
 @command("coin", "coin --model bernoulli --model 'bernoulli alpha=20 beta=20'")

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typing_extensions import TypedDict
@@ -13,6 +13,7 @@ from posterity.cli.signals import Stop, stopping
 from posterity.errors import InputError, counted, printable, quoted
 from posterity.options.base import Help
 from posterity.options.feeding import FeedOptions
+from posterity.options.settings import SettingOptions
 from posterity.options.view import View
 from posterity.render.text.grid import grid
 
@@ -29,6 +30,7 @@ class RowLabels(TypedDict, total=False):
     key: Annotated[str | None, Help("KEY", "The arm, device or patient that it belongs to.")]
     time: Annotated[str | None, Help("TIME", "When it happened (now).")]
     id: Annotated[str | None, Help("ID", "An id, so that repeating the command counts it once.")]
+    overlap: Annotated[Literal["replace"] | None, Help("replace", "Correct the observation that has this id.")]
 
 
 class Inputs(TypedDict, total=False):
@@ -52,9 +54,10 @@ def new(
     discount: Annotated[str | None, typer.Option(metavar="W", help="The weight of OTHER's data, from 0 to 1.")] = None,
     *,
     view: View,
+    settings: SettingOptions,
 ) -> Output:
     """Make a stream, from a model or from another's posterior."""
-    made = store.new(stream, model, timezone=timezone, from_=from_, key=key, discount=discount, **view)
+    made = store.new(stream, model, timezone=timezone, from_=from_, key=key, discount=discount, **view, **settings)
     fields = {"stream": made.name, "model": made.model.kind, "spec": made.model.spec(), "timezone": made.timezone}
     return message(fields, printable(f"Stream {quoted(made.name)} is ready: {made.model}"))
 

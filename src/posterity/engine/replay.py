@@ -7,7 +7,8 @@ from posterity.engine.ledger import Ledger
 from posterity.engine.merge.commits import Copy, piece_of
 from posterity.engine.read import views
 from posterity.engine.read.log import Log
-from posterity.engine.write.commit import CommitBuilder, CommitInfo
+from posterity.engine.write.commit import CommitInfo
+from posterity.engine.write.writer import Writer
 from posterity.errors import ConflictError, InputError, ModelError, quoted
 from posterity.models import Model
 from posterity.storage import streams
@@ -32,21 +33,23 @@ def keep(log: Log, window: views.Window, model: Model, name: str) -> None:
     whole = selection == log.whole()._replace(commit=selection.commit, last=log.commit(selection.commit).last_number)
     if whole:
         try:
-            with database.write() as session:
-                Copy(log, _fresh(log, session, name, model)).run(selection.commit)
+            with database.write() as session, _fresh(log, session, name, model) as writer:
+                Copy(log, writer.log).run(selection.commit)
             return
         except (InputError, ModelError):
             if not log.head.all_retracted:  # else the model may have refused a retracted row, which needn't be kept
                 raise
-    with database.write() as session:
-        draft = CommitBuilder(_fresh(log, session, name, model), CommitInfo(f"replay of {log.ledger.name}"))
+    with database.write() as session, _fresh(log, session, name, model) as writer:
+        builder = writer.begin(CommitInfo(f"replay of {log.ledger.name}"))
         for rows in log.live(selection):
-            draft.add(piece_of(log, rows, model))
-        draft.finish()
+            builder.add(piece_of(log, rows, model))
+        builder.finish()
+        if settings := log.settings(selection.commit):
+            writer.configure(settings)
 
 
-def _fresh(log: Log, session: Session, name: str, model: Model) -> Log:
+def _fresh(log: Log, session: Session, name: str, model: Model) -> Writer:
     session.database.lock(session, name)
     if streams.named(session, name):
         raise ConflictError(f"Stream {quoted(name)} already exists; --into makes a new one.")
-    return Ledger(session.database, name, model, log.ledger.timezone).lock_for_write(session)
+    return Writer(Ledger(session.database, name, model, log.ledger.timezone), session)

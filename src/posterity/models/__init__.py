@@ -3,8 +3,10 @@
 from posterity.models.base import Model
 from posterity.models.families.bernoulli import Bernoulli
 from posterity.models.families.categorical import Categorical
+from posterity.models.families.changepoint import ChangePoint
 from posterity.models.families.grid import Grid
 from posterity.models.families.hypotheses import Diagnostic, Hypotheses
+from posterity.models.families.local_level import LocalLevel
 from posterity.models.families.lognormal import LogNormal
 from posterity.models.families.mixture import Mixture
 from posterity.models.families.normal import Normal
@@ -20,10 +22,12 @@ __all__ = [
     "REGISTRY",
     "Bernoulli",
     "Categorical",
+    "ChangePoint",
     "Diagnostic",
     "Exponential",
     "Grid",
     "Hypotheses",
+    "LocalLevel",
     "LogNormal",
     "Mixture",
     "Model",
@@ -52,3 +56,5 @@ register(LogNormal)
 register(Regression)
 register(Mixture)
 register(Grid)
+register(ChangePoint)
+register(LocalLevel)

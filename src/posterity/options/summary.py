@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typing_extensions import TypedDict
 
 from posterity.options.base import AS_GIVEN, Help, Number, Probability
-from posterity.options.view import View
+from posterity.options.view import BelievedOption, View
 
 LEVEL = 0.95
 """The probability inside an interval, unless another is asked for."""
@@ -34,5 +34,24 @@ class ShowOptions(View, SummaryOptions, total=False):
     """A view, and how its posteriors are summarised."""
 
 
+class HistoryOptions(ShowOptions, BelievedOption, total=False):
+    pass
+
+
 class ExplainOptions(LevelOption, View, total=False):
     pass
+
+
+class PredictOptions(TypedDict, total=False):
+    """What is given, and asked, of the next observation. The model reads its own inputs."""
+
+    trials: Annotated[str | None, AS_GIVEN, Help("N", "Predict the successes in N trials (bernoulli).")]
+    exposure: Annotated[str | None, AS_GIVEN, Help("X", "Predict the count over this exposure (poisson).")]
+    sigma: Annotated[str | None, AS_GIVEN, Help("X", "The next value's own sigma (normal-mean).")]
+    ahead: Annotated[
+        str | None,
+        AS_GIVEN,
+        Help("SPAN|N", "How far past the last observation: 7d, or 3 steps (changepoint, local-level)."),
+    ]
+    above: Annotated[str | None, AS_GIVEN, Help("X", "Add the chance that it is above X.")]
+    below: Annotated[str | None, AS_GIVEN, Help("X", "Add the chance that it is below X.")]

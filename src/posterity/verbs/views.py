@@ -11,18 +11,18 @@ from posterity.core.rows import NO_KEY
 from posterity.core.totals import Totals
 from posterity.core.types import Ints, Objects
 from posterity.engine.ledger import Ledger
-from posterity.engine.read import states, views
+from posterity.engine.read import believed, states, views
+from posterity.engine.read.block_index import Selection
 from posterity.engine.read.history import History, history, page
 from posterity.engine.read.log import LedgerFacts, Log
 from posterity.engine.read.periods import Stride
 from posterity.engine.replay import keep, replayed
 from posterity.errors import InputError, listed, quoted
 from posterity.models import Model, Posterior, Posteriors
-from posterity.models.replays import side_by_side
-from posterity.models.replays import Replays
+from posterity.models.replays import Replays, side_by_side
 from posterity.models.updater import Series, StateBasis, Updater
 from posterity.options.base import only
-from posterity.options.summary import ShowOptions, SummaryOptions
+from posterity.options.summary import HistoryOptions, ShowOptions, SummaryOptions
 from posterity.options.view import View
 
 
@@ -44,11 +44,36 @@ def posterior(ledger: Ledger, key: str | None, view: View) -> Posterior:
 
 
 def trajectory(
-    ledger: Ledger, key: str | None, every: int | str | None, after: int, limit: int | None, options: ShowOptions
+    ledger: Ledger, key: str | None, every: int | str | None, after: int, limit: int | None, options: HistoryOptions
 ) -> Posteriors:
     if after < 0 or (limit is not None and limit < 1):
         raise InputError(f"A page needs `after` from 0 and `limit` from 1, not {after} and {limit}.")
+    if options.get("as_believed"):
+        return _as_believed(ledger, key, every, slice(after, None if limit is None else after + limit), options)
     return _steps(ledger, key, options, lambda log, window: page(log, window, every, after, limit))
+
+
+def _as_believed(
+    ledger: Ledger, key: str | None, every: int | str | None, part: slice, options: ShowOptions
+) -> Posteriors:
+    """A page of these goes by position, since a correction adds a step but no number."""
+    with ledger.reading() as log:
+        steps = believed.history(log, views.resolve(log, options, key), every).take(part)
+        return as_stored(log, steps, only(SummaryOptions, options))
+
+
+def as_stored(log: Log, steps: History, asking: SummaryOptions) -> Posteriors:
+    """The posteriors that some commits stored."""
+    ledger, model, codes, basis = log.ledger, log.model, steps.keyed.codes, None
+    if isinstance(model, Updater):
+
+        def series_at(place: int) -> Series | None:
+            commit, last = int(steps.commits[place]), int(steps.numbers[place])
+            return _series(ledger, model, views.Window(Selection(commit, last), commit, None), int(codes[place]))
+
+        basis = StateBasis(model, states.as_stored(log, model, codes, steps.commits), np.arange(len(codes)), series_at)
+    totals, keys = steps.keyed.totals, log.names_of(codes)
+    return Posteriors(model, totals, keys, ledger.name, steps.commits, steps.numbers, steps.times, asking, basis)
 
 
 def outline(ledger: Ledger, key: str | None, points: int, options: ShowOptions) -> Posteriors:

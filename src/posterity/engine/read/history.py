@@ -8,7 +8,7 @@ import numpy as np
 
 from posterity.core.keyed import Keyed, Tally
 from posterity.core.totals import COUNTS, Totals, starts_of
-from posterity.core.types import Ints
+from posterity.core.types import Index, Ints
 from posterity.engine.read import views
 from posterity.engine.read.block_index import ALWAYS
 from posterity.engine.read.log import Log
@@ -31,7 +31,7 @@ class History(NamedTuple):
     by_time: bool = False
     """Whether a step has the rows up to its time, and not those up to its number."""
 
-    def take(self, index: slice) -> History:
+    def take(self, index: Index) -> History:
         numbers, times, commits, moments = (
             each[index] for each in (self.numbers, self.times, self.commits, self.moments)
         )

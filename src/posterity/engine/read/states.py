@@ -19,9 +19,11 @@ from posterity.errors import InputError
 from posterity.models import serialize
 from posterity.models.states import States
 from posterity.models.updater import Series, Updater
+from posterity.storage.commits import Commit
 from posterity.storage.runs import COLUMNS, NUMBERS, TIMES
 
 _FEW_KEYS = 4  # are each looked up; more are picked out of one scan
+_COMMITS_AT_ONCE = 4096
 _MOST_REDONE = 20_000_000  # rows that a history may read again
 
 
@@ -144,6 +146,50 @@ def to_store(log: Log, model: Updater, codes: Ints) -> tuple[list[str], list[byt
     found = caught_up(log, log.whole(), model, codes, log.head.number - 1)
     with np.errstate(all="ignore"):
         return serialize.texts(model.beliefs(found.states).digest(), len(codes)), found.to_blobs()
+
+
+def first_wrong(log: Log, model: Updater) -> int | None:
+    """The first commit with a stored state that doesn't follow from the one before, or at the head from the rows."""
+    for first in range(1, log.head.number + 1, _COMMITS_AT_ONCE):
+        commits, stored = log.stored_between(first, min(first + _COMMITS_AT_ONCE - 1, log.head.number))
+        for entries in np.split(np.arange(len(commits)), starts_of(commits)[1:]) if len(commits) else ():
+            commit, codes = log.commit(int(commits[entries[0]])), stored.codes[entries]
+            then = Selection(commit.number, commit.last_number)
+            if not _agree(log, commit, codes, caught_up(log, then, model, codes, commit.number - 1)):
+                return commit.number
+            progress.advance(f"Checking {log.ledger.name}", commit.number / log.head.number)
+    if not len(codes := np.arange(log.head.key_count)):
+        return None
+    _fit(log, Window(log.whole(), log.head.number, None), found := Tracked(model, len(codes)), codes, codes)
+    return None if _agree(log, log.head, codes, found) else log.head.number
+
+
+@np.errstate(all="ignore")
+def _agree(log: Log, commit: Commit, codes: Ints, fresh: Tracked) -> bool:
+    """Whether stored states say what these do, within the model's tolerance and a logarithm's last bits."""
+    model = fresh.model
+    if (blobs := log.stored_states(commit, codes)) == fresh.to_blobs():
+        return True
+    stored = Tracked(model, len(codes))
+    stored.load(np.arange(len(codes)), blobs)
+    ours, theirs = model.beliefs(fresh.states), model.beliefs(stored.states)
+    tolerance = max(2 * model.tolerance, 1e-9)
+    if not (marginals := ours.marginals()):
+        mine, others = (np.array(list(each.parameters().values())) for each in (ours, theirs))
+        return bool(np.allclose(mine, others, rtol=0, atol=tolerance, equal_nan=True))
+    for pair in zip(marginals.values(), theirs.marginals().values(), strict=True):
+        mine, others = (np.array([each.ppf(q) for q in (0.25, 0.5, 0.75)]) for each in pair)
+        allowed = np.nan_to_num(tolerance * (mine[2] - mine[0]))
+        if not np.allclose(mine, others, rtol=1e-12, atol=allowed, equal_nan=True):
+            return False
+    return True
+
+
+def as_stored(log: Log, model: Updater, codes: Ints, commits: Ints) -> States:
+    """The states that these commits stored for these keys."""
+    found = Tracked(model, len(codes))
+    found.load(np.arange(len(codes)), log.states_at(codes, commits))
+    return found.states
 
 
 def _keys_retracted(log: Log, selection: Selection, after: int) -> Ints:
