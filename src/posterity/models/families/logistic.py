@@ -14,7 +14,7 @@ from posterity.models.base import Row
 from posterity.models.columns import Column, Rule
 from posterity.models.families.bernoulli import Bernoulli
 from posterity.models.fields import Names
-from posterity.models.lattice import Flat, Likelihood, Tally
+from posterity.models.lattice import Flat, Likelihood, WeightedRows
 
 optimize, spatial = Lazy("scipy.optimize"), Lazy("scipy.spatial")
 
@@ -28,6 +28,7 @@ class Logistic(Likelihood):
     kind = "logistic"
     needs = "successes and failures that the features don't separate"
     starts = 1
+    has_main_parameter = False
 
     features: Annotated[Names, Field(min_length=1, max_length=2)]
 
@@ -55,7 +56,7 @@ class Logistic(Likelihood):
         found: Floats = ways - surprise - trials * np.log1p(np.exp(-np.abs(log_odds)))
         return found
 
-    def improper(self, rows: Tally) -> str | None:
+    def improper(self, rows: WeightedRows) -> str | None:
         """It is, if the flat coefficients can move for ever without making any outcome less likely.
 
         They can't exactly when the rows' features, negated for failures, reach every direction by positive sums.
@@ -69,7 +70,7 @@ class Logistic(Likelihood):
         missed = optimize.nnls(whitened.T, -whitened.mean(axis=0))[1]
         return self.needs if missed > _FLAT / len(signed) else None
 
-    def deciding(self, rows: Tally) -> Tally:
+    def deciding(self, rows: WeightedRows) -> WeightedRows:
         """The corners of the successes' convex hull, and of the failures'."""
         x = np.column_stack([rows[name] for name in self.features])
         sides = np.flatnonzero(rows["value"] > 0), np.flatnonzero(rows["value"] < rows["trials"])

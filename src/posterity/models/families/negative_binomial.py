@@ -11,14 +11,14 @@ from posterity.models.base import Row
 from posterity.models.columns import Column, Rule, whole
 from posterity.models.distributions.base import stats
 from posterity.models.kernels import POISSON
-from posterity.models.lattice import Between, Flat, Likelihood, Tally
+from posterity.models.lattice import Between, Flat, Likelihood, WeightedRows
 
 
-class NegativeBinomial(Likelihood):
+class NegativeBinomialModel(Likelihood):
     """A count over an exposure. Its mean m is `rate` times the exposure, and its variance is m + m²/`size`."""
 
     kind = "negative-binomial"
-    priors: ClassVar = {"rate": Flat(log=True), "size": Between(0.1, 100, within=(0, np.inf))}
+    priors: ClassVar = {"rate": Flat(log=True), "size": Between(0.3, 30, within=(0, np.inf))}
     needs = "a count of more than 0"
     starts = 3
     kernel = POISSON
@@ -45,10 +45,10 @@ class NegativeBinomial(Likelihood):
         size = np.minimum(size, 1e9 * np.maximum(mean := rate * given["exposure"], 1e-9))  # or its chance rounds to 1
         return stats.nbinom(size, size / (size + mean))
 
-    def improper(self, rows: Tally) -> str | None:
+    def improper(self, rows: WeightedRows) -> str | None:
         return None if rows["value"].any() else self.needs
 
-    def deciding(self, rows: Tally) -> Tally:
+    def deciding(self, rows: WeightedRows) -> WeightedRows:
         return rows.take(slice(1))
 
     def row_outcome_and_size(self, row: Row) -> tuple[Real, Real]:

@@ -10,7 +10,7 @@ from posterity.core.types import Floats, Real
 from posterity.models.base import Row
 from posterity.models.columns import Column, Rule
 from posterity.models.distributions.base import stats
-from posterity.models.lattice import Flat, Likelihood, Tally
+from posterity.models.lattice import Flat, Likelihood, WeightedRows
 
 
 class RandomEffects(Likelihood):
@@ -38,7 +38,7 @@ class RandomEffects(Likelihood):
         sigma = 0.0 if given["sigma"] is None else number(given["sigma"])
         return stats.norm(mu, np.maximum(np.hypot(tau, sigma), 1e-150))
 
-    def improper(self, rows: Tally) -> str | None:
+    def improper(self, rows: WeightedRows) -> str | None:
         """Each study takes a power of tau from the tail, and each flat prior gives one back."""
         if self.is_flat("tau") and rows.weights.sum() <= 1 + self.is_flat("mu"):
             return f"{'three' if self.is_flat('mu') else 'two'} studies, or a prior for tau"

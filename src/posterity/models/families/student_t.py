@@ -8,10 +8,10 @@ from posterity.core.lazy import special
 from posterity.core.types import Floats, Real
 from posterity.models.base import Row
 from posterity.models.distributions.base import stats
-from posterity.models.lattice import Between, Fixed, Flat, Likelihood, Tally
+from posterity.models.lattice import Between, Fixed, Flat, Likelihood, WeightedRows
 
 
-class StudentT(Likelihood):
+class StudentTModel(Likelihood):
     """A number about `mu`, on the scale `sigma`, with tails that are heavier for fewer degrees of freedom, `nu`."""
 
     kind = "student-t"
@@ -27,7 +27,7 @@ class StudentT(Likelihood):
     def sampling(self, given: Row, mu: Real, sigma: Real, nu: Real) -> Any:
         return stats.t(nu, mu, sigma)
 
-    def improper(self, rows: Tally) -> str | None:
+    def improper(self, rows: WeightedRows) -> str | None:
         """As sigma shrinks about one value, each row there gains a power of it, and each other row loses nu."""
         if not self.is_flat("sigma"):
             return None

@@ -9,7 +9,7 @@ from posterity.core.types import Floats, Real
 from posterity.models.base import Row
 from posterity.models.columns import Column, Rule
 from posterity.models.distributions.base import stats
-from posterity.models.lattice import Between, Flat, Likelihood, Tally
+from posterity.models.lattice import Between, Flat, Likelihood, WeightedRows
 
 
 class Weibull(Likelihood):
@@ -44,8 +44,8 @@ class Weibull(Likelihood):
     def sampling(self, given: Row, scale: Real, shape: Real) -> Any:
         return stats.weibull_min(shape, scale=scale)
 
-    def improper(self, rows: Tally) -> str | None:
+    def improper(self, rows: WeightedRows) -> str | None:
         return None if rows["event"].any() else self.needs
 
-    def deciding(self, rows: Tally) -> Tally:
+    def deciding(self, rows: WeightedRows) -> WeightedRows:
         return rows.take(slice(1))

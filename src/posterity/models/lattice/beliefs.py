@@ -57,7 +57,9 @@ class LatticeBeliefs(Beliefs):
     def _surveys(self, at: int) -> list[Survey]:
         """None where the posterior is undefined. The first is aligned with the main unknown."""
         fit = self._fit(at)
-        return fit.plan.surveys(fit.values, list(self._model.unknowns.values())) if fit.status == Status.LAID else []
+        return (
+            fit.coverage.surveys(fit.values, list(self._model.unknowns.values())) if fit.status == Status.LAID else []
+        )
 
     def _moments(self) -> Floats:
         if not self._empty.any():

@@ -36,7 +36,7 @@ class Status(IntEnum):
 
 
 @dataclass(frozen=True)
-class Plan:
+class Coverage:
     """Where a key's density is kept: on lattices, and at scouts, which watch for mass that gathers anywhere else."""
 
     lattices: tuple[Lattice, ...]
@@ -61,13 +61,13 @@ class Plan:
 
     @staticmethod
     @lru_cache(maxsize=16)
-    def read(written: bytes) -> Plan:
+    def read(written: bytes) -> Coverage:
         numbers = iter(np.frombuffer(written).tolist())
         unknowns, count = int(next(numbers)), int(next(numbers))
         orders = tuple(int(next(numbers)) for _ in range(count))
         lattices = tuple(Lattice.read(numbers, unknowns) for _ in range(count))
         rest = np.reshape(list(numbers), (unknowns + 1, -1))
-        return Plan(lattices, orders, rest[:-1], rest[-1])
+        return Coverage(lattices, orders, rest[:-1], rest[-1])
 
 
 class Fit(NamedTuple):
@@ -78,17 +78,17 @@ class Fit(NamedTuple):
     room: float = 0.0
     """The weight of further rows that it may take before it is fitted anew."""
     layout: Floats = np.empty(0)
-    """Its plan, written."""
+    """Its coverage, written."""
     values: Floats = np.empty(0)
-    """The log density at the plan's points. While it is improper, the rows that decide whether it still is."""
+    """The log density at the coverage's points. While it is improper, the rows that decide whether it still is."""
 
     @staticmethod
     def without_lattice(status: Status, unknowns: int) -> Fit:
         return Fit(status, np.full((unknowns, 2), np.nan))
 
     @property
-    def plan(self) -> Plan:
-        return Plan.read(self.layout.tobytes())
+    def coverage(self) -> Coverage:
+        return Coverage.read(self.layout.tobytes())
 
 
 def as_states(fits: Sequence[Fit], unknowns: int) -> States:
@@ -118,35 +118,35 @@ def fitted(target: Target, starts: int) -> Fit:
         return Fit.without_lattice(Status.UNBOUNDED if error.unbounded else Status.UNRESOLVED, len(unknowns))
     scouts = np.column_stack([*(mode.point for mode in modes[1:]), candidates[:, : _SCOUTS * (starts > 1)]])
     heights, top = np.fmax(target.log_density(scouts), -np.inf), max(each.max() for each in logs)
-    plan = Plan(lattices, orders, scouts, np.maximum(heights - top + _SCOUT_RISE, -_SAFE_DEPTH))
+    coverage = Coverage(lattices, orders, scouts, np.maximum(heights - top + _SCOUT_RISE, -_SAFE_DEPTH))
     values = np.concatenate([*map(np.ravel, logs), heights])
     room = (_GROWTH - 1) * float(target.rows.weights.sum())
-    return _summarised(plan, plan.surveys(values, unknowns), room, plan.written(), values)
+    return _summarised(coverage, coverage.surveys(values, unknowns), room, coverage.written(), values)
 
 
 def stepped(fit: Fit, target: Target) -> Fit:
     """After the target's rows as well: one pass over the points, and a check that they still hold the posterior."""
-    plan, unknowns = fit.plan, list(target.unknowns.values())
+    coverage, unknowns = fit.coverage, list(target.unknowns.values())
     stale = Fit.without_lattice(Status.STALE, len(unknowns))
-    if (room := fit.room - float(target.rows.weights.sum())) < 0 or min(plan.orders) < 2:
+    if (room := fit.room - float(target.rows.weights.sum())) < 0 or min(coverage.orders) < 2:
         return stale
-    values = fit.values + target.log_likelihood(plan.points)
-    nodes = len(values) - len(plan.ceilings)
+    values = fit.values + target.log_likelihood(coverage.points)
+    nodes = len(values) - len(coverage.ceilings)
     if (broken := np.isnan(values)).any():
         if (fit.values[broken] > fit.values.max() - 2 * _SAFE_DEPTH).any():
             return stale
         values[broken] = -np.inf
     top = values[:nodes].max()
-    if top == -np.inf or (values[nodes:] - top > plan.ceilings).any():
+    if top == -np.inf or (values[nodes:] - top > coverage.ceilings).any():
         return stale
-    surveys = plan.surveys(values, unknowns)
+    surveys = coverage.surveys(values, unknowns)
     if not all(survey.meets(KEPT, 2) for survey in surveys):
         return stale
-    return _summarised(plan, surveys, room, fit.layout, values)
+    return _summarised(coverage, surveys, room, fit.layout, values)
 
 
-def _summarised(plan: Plan, surveys: Sequence[Survey], room: float, layout: Floats, values: Floats) -> Fit:
-    moments = np.empty((len(plan.scouts), 2))
-    for survey, order in zip(surveys, plan.orders, strict=True):
+def _summarised(coverage: Coverage, surveys: Sequence[Survey], room: float, layout: Floats, values: Floats) -> Fit:
+    moments = np.empty((len(coverage.scouts), 2))
+    for survey, order in zip(surveys, coverage.orders, strict=True):
         moments[list(survey.lattice.aligned)] = survey.moments(order)
     return Fit(Status.LAID, moments, surveys[0].log_mass, room, layout, values)

@@ -1,4 +1,4 @@
-"""Laying lattices over a posterior: start from its modes, then reach further and look closer until nothing is missed."""
+"""Laying lattices over a posterior: start at its modes, then reach further and look closer until none is missed."""
 
 from __future__ import annotations
 

@@ -17,7 +17,7 @@ from posterity.models.distributions.base import quiet
 from posterity.models.lattice.beliefs import ERROR, LatticeBeliefs
 from posterity.models.lattice.fits import Fit, Status, as_states, fit_at, fitted, stepped
 from posterity.models.lattice.search import impossible_row
-from posterity.models.lattice.target import Tally, Target
+from posterity.models.lattice.target import Target, WeightedRows
 from posterity.models.lattice.unknowns import Between, Fixed, Unknown, as_prior, restated
 from posterity.models.states import States
 from posterity.models.updater import Series, Updater
@@ -64,14 +64,14 @@ class Likelihood(Updater):
             """For predictions: a scipy distribution of the next observation, at each value of the unknowns."""
             raise ModelError(f"The {self.kind} model makes no predictions, since its class has no method `sampling`.")
 
-    def improper(self, rows: Tally) -> str | None:
+    def improper(self, rows: WeightedRows) -> str | None:
         """With a `Flat` prior: what these rows lack for a proper posterior, if anything.
 
         Left out, a lattice finds that the posterior has no bounds, but it is laid anew for each row until it has.
         """
         return None
 
-    def deciding(self, rows: Tally) -> Tally:
+    def deciding(self, rows: WeightedRows) -> WeightedRows:
         """Few rows that, with any later ones, are improper whenever these are. They are kept while that lasts."""
         return rows
 
@@ -137,27 +137,27 @@ class Likelihood(Updater):
         return Totals(self.layout)
 
     @cached_property
-    def _inherited_rows(self) -> Tally:
+    def _inherited_rows(self) -> WeightedRows:
         if not self.inherited:
-            return self._tally(np.empty((len(self._names) + 1, 0)))
+            return self._from_table(np.empty((len(self._names) + 1, 0)))
         try:
             table = np.array([self.inherited[name] for name in (*self._names, "count")], float)
         except (KeyError, TypeError, ValueError):
             table = np.empty(0)
         if table.ndim != 2 or len(table) != len(self.inherited) or not (np.isfinite(table) & (table[-1] > 0)).all():
-            raise ValueError(f"what it inherits must be a list of numbers for each of {listed([*self._names, 'count'])}")
-        rows = self._tally(table)
+            raise ValueError(f"it must inherit a list of numbers for each of {listed([*self._names, 'count'])}")
+        rows = self._from_table(table)
         if not all(np.all(holds) for _, holds, _ in self.rules(rows.columns)):
             raise ValueError("it inherits an observation that it can't take")
         return rows
 
-    def _tally(self, table: Floats) -> Tally:
-        return Tally(dict(zip(self._names, table, strict=False)), table[-1])
+    def _from_table(self, table: Floats) -> WeightedRows:
+        return WeightedRows(dict(zip(self._names, table, strict=False)), table[-1])
 
     def inherit_rows(self, series: Series | None, discount: float) -> Self:
         rows = self._inherited_rows
-        for own in self._tallies(series) if series else ():
-            rows = (rows + Tally(own.columns, own.weights * discount)).distinct()
+        for own in self._by_key(series) if series else ():
+            rows = (rows + WeightedRows(own.columns, own.weights * discount)).distinct()
         if len(rows) > MOST_INHERITED:
             raise ModelError(
                 f"A {self.kind} prior holds the observations that it comes from: at most {MOST_INHERITED:,} different "
@@ -183,7 +183,7 @@ class Likelihood(Updater):
 
     @quiet
     def step(self, states: States, series: Series) -> States:
-        fits = [self._stepped(fit_at(states, at), rows) for at, rows in enumerate(self._tallies(series))]
+        fits = [self._stepped(fit_at(states, at), rows) for at, rows in enumerate(self._by_key(series))]
         return as_states(fits, len(self.unknowns))
 
     def stale(self, states: States) -> Mask:
@@ -192,17 +192,17 @@ class Likelihood(Updater):
     def beliefs(self, states: States) -> LatticeBeliefs:
         return LatticeBeliefs(self, states, self.optional_in_prediction)
 
-    def _tallies(self, series: Series) -> Iterator[Tally]:
+    def _by_key(self, series: Series) -> Iterator[WeightedRows]:
         rows, filled = series.rows, {column.name: column.filled for column in self.columns}
         cells = {name: np.asarray(rows.full(fill(rows.columns[name])), float) for name, fill in filled.items()}
         weights = cells.pop("count") * (1.0 if series.weights is None else series.weights)
         for first, length in zip(series.starts.tolist(), series.lengths.tolist(), strict=True):
-            yield Tally(cells, weights).take(slice(first, first + length)).distinct()
+            yield WeightedRows(cells, weights).take(slice(first, first + length)).distinct()
 
     def _bare(self, status: Status) -> Fit:
         return Fit.without_lattice(status, len(self.unknowns))
 
-    def _stepped(self, fit: Fit, rows: Tally) -> Fit:
+    def _stepped(self, fit: Fit, rows: WeightedRows) -> Fit:
         if not len(rows):
             return fit
         if fit.status == Status.EMPTY:
@@ -214,40 +214,40 @@ class Likelihood(Updater):
             return stepped(fit, self._target(rows))
         if fit.status == Status.IMPROPER and len(fit.values[0]) <= _MOST_DECIDING:
             self._target(rows).probe()
-            return self._improper((self._tally(fit.values) + rows).distinct()) or self._bare(Status.STALE)
+            return self._improper((self._from_table(fit.values) + rows).distinct()) or self._bare(Status.STALE)
         return self._bare(Status.STALE)
 
-    def _fitted(self, rows: Tally) -> Fit:
+    def _fitted(self, rows: WeightedRows) -> Fit:
         if fit := self._improper(rows):
             self._target(rows).probe()
             return fit
         return fitted(self._target(rows), self.starts)
 
-    def _improper(self, rows: Tally) -> Fit | None:
+    def _improper(self, rows: WeightedRows) -> Fit | None:
         if not any(map(self.is_flat, self.unknowns)) or (len(rows) and not self.improper(rows)):
             return None
         kept = self.deciding(rows) if len(rows) else rows
         return self._bare(Status.IMPROPER)._replace(values=np.array([*(kept[n] for n in self._names), kept.weights]))
 
-    def _ruled_out(self, rows: Tally) -> str:
+    def _ruled_out(self, rows: WeightedRows) -> str:
         if (alone := impossible_row(self._target(rows))) is None:
-            return f"Together, these observations rule out every value that the {self.kind} model's prior allows."
-        return f"The observation {self._in_words(alone)} rules out every value that the {self.kind} model's prior allows."
+            return f"Together, these observations rule out all that the {self.kind} model's prior allows."
+        return f"The observation {self._in_words(alone)} rules out all that the {self.kind} model's prior allows."
 
-    def _target(self, rows: Tally) -> Target:
-        def describe(rows: Tally) -> str:
+    def _target(self, rows: WeightedRows) -> Target:
+        def describe(rows: WeightedRows) -> str:
             return f"For the observation {self._in_words(rows)}, the log likelihood of the {self.kind} model"
 
         return Target(self.unknowns, lambda row, at: self.log_likelihood(row, **at, **self.fixed), describe, rows)
 
-    def _in_words(self, rows: Tally) -> str:
+    def _in_words(self, rows: WeightedRows) -> str:
         shown = self.shown({**rows.columns, "count": 1.0}, 0, defaults=False)
         return ", ".join(quoted(text) if name == "value" else f"{name} {quoted(text)}" for name, text in shown.items())
 
     # What its beliefs ask
 
     def why_improper(self, fit: Fit) -> str:
-        rows = self._tally(fit.values)
+        rows = self._from_table(fit.values)
         return f"the prior is improper, and the posterior needs {(len(rows) and self.improper(rows)) or self.needs}"
 
     def sampling_at(self, given: Row, points: Floats) -> Any:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from posterity.core.types import Floats
-from posterity.models.lattice.target import Tally, Target
+from posterity.models.lattice.target import Target, WeightedRows
 
 _SAMPLED_ROWS = 96
 _CANDIDATES = 256
@@ -54,7 +54,7 @@ def find_modes(target: Target, starts: int) -> tuple[list[Mode], Floats]:
     return modes, points
 
 
-def impossible_row(target: Target) -> Tally | None:
+def impossible_row(target: Target) -> WeightedRows | None:
     """Where no point is possible, a row that is enough to make it so, if bisection finds one."""
     points, rows = _candidates(target, 4 * _CANDIDATES), target.rows
     while len(rows) > 1:

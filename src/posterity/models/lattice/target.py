@@ -16,7 +16,7 @@ _CELLS = 1 << 14  # rows times points in one call, so that its arrays stay in th
 
 
 @dataclass(frozen=True)
-class Tally:
+class WeightedRows:
     """Rows of a model's inputs, and the power to which each one's likelihood is raised."""
 
     columns: Mapping[str, Floats]
@@ -28,14 +28,14 @@ class Tally:
     def __getitem__(self, name: str) -> Floats:
         return self.columns[name]
 
-    def take(self, index: Index) -> Tally:
-        return Tally({name: cells[index] for name, cells in self.columns.items()}, self.weights[index])
+    def take(self, index: Index) -> WeightedRows:
+        return WeightedRows({name: cells[index] for name, cells in self.columns.items()}, self.weights[index])
 
-    def __add__(self, other: Tally) -> Tally:
+    def __add__(self, other: WeightedRows) -> WeightedRows:
         columns = {name: np.concatenate([cells, other[name]]) for name, cells in self.columns.items()}
-        return Tally(columns, np.concatenate([self.weights, other.weights]))
+        return WeightedRows(columns, np.concatenate([self.weights, other.weights]))
 
-    def distinct(self) -> Tally:
+    def distinct(self) -> WeightedRows:
         """With equal rows as one, and none that weighs nothing. They are sorted, so their order leaves no trace."""
         rows = self if self.weights.all() else self.take(self.weights != 0)
         if len(rows) < 2:
@@ -44,16 +44,16 @@ class Tally:
         rows = rows.take(np.lexsort(keys[::-1])) if keys else rows
         differs = np.any([cells[1:] != cells[:-1] for cells in rows.columns.values()], axis=0)
         starts = np.flatnonzero(np.append(True, differs))
-        return Tally(rows.take(starts).columns, np.add.reduceat(rows.weights, starts))
+        return WeightedRows(rows.take(starts).columns, np.add.reduceat(rows.weights, starts))
 
-    def thinned(self, most: int) -> Tally:
+    def thinned(self, most: int) -> WeightedRows:
         """About `most` rows that stand for all, with each input's extremes, since those set any hard edge."""
         if len(self) <= 2 * most:
             return self
         running = self.weights.cumsum()
         picks = np.searchsorted(running, (np.arange(most) + 0.5) / most * running[-1])
         extremes = np.unique([pick(cells) for cells in self.columns.values() for pick in (np.argmin, np.argmax)])
-        return Tally(self.take(picks).columns, np.full(most, running[-1] / most)) + self.take(extremes)
+        return WeightedRows(self.take(picks).columns, np.full(most, running[-1] / most)) + self.take(extremes)
 
 
 @dataclass(frozen=True)
@@ -63,11 +63,11 @@ class Target:
     unknowns: Mapping[str, Unknown]
     function: Callable[[Mapping[str, Floats], Mapping[str, Floats]], Floats]
     """The log likelihood of each row at each point."""
-    describe: Callable[[Tally], str]
+    describe: Callable[[WeightedRows], str]
     """Names the first of some rows, and the model."""
-    rows: Tally
+    rows: WeightedRows
 
-    def of(self, rows: Tally) -> Target:
+    def of(self, rows: WeightedRows) -> Target:
         return replace(self, rows=rows)
 
     def log_density(self, points: Floats) -> Floats:
@@ -87,7 +87,7 @@ class Target:
             found += np.dot(rows.weights, self._each(rows, values))
         if (broken := ~(found < np.inf)).any():
             low, high = np.transpose([unknown.plausible for unknown in self.unknowns.values()])
-            if (plausible := broken & ((points.T >= low) & (points.T <= high)).all(axis=1)).any():
+            if (plausible := broken & ((low <= points.T) & (high >= points.T)).all(axis=1)).any():
                 self.refuse(points[:, plausible.argmax()])
             found[broken] = np.nan
         return found
@@ -110,7 +110,7 @@ class Target:
     def values(self, points: Floats) -> dict[str, Floats]:
         return {name: each.coordinate.value(u) for (name, each), u in zip(self.unknowns.items(), points, strict=True)}
 
-    def _each(self, rows: Tally, values: Mapping[str, Floats]) -> Floats:
+    def _each(self, rows: WeightedRows, values: Mapping[str, Floats]) -> Floats:
         shape = len(rows), len(next(iter(values.values())))
         try:
             found = self.function({name: cells[:, None] for name, cells in rows.columns.items()}, values)
