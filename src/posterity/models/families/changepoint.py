@@ -14,12 +14,14 @@ from posterity.core.clock import duration, periods
 from posterity.core.dates import DAY, HOUR
 from posterity.core.totals import Totals, distinct, starts_of
 from posterity.core.types import Floats, Ints, Mask
-from posterity.errors import InputError, quoted
+from posterity.errors import InputError, printable, quoted
 from posterity.models.base import Model, Row
 from posterity.models.beliefs import Beliefs
 from posterity.models.columns import Column, Rule
 from posterity.models.distributions import Distribution
 from posterity.models.distributions.base import quiet
+from posterity.models.families.finite import WIDEST
+from posterity.models.fields import in_brief
 from posterity.models.filters.base import Filter, Span, one_by_one, repeat_rules, steps_ahead, times_of
 from posterity.models.filters.mixing import averaged, mixed
 from posterity.models.filters.regimes import SPARE_SLOTS, Arrivals, Regimes, packed, unpacked
@@ -74,6 +76,11 @@ class ChangePoint(Filter):
         if not 0 < self.change_chance < 1:
             least = f"one {self.every}; a plain number counts observations" if self.every else "1 observation"
             raise ValueError(f'"expected" must be more than {least}')
+
+    def __str__(self) -> str:
+        fields = {name: each for name, each in self.spec().items() if name not in ("kind", "likelihood")}
+        words = (f"{name}={in_brief(each)}" for name, each in fields.items())
+        return printable(" ".join([self.kind, f"likelihood='{self.likelihood}'", *words]))
 
     @cached_property
     def step_length(self) -> int | None:
@@ -278,6 +285,9 @@ class RegimeBeliefs(Beliefs):
             return {"mean": mean, "sd": sd}
         chances = self.model.likelihood.parameters(self._totals)
         return {name: averaged(self._weights, each) for name, each in chances.items()}
+
+    def digest(self) -> dict[str, Any]:
+        return found if len(found := self.parameters()) <= WIDEST else {"hypotheses": len(found)}
 
     def log_evidence(self) -> Floats:
         staying = self.states["boundaries"] * math.log1p(-self.model.change_chance)
