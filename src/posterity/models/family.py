@@ -21,7 +21,6 @@ from posterity.errors import InputError, ModelError, quoted
 from posterity.models import inheritance, serialize
 from posterity.models.distributions import Distribution
 from posterity.models.kernels import Kernel
-from posterity.models.noise import Noise, plain_noise
 from posterity.models.quick import Sums
 from posterity.models.summing import SLICE, Row, Summing
 from posterity.models.wide import Wide
@@ -146,9 +145,10 @@ class Family(Summing):
         """Their sum, if the totals settle it and every observation has size 1. Then no row need be read for it."""
         return None
 
-    def noise(self) -> Noise | None:
-        """Which tests of fit apply to its rows, for `check` and `changes`."""
-        return plain_noise(self.inputs())
+    @property
+    def linear_features(self) -> tuple[str, ...]:
+        """The inputs in which a value's mean is linear. Each is also an unknown, as `intercept` may be."""
+        return ()
 
     # For forecasts and simulations
 

@@ -16,7 +16,6 @@ from posterity.models.distributions import Beta, Binomial, Discrete, Distributio
 from posterity.models.family import Simulated, Truth
 from posterity.models.fields import NonNegative, check_cells
 from posterity.models.kernels import BINOMIAL
-from posterity.models.noise import BinomialNoise, Noise
 from posterity.models.priors import fitted
 from posterity.models.quick import Sums, log_gamma_of, trusted
 from posterity.models.wide import Wide, log, log_factorial, log_gamma, normalised, plus, times_log
@@ -111,9 +110,6 @@ class Bernoulli(OneParameter):
     def classical(self, totals: Totals, level: float) -> Classical:
         successes, failures, _ = _counts(totals)
         return clopper_pearson(successes.hi, failures.hi, level)
-
-    def noise(self) -> Noise:
-        return BinomialNoise(size="trials")
 
     def outcome_and_size(self, totals: Totals) -> tuple[Exact, Exact]:
         return totals["successes"], totals["trials"]

@@ -14,7 +14,6 @@ from posterity.models.columns import Rule
 from posterity.models.distributions import Distribution, Mapped
 from posterity.models.distributions.mapped import EXP
 from posterity.models.families.normal import Normal
-from posterity.models.noise import LogNormalNoise, Noise
 from posterity.models.quick import Sums
 from posterity.models.wide import Wide, log, on_grid
 
@@ -65,9 +64,6 @@ class LogNormal(Normal):
 
     def in_data_units(self, values: Floats) -> tuple[str, Floats]:
         return "the median", np.exp(values)
-
-    def noise(self) -> Noise:
-        return LogNormalNoise()
 
     def row_outcome_and_size(self, row: Row) -> tuple[Real, Real]:
         return np.log(row["value"]), 1.0

@@ -16,7 +16,6 @@ from posterity.models.distributions import Distribution, InverseGamma, StudentT
 from posterity.models.family import Simulated, Truth, exactly
 from posterity.models.fields import NonNegative, Number
 from posterity.models.kernels import STUDENT
-from posterity.models.noise import Noise, NormalNoise
 from posterity.models.quick import Sums, trusted
 from posterity.models.wide import HALF_LOG_TAU, Wide, log, log_gamma, plus, where
 
@@ -120,9 +119,6 @@ class Normal(Model):
 
     def in_data_units(self, values: Floats) -> tuple[str, Floats]:
         return "the mean", values
-
-    def noise(self) -> Noise:
-        return NormalNoise()
 
     def outcome_and_size(self, totals: Totals) -> tuple[Exact, Exact]:
         return self.powers(totals)[0], totals["n"]

@@ -17,7 +17,6 @@ from posterity.models.families.normal import simulated_powers
 from posterity.models.family import Simulated, Truth
 from posterity.models.fields import Number, Spread
 from posterity.models.kernels import GAUSSIAN
-from posterity.models.noise import KnownNoise, Noise
 from posterity.models.quick import Sums, trusted
 from posterity.models.serialize import by_arrays
 from posterity.models.wide import HALF_LOG_TAU, Wide, log
@@ -110,9 +109,6 @@ class NormalMean(OneParameter):
 
     def in_data_units(self, values: Floats) -> tuple[str, Floats]:
         return "the mean", values
-
-    def noise(self) -> Noise:
-        return KnownNoise(sigma=self.columns[1])
 
     def outcome_and_size(self, totals: Totals) -> tuple[Exact, Exact]:
         return totals["wx"], totals["w"]

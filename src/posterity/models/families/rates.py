@@ -16,7 +16,6 @@ from posterity.models.distributions import Distribution, Gamma, Lomax, NegativeB
 from posterity.models.family import Simulated, Truth
 from posterity.models.fields import NonNegative
 from posterity.models.kernels import POISSON
-from posterity.models.noise import DurationNoise, Noise, PoissonNoise
 from posterity.models.priors import fitted
 from posterity.models.quick import Sums, log_gamma_of, trusted
 from posterity.models.wide import Wide, log, log_factorial, log_gamma, parts, plus, times_log
@@ -59,10 +58,11 @@ class Rate(OneParameter):
         return trusted(mass, gamma)
 
     def scaled_prior(self, totals: Totals) -> tuple[Model, Totals]:
-        """One event, in the exposure that an event has taken so far."""
-        exposure = totals["exposure"].rounded() / (totals["events"].rounded() + 1)
-        terms = {"events": Exact(np.ones(len(exposure), np.int64)), "exposure": Exact.of(exposure)}
-        return self, Totals(self.layout, totals.size, terms)
+        """The rate so far, worth an eighth of an event or one average observation, whichever is less."""
+        events = totals["events"].rounded() + 1
+        share = 1 / np.maximum(8 * events, totals["observations"].rounded())
+        terms = {"events": Exact.of(events * share), "exposure": Exact.of(totals["exposure"].rounded() * share)}
+        return type(self)(shape=0, rate=0), Totals(self.layout, totals.size, terms)
 
     def log_likelihood(self, totals: Totals, points: Floats) -> Wide:
         events, exposure = Wide.of(totals["events"])[:, None], Wide.of(totals["exposure"])[:, None]
@@ -141,9 +141,6 @@ class Poisson(Rate):
     def in_data_units(self, values: Floats) -> tuple[str, Floats]:
         return "the mean count in an exposure of 1", values
 
-    def noise(self) -> Noise:
-        return PoissonNoise(size="exposure")
-
     def row_outcome_and_size(self, row: Row) -> tuple[Real, Real]:
         return row["value"], row["exposure"]
 
@@ -216,9 +213,6 @@ class Exponential(Rate):
     def events(self, totals: Totals) -> Floats:
         found: Floats = totals["events"].rounded()
         return found
-
-    def noise(self) -> Noise:
-        return DurationNoise("event", "value")
 
     def row_outcome_and_size(self, row: Row) -> tuple[Real, Real]:
         return row["event"], row["value"]

@@ -16,7 +16,6 @@ from posterity.models.base import Classical, Model, Row
 from posterity.models.columns import Column
 from posterity.models.distributions import Distribution, InverseGamma, StudentT
 from posterity.models.fields import Names, NonNegative, Number, for_each, pairs
-from posterity.models.noise import Noise, RegressionNoise
 from posterity.models.serialize import by_arrays
 from posterity.models.wide import HALF_LOG_TAU, Wide, log, log_gamma, plus
 
@@ -189,8 +188,9 @@ class Regression(Model):
         main = flat.marginals(totals)[self.names[0]]
         return Classical(flat._solved(totals)[1][:, 0], *main.interval(level), "least squares")
 
-    def noise(self) -> Noise:
-        return RegressionNoise(features=tuple(self.features), intercept=self.intercept)
+    @property
+    def linear_features(self) -> tuple[str, ...]:
+        return self.features
 
     def why_undefined(self, totals: Totals) -> str:
         fit, _, alpha, _ = self._solved(totals)

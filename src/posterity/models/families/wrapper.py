@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from posterity.core.totals import Layout, Term
 from posterity.models.base import Model, Row
 from posterity.models.columns import Column, Rule
-from posterity.models.noise import Noise
 
 
 class PriorWrapper(Model):
@@ -16,9 +15,6 @@ class PriorWrapper(Model):
     @property
     def discrete(self) -> bool:
         return self.likelihood_model.discrete
-
-    def noise(self) -> Noise | None:
-        return self.likelihood_model.noise()
 
     def inputs(self) -> tuple[Column, ...]:
         return self.likelihood_model.inputs()
