@@ -16,7 +16,7 @@ def miniature(monkeypatch):
     """Runs, blocks and tails of a few rows, so that small tests cross every boundary that large stores do."""
     for name, size in {"RUN_ROWS": 20, "SMALL_ROWS": 4}.items():
         monkeypatch.setattr(commit, name, size)
-    for name, size in {"_TAIL_COMMITS": 3, "_TAIL_ROWS": 6}.items():
+    for name, size in {"TAIL_COMMITS": 3, "_TAIL_ROWS": 6}.items():
         monkeypatch.setattr(chain, name, size)
     for name, size in {"_SHARED_ROWS": 4, "_OWN_ROWS": 4, "_OWN_FROM": 3}.items():
         monkeypatch.setattr(runs, name, size)

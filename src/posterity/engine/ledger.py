@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from posterity.core.types import Json
 from posterity.engine.read.log import Cache, Log
-from posterity.engine.write.chain import now as now
+from posterity.engine.write.chain import now
 from posterity.errors import ConflictError, NotFoundError, listed, quoted
 from posterity.models import Model, from_spec
 from posterity.models.updater import Updater

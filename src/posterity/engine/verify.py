@@ -90,7 +90,7 @@ def _chain(log: Log) -> Iterator[Commit]:
         yield (before := commit)
 
 
-def _blocks(log: Log, tables: Tables, number: int, run: Run) -> Iterator[Any]:
+def _blocks(log: Log, tables: Tables, number: int, run: Run) -> Iterator[memoryview]:
     for field in range(COLUMNS + len(log.model.columns)):
         for data in tables.blocks(number, field, 0, len(run.directory), "a block").values():
             yield memoryview(data)[:-4]

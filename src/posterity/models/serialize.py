@@ -1,15 +1,18 @@
 """Results for many keys are trees: dicts and lists whose leaves are arrays, with an entry for each key."""
 
+from __future__ import annotations
+
 import json
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import lru_cache, wraps
 from itertools import repeat
 from typing import Any, TypeVar
 
 import numpy as np
 
-from posterity.core.lazy import pa, pc
+from posterity.core import json_text
+from posterity.core.lazy import pa
 from posterity.core.totals import Totals
 
 _M = TypeVar("_M")
@@ -29,7 +32,7 @@ def entries(tree: Any, size: int) -> list[Any]:
     return found
 
 
-def arrow(tree: Any, size: int) -> Any:
+def arrow(tree: Any, size: int) -> pa.Array:
     """The same as one Arrow array, of structs and lists."""
     if isinstance(tree, dict):
         branches = [arrow(branch, size) for branch in tree.values()]
@@ -75,41 +78,8 @@ def _template(names: tuple[str, ...]) -> str:
 
 
 def texts(tree: Any, size: int) -> list[str]:
-    """`text` of each key's tree, to the letter."""
+    """`text` of each key's tree."""
     if size < 1000:
         return list(map(text, entries(tree, size)))
-    large = pa.large_string()
-    pieces = [pa.scalar(piece, large) if isinstance(piece, str) else piece.cast(large) for piece in _pieces(tree)]
-    found: list[str] = pc.binary_join_element_wise(*pieces, pa.scalar("", large)).to_numpy(False).tolist()
+    found: list[str] = json_text.of_cells(arrow(tree, size), stored=True).to_numpy(zero_copy_only=False).tolist()
     return found
-
-
-def _pieces(tree: Any) -> Iterator[Any]:
-    if isinstance(tree, np.ndarray) and tree.ndim > 1:
-        tree = list(tree.T)
-    if isinstance(tree, dict | list):
-        named = isinstance(tree, dict)
-        yield "{" if named else "["
-        for position, branch in enumerate(tree):
-            yield ("," if position else "") + (json.dumps(branch) + ":" if named else "")
-            yield from _pieces(tree[branch] if named else branch)
-        yield "}" if named else "]"
-    elif isinstance(tree, np.ndarray):
-        yield from _digits(tree)
-    else:
-        yield text(tree)
-
-
-def _digits(values: Any) -> Iterator[Any]:
-    """Arrow writes the same digits as Python, but for exponents and the `.0` that keeps SQL from dividing integers."""
-    usual = ((np.abs(values) >= 1e-4) & (np.abs(values) < 1e10)) | (values == 0)
-    whole = usual & (values == np.rint(values))
-    if whole.all():
-        yield from (pa.array(values.astype(np.int64)).cast(pa.string()), ".0")
-        return
-    digits = pa.array(values).cast(pa.string())
-    if not usual.all():
-        digits = pc.replace_with_mask(
-            digits, pa.array(~usual), pa.array(map(text, values[~usual].tolist()), pa.string())
-        )
-    yield from (digits, pc.if_else(pa.array(whole), ".0", ""))

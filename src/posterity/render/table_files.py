@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import IO, Any
 
+from posterity.core import json_text
 from posterity.core.lazy import Lazy, pa, pc
 
 _csv, _parquet = Lazy("pyarrow.csv"), Lazy("pyarrow.parquet")
@@ -15,7 +16,7 @@ _AT_ONCE = 100_000
 SUFFIXES = {".csv": "csv", ".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
 
 
-def write(batches: Iterable[Any], form: str, file: IO[bytes]) -> None:
+def write(batches: Iterable[pa.Table | pa.RecordBatch], form: str, file: IO[bytes]) -> None:
     """Write at least one record batch or table in one of the forms of `SUFFIXES`."""
     batches = iter(batches)
     schema = (first := next(batches)).schema
@@ -35,19 +36,19 @@ def write(batches: Iterable[Any], form: str, file: IO[bytes]) -> None:
         written = False
         for part in parts:
             file.write(between * written)
-            lines = _json(part.to_struct_array().combine_chunks())
+            lines = json_text.of_cells(part.to_struct_array().combine_chunks())
             whole = pa.LargeListArray.from_arrays([0, len(lines)], lines)
-            file.write(pc.binary_join(whole, _large(between.decode()))[0].as_buffer())
+            file.write(pc.binary_join(whole, json_text.large(between.decode()))[0].as_buffer())
             written = True
         file.write(after if written or before else b"")
 
 
-def table_of(entries: Any) -> Any:
+def table_of(entries: Any) -> pa.Table:
     """JSON entries, or one, as a table with a column for every field that any of them has."""
     entries = entries if isinstance(entries, list) else [entries]
     names = list(dict.fromkeys(name for entry in entries for name in entry))
 
-    def column(cells: list[Any]) -> Any:
+    def column(cells: list[object]) -> pa.Array:
         try:
             return pa.array(cells)
         except (pa.ArrowException, OverflowError):  # of mixed types, as several models' specs are
@@ -56,63 +57,21 @@ def table_of(entries: Any) -> Any:
     return pa.table({name: column([entry.get(name) for entry in entries]) for name in names})
 
 
-def _large(text: str) -> Any:
-    return pa.scalar(text, pa.large_string())
-
-
-def _glued(*parts: Any) -> Any:
-    return pc.binary_join_element_wise(*(_large(p) if isinstance(p, str) else p for p in parts), _large(""))
-
-
-def _iso(times: Any) -> Any:
-    text = times.cast(pa.timestamp("us")).cast(pa.large_string())
-    return _glued(pc.replace_substring(pc.binary_replace_slice(text, 10, 11, "T"), ".000000", ""), "Z")
-
-
-def _json(cells: Any) -> Any:
-    """Each cell's JSON text."""
-    kind = cells.type
-    if pa.types.is_struct(kind):
-        names = [f"{', ' if at else ''}{json.dumps(field.name)}: " for at, field in enumerate(kind)]
-        text = _glued("{", *chain(*zip(names, map(_json, cells.flatten()), strict=True)), "}")
-        text = text if kind.num_fields else pa.repeat(text, len(cells))
-        text = pc.if_else(cells.is_valid(), text, None) if cells.null_count else text
-    elif pa.types.is_nested(kind):
-        lists = cells.cast(pa.large_list(kind.value_type))
-        text = _glued(
-            "[", pc.binary_join(pa.LargeListArray.from_arrays(lists.offsets, _json(lists.values)), _large(", ")), "]"
-        )
-    elif pa.types.is_timestamp(kind):
-        text = _glued('"', _iso(cells), '"')
-    elif pa.types.is_floating(kind):
-        text = pc.if_else(pc.is_finite(cells), cells, None).cast(pa.large_string())
-    elif pa.types.is_primitive(kind):
-        text = cells.cast(pa.large_string())
-    else:
-        text = cells.cast(pa.large_string())
-        if pc.any(pc.match_substring_regex(text, r'["\\\pC]')).as_py():
-            distinct = text.dictionary_encode()
-            text = pa.array(map(json.dumps, distinct.dictionary.to_pylist()), text.type).take(distinct.indices)
-        else:
-            text = _glued('"', text, '"')
-    return text.fill_null("null")
-
-
-def _for_spreadsheets(table: Any) -> Any:
+def _for_spreadsheets(table: pa.Table) -> pa.Table:
     """One flat column for each figure, and no text that a spreadsheet would run as a formula."""
     while any(pa.types.is_struct(field.type) for field in table.schema):
         table = table.flatten()
     columns = []
     for cells in table.combine_chunks().columns:
         if pa.types.is_nested(cells.type):
-            cells = _json(cells.combine_chunks())
+            cells = json_text.of_cells(cells.combine_chunks())
         elif pa.types.is_timestamp(cells.type):
-            cells = _iso(cells)
+            cells = json_text.iso(cells)
         elif not pa.types.is_primitive(cells.type):
             cells = _inert(cells.cast(pa.large_string()))
         columns.append(cells)
     return pa.table(columns, _inert(pa.array(table.column_names, pa.string())).to_pylist())
 
 
-def _inert(text: Any) -> Any:
+def _inert(text: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(text, r"^(\s*[=+\-@]|[\t\r])", r"'\1")

@@ -1,19 +1,21 @@
 """One column of one block as bytes: narrowed, differenced and compressed wherever that pays."""
 
+from __future__ import annotations
+
 import struct
-from typing import Any
 
 import numpy as np
 
 from posterity.core.arrays import parts, present
 from posterity.core.lazy import pa
+from posterity.core.types import Floats, Ints
 
 _HEAD = struct.Struct("<BBIqq")  # flags, bytes in an entry, bytes before compression, base, step
 _ASCENDING, _COMPRESSED, _FLOATS, _WHOLE_FLOATS, _TEXT = 1, 2, 4, 8, 16
 _SAMPLE = 2048  # bytes on which compression is tried first
 
 
-def encode(cells: Any) -> bytes:
+def encode(cells: Ints | Floats | pa.Array) -> bytes:
     """An int64 or float64 array, or Arrow strings."""
     if not isinstance(cells, np.ndarray):
         return _framed(_TEXT, 1, _text_bytes(cells))
@@ -27,7 +29,7 @@ def encode(cells: Any) -> bytes:
     return _framed(_FLOATS, 8, cells.astype("<f8", copy=False).tobytes())
 
 
-def _integers(values: Any, flags: int) -> bytes:
+def _integers(values: Ints, flags: int) -> bytes:
     sample = values[:: max(len(values) // 16, 1)]
     if (sample[1:] >= sample[:-1]).all() and (offsets := np.diff(values, prepend=values[0])).min() >= 0:
         flags, base = flags | _ASCENDING, int(values[0])
@@ -42,7 +44,7 @@ def _integers(values: Any, flags: int) -> bytes:
     return _framed(flags, narrow.itemsize, offsets.astype(narrow).tobytes(), base, step)
 
 
-def _text_bytes(cells: Any) -> bytes:
+def _text_bytes(cells: pa.Array) -> bytes:
     """Each string's length, inverted for a null, and then all their bytes."""
     ends, data = parts(cells)
     lengths = np.diff(ends)
@@ -58,8 +60,8 @@ def _framed(flags: int, width: int, data: bytes, base: int = 0, step: int = 1) -
     return _HEAD.pack(flags, width, size, base, step) + data
 
 
-def decode(blob: bytes, count: int, part: slice) -> Any:
-    """A stretch of the `count` entries that `encode` was given. `blob` still has its seal."""
+def decode(blob: bytes, count: int, part: slice) -> Ints | Floats | pa.Array:
+    """A stretch of the `count` entries that `encode` was given. `blob` still has its checksum."""
     flags, width, size, base, step = _HEAD.unpack_from(blob)
     data = memoryview(blob)[_HEAD.size : -4]
     if flags & _COMPRESSED:

@@ -4,7 +4,6 @@ import hashlib
 import json
 import struct
 from collections.abc import Mapping, Sequence
-from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,10 +48,14 @@ class Commit(NamedTuple):
         return b"" if self.added else self.rows
 
 
+_NUMBERS = slice(Commit._fields.index("author"))
+_OTHERS = slice(_NUMBERS.stop, Commit._fields.index("hash"))
+
+
 def hashed(fields: Sequence[Any]) -> bytes:
     """The hash of a commit's fields, all but the last."""
-    author, source, note, uid, parent, digest, rows = fields[11:18]
-    fixed = _FIXED.pack(*fields[:11], len(author), len(source), len(digest))
+    author, source, note, uid, parent, digest, rows = fields[_OTHERS]
+    fixed = _FIXED.pack(*fields[_NUMBERS], len(author), len(source), len(digest))
     return hashlib.sha256(b"".join((fixed, uid, parent, digest, f"{author}{source}{note}\0".encode(), rows))).digest()
 
 
@@ -61,18 +64,16 @@ def chained(fields: Mapping[str, Any]) -> dict[str, object]:
 
     `uid` is an array, and `rows` a list. Any number may be an array and `digest` a list; the rest are the same in all.
     """
-    author, source, note, uids, parent, digests, rows = map(fields.__getitem__, Commit._fields[11:18])
-    if isinstance(digests, list):
-        lengths = np.fromiter(map(len, digests), np.int64)
-    else:
-        digests, lengths = repeat(digests), np.full(len(rows), len(digests))
-    numbers = np.broadcast_arrays(*map(fields.__getitem__, Commit._fields[:11]), len(author), len(source), lengths)
+    author, source, note, uids, parent, digests, rows = map(fields.__getitem__, Commit._fields[_OTHERS])
+    digests = digests if isinstance(digests, list) else [digests] * len(rows)
+    lengths = np.fromiter(map(len, digests), np.int64)
+    numbers = np.broadcast_arrays(*map(fields.__getitem__, Commit._fields[_NUMBERS]), len(author), len(source), lengths)
     matrix = np.column_stack([*numbers, uids.view("<i8").reshape(-1, 2)]).astype("<i8", copy=False)
     starts = matrix.view(f"V{_FIXED.size + uids.itemsize}").ravel().tolist()
     texts, sha256, join = f"{author}{source}{note}\0".encode(), hashlib.sha256, b"".join
     links = [parent] + [
         parent := sha256(join((start, parent, digest, texts, data))).digest()
-        for start, digest, data in zip(starts, digests, rows, strict=False)
+        for start, digest, data in zip(starts, digests, rows, strict=True)
     ]
     hashes = np.frombuffer(join(links), "V32")
     if len(widths := set(map(len, rows))) == 1:  # then they are quicker to store as an array

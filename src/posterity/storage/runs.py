@@ -9,9 +9,9 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from posterity.core.keyed import Keyed
 from posterity.core.rows import Rows, varies
@@ -40,9 +40,9 @@ class Run:
     """Whether it holds copies of rows that its commit retracted."""
     by_time: bool
     """Whether some key's rows were dealt to its blocks by time, so that they are not in order of number."""
-    constants: dict[int, Any]
+    constants: dict[int, float | None]
     """The fields that are the same in every row, and so have no blocks."""
-    directory: Any
+    directory: NDArray[np.void]
     totals: Totals
 
     def to_bytes(self) -> bytes:
@@ -103,7 +103,7 @@ def pack(rows: Rows, total: Callable[[Rows, Ints], Totals], retracts: bool = Fal
     return Packed(run, blocks, digest_of(data for *_, data in blocks), by_key)
 
 
-def digest_of(blocks: Iterable[Any]) -> bytes:
+def digest_of(blocks: Iterable[bytes | memoryview]) -> bytes:
     digest = hashlib.sha256()
     for data in blocks:
         digest.update(data)

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from posterity.storage import checksums
 from posterity.storage.bulk import insert_columns
 from posterity.storage.commits import Commit, checked
-from posterity.storage.database import Session, Statement
+from posterity.storage.database import DriverCursor, Session, Statement
 from posterity.storage.schema import blocks, commits, keys, runs, stream_metadata
 
 bind = sa.bindparam
@@ -68,7 +68,7 @@ class Tables:
     def __init__(self, session: Session, stream: int) -> None:
         self.session, self.stream = session, stream
 
-    def run(self, statement: Statement, **values: Any) -> Any:
+    def run(self, statement: Statement, **values: object) -> DriverCursor:
         return self.session.run(statement, stream=self.stream, **values)
 
     # Commits
@@ -178,7 +178,7 @@ class Tables:
         """Gives whether there was such an entry."""
         return bool(self.run(_FORGET, kind=kind, name=name).rowcount)
 
-    def remember(self, kind: str, name: str, value: Any) -> int:
+    def remember(self, kind: str, name: str, value: object) -> int:
         """Gives the entry's checksum."""
         text = json.dumps(value)
         crc = checksums.text_crc(self.stream, kind, name, text)

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from posterity.core.clock import as_datetime
 from posterity.core.files import new_file
@@ -48,19 +48,28 @@ def log(ledger: Ledger, start: int, limit: int | None, view: View) -> list[LogEn
             tags[number].append(name)
         return [
             LogEntry(
-                *(c.number, as_datetime(c.time), c.author, c.source, c.note or None, c.added, c.retracted),
-                *(c.last_number, tags.get(c.number, []), c.uid.hex(), c.hash.hex()),
+                commit=c.number,
+                time=as_datetime(c.time),
+                author=c.author,
+                source=c.source,
+                note=c.note or None,
+                added=c.added,
+                retracted=c.retracted,
+                last_number=c.last_number,
+                tags=tags.get(c.number, []),
+                id=c.uid.hex(),
+                hash=c.hash.hex(),
             )
             for c in log.tables.commits(first, last if limit is None else min(last, first + limit - 1))
         ]
 
 
-def observations(ledger: Ledger, key: str | None, view: View) -> Iterator[Any]:
+def observations(ledger: Ledger, key: str | None, view: View) -> Iterator[pa.RecordBatch]:
     with ledger.reading() as log:
         yield from batches(log, views.resolve(log, view, key))
 
 
-def export(ledger: Ledger, output: str | os.PathLike[str] | None, key: str | None, view: View) -> Any:
+def export(ledger: Ledger, output: str | os.PathLike[str] | None, key: str | None, view: View) -> pa.Table | Path:
     found = observations(ledger, key, view)
     if output is None:
         return pa.Table.from_batches(found)

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from posterity.core.rows import Rows
 from posterity.core.totals import Layout, Totals
-from posterity.core.types import Ints
+from posterity.core.types import Ints, Mask
 from posterity.storage.runs import DIRECTORY, Run
 
 ALWAYS = (-(2**63), 2**63 - 1)
@@ -59,7 +60,7 @@ class BlockIndex:
             "by_time": np.repeat(np.array([run.by_time for run in new], bool), counts),
             "retracts": np.repeat(np.array([run.retracts for run in new], bool), counts),
         }
-        self.blocks: dict[str, Any] = {
+        self.blocks: dict[str, NDArray[Any]] = {
             name: np.concatenate([earlier.blocks[name], cells]) if earlier else cells for name, cells in blocks.items()
         }
         self.run, self.position, self.commit = self.blocks["run"], self.blocks["position"], self.blocks["commit"]
@@ -82,18 +83,18 @@ class BlockIndex:
             mask &= numbers.searchsorted(blocks["number_lo"]) < numbers.searchsorted(blocks["number_hi"], "right")
         return np.flatnonzero(mask)
 
-    def summed(self, index: Ints, selection: Selection) -> Any:
+    def summed(self, index: Ints, selection: Selection) -> Mask:
         """Which of these blocks' stored totals can stand for their rows: those of one key, wholly selected."""
         by_number, by_time = self.inside(index, selection)
         return by_number & by_time & (self.blocks["key_lo"][index] == self.blocks["key_hi"][index])
 
-    def intact(self, index: Ints, selection: Selection) -> Any:
+    def intact(self, index: Ints, selection: Selection) -> Mask:
         """Which of these blocks are `summed`, and have no retraction within their range of numbers."""
         gone, low, high = self.touched(selection, 0), self.blocks["number_lo"], self.blocks["number_hi"]
         clean = np.sort(low[gone]).searchsorted(high[index], "right") == np.sort(high[gone]).searchsorted(low[index])
         return clean & self.summed(index, selection)
 
-    def inside(self, index: Ints, selection: Selection) -> tuple[Any, Any]:
+    def inside(self, index: Ints, selection: Selection) -> tuple[Mask, Mask]:
         """Which of these blocks lie wholly within the selection's numbers, and which within its times."""
         blocks = self.blocks
         return (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -16,17 +17,21 @@ from posterity.core.keyed import Keyed
 from posterity.core.lazy import pa
 from posterity.core.rows import NO_KEY, Rows
 from posterity.core.totals import Totals, distinct, rows_in, starts_of
-from posterity.core.types import Ints, Json
+from posterity.core.types import Floats, Ints, Json, Objects
 from posterity.engine.read.block_index import BlockIndex, Selection
+from posterity.engine.read.blocks import read_run, stretches
 from posterity.models import Model
-from posterity.storage import checksums, codec, settings, snapshots
-from posterity.storage.commits import Commit, RowFormat
+from posterity.storage import checksums, settings, snapshots
+from posterity.storage.commits import Commit, RowFormat, origin
 from posterity.storage.database import Database
-from posterity.storage.runs import COLUMNS, IDS, KEYS, NUMBERS, TIMES, Run
+from posterity.storage.runs import COLUMNS, IDS, NUMBERS, TIMES, Run
 from posterity.storage.tables import Tables
 
 EVERYTHING = (NUMBERS, TIMES, IDS, COLUMNS)
 """The fields that a scan may be asked for. It always gives keys; `COLUMNS` stands for all of the model's."""
+
+TAIL_COMMITS = 1024
+"""When so many small commits have piled up, their rows are copied to a run."""
 
 _FEW_KEYS = 32  # so many are all read to answer for one, since together they can be checked against the commit
 
@@ -58,6 +63,8 @@ class Cache:
     block_index: BlockIndex | None = None
     tail: tuple[int, int, Rows] | None = None
     """The rows of the commits after the first number, up to the second."""
+    made: deque[Commit] = field(default_factory=lambda: deque(maxlen=TAIL_COMMITS))
+    """A writer's own latest commits, which it needn't read back."""
     decayed: tuple[int, Keyed] | None = None
     """A half-life, and some blocks' totals under it, each weighted as of its own latest time."""
     era: tuple[int, int] = (0, -1)
@@ -82,7 +89,7 @@ class Log:
         if number == self.head.number:
             return self.head
         if number == 0:
-            return self.head._replace(**dict.fromkeys(Commit._fields[1:11], 0))  # type: ignore[arg-type]
+            return origin(self.head.stream, "", "")  # its counts are wanted, and never its hash
         return next(self.tables.commits(number, number))
 
     def first_commit(self, reached: Callable[[Commit], bool]) -> int:
@@ -125,14 +132,14 @@ class Log:
             names = self.cache.names = names + self.tables.key_names(len(names), count)
         return names if len(names) == count else names[:count]
 
-    def arrow_names(self) -> Any:
+    def arrow_names(self) -> pa.Array:
         """`names`, perhaps with later ones, for looking up many at once."""
         known = self.cache.arrow_names or pa.nulls(0, pa.string())
         if len(known) < self.head.key_count:
             known = self.cache.arrow_names = pa.concat_arrays([known, strings(self.names()[len(known) :])])
         return known
 
-    def names_of(self, codes: Ints) -> Any:
+    def names_of(self, codes: Ints) -> Objects:
         """An array of these keys' names, with None for no key. Keys that were looked up by name need no reading."""
         if len(self.cache.names) < self.head.key_count and len(self.cache.codes) < 1000:
             met = {code: name for name, code in self.cache.codes.copy().items()}
@@ -189,7 +196,7 @@ class Log:
             commits = list(self.tables.commits(first, last))
             if all(not each.retracted and (each.rows or not each.added) for each in commits):
                 codes = distinct(self.ledger.format.unpack(commits).keys).tolist()
-                return [range(low, high + 1) for low, high in _stretches(codes)]
+                return [range(low, high + 1) for low, high in stretches(codes)]
         return [range(count)]
 
     def era(self, commit: int) -> int:
@@ -227,7 +234,10 @@ class Log:
         if known is None or known[0] != packed or known[1] > through:
             known = (packed, packed, self.ledger.format.unpack([]))
         if known[1] < through:
-            newer = self.ledger.format.unpack(list(self.tables.commits(known[1] + 1, through)))
+            made = [commit for commit in self.cache.made if known[1] < commit.number <= through]
+            if len(made) < through - known[1]:
+                made = list(self.tables.commits(known[1] + 1, through))
+            newer = self.ledger.format.unpack(made)
             known = self.cache.tail = (packed, through, Rows.join([known[2], newer]))
         return known[2]
 
@@ -243,7 +253,9 @@ class Log:
             if rows.size:
                 yield rows
 
-    def live(self, selection: Selection, fields: Collection[int] = EVERYTHING, blocks: Any = None) -> Iterator[Rows]:
+    def live(
+        self, selection: Selection, fields: Collection[int] = EVERYTHING, blocks: Ints | None = None
+    ) -> Iterator[Rows]:
         """`added`, less those retracted."""
         block_index = self.block_index
         if not len(block_index.touched(selection, retracted_after=0)):
@@ -268,76 +280,15 @@ class Log:
         """The selected rows of some blocks, a run at a time."""
         if len(blocks):
             for index in np.split(blocks, starts_of(self.block_index.run[blocks])[1:]):
-                if (rows := self._read_run(index, selection, fields)).size:
+                if (rows := read_run(self.tables, self.model, self.block_index, index, selection, fields)).size:
                     yield rows
-
-    def _read_run(self, index: Ints, selection: Selection, fields: Collection[int]) -> Rows:
-        block_index = self.block_index
-        number = int(block_index.run[index[0]])
-        run = block_index.runs[number]
-        what = f"a block of commit {run.commit}"
-        sizes = dict(zip(block_index.position[index].tolist(), block_index.blocks["size"][index].tolist(), strict=True))
-        parts = {position: slice(0, size) for position, size in sizes.items()}
-
-        def decoded(field: int, positions: Collection[int]) -> dict[int, Any]:
-            blobs: dict[int, bytes] = {}
-            for first, last in _stretches(positions):
-                blobs |= self.tables.blocks(number + 1, field, first, last, what)
-            if blobs.keys() != set(positions):
-                raise checksums.damaged(what)
-            return {position: codec.decode(blobs[position], sizes[position], parts[position]) for position in positions}
-
-        def column(field: int) -> Any:
-            if field in run.constants:
-                return run.constants[field]
-            cells = list(decoded(field, parts).values())
-            join = np.concatenate if isinstance(cells[0], np.ndarray) else pa.concat_arrays
-            return cells[0] if len(cells) == 1 else join(cells)
-
-        if selection.numbers is not None and len(parts) > 1:  # a look-up: find the few blocks that have them
-            found = [at for at, cells in decoded(NUMBERS, parts).items() if np.isin(cells, selection.numbers).any()]
-            parts = {position: parts[position] for position in found or list(parts)[:1]}
-        low, high = run.directory["key_lo"], run.directory["key_hi"]
-        shared = decoded(KEYS, [position for position in parts if low[position] != high[position]])
-        keys: Any = selection.key
-        if keys is None:
-            keys = np.concatenate([shared[at] if at in shared else np.full(sizes[at], low[at]) for at in parts])
-        else:
-            parts |= {at: slice(*cells.searchsorted([keys, keys + 1]).tolist()) for at, cells in shared.items()}
-        rows = Rows(sum(part.stop - part.start for part in parts.values()), keys=keys)
-        if not rows.size:
-            return rows
-        by_number, by_time = (not inside.all() for inside in block_index.inside(index, selection))
-        if NUMBERS in fields or by_number or selection.numbers is not None:
-            rows.numbers = column(NUMBERS)
-        if TIMES in fields or by_time:
-            rows.times = column(TIMES)
-        if IDS in fields:
-            rows.ids = column(IDS)
-        if COLUMNS in fields:
-            rows.columns = {
-                name: column(at) for at, name in enumerate(sorted(c.name for c in self.model.columns), COLUMNS)
-            }
-        rows = selection.keeps(rows, by_number, by_time)
-        return rows.by_number().by_key() if run.by_time and NUMBERS in fields else rows
 
 
 def _reads_singly(commit: Commit, codes: Ints) -> bool:
     return commit.key_count > _FEW_KEYS and len(codes) <= commit.key_count // 8
 
 
-def summed(model: Model, rows: Rows, weights: Any = None) -> Keyed:
+def summed(model: Model, rows: Rows, weights: Floats | None = None) -> Keyed:
     """The totals of each key, of rows that are sorted by key."""
     starts = rows.key_starts()
     return Keyed(rows.keys_at(starts), model.total(rows, starts, weights))
-
-
-def _stretches(positions: Collection[int]) -> list[list[int]]:
-    """The first and last of each stretch of consecutive positions."""
-    found: list[list[int]] = []
-    for position in positions:
-        if found and found[-1][1] == position - 1:
-            found[-1][1] = position
-        else:
-            found.append([position, position])
-    return found

@@ -15,14 +15,14 @@ from posterity.core.keyed import Keyed
 from posterity.core.totals import Totals, starts_of
 from posterity.core.types import Ints
 from posterity.engine.read import states
-from posterity.engine.read.log import Log
+from posterity.engine.read.log import TAIL_COMMITS, Log
 from posterity.models.updater import Updater
 from posterity.storage import settings, snapshots
 from posterity.storage.commits import Commit, chained, hashed
 
 MOST_OBSERVATIONS = 2**62
 """Of one key."""
-_TAIL_COMMITS, _TAIL_ROWS = 1024, 1 << 15  # when so many small commits or rows have piled up, they are copied to a run
+_TAIL_ROWS = 1 << 15  # so many rows of small commits are copied to a run too
 _UIDS = Random()  # seeded by the system, which is too slow to ask at every commit
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_UIDS.seed)
@@ -56,7 +56,7 @@ def next_time(log: Log, info: CommitInfo) -> int:
 
 
 def tail_is_full(head: Commit) -> bool:
-    return head.number - head.packed_commit >= _TAIL_COMMITS or head.last_number - head.packed_number >= _TAIL_ROWS
+    return head.number - head.packed_commit >= TAIL_COMMITS or head.last_number - head.packed_number >= _TAIL_ROWS
 
 
 @cache
@@ -98,6 +98,7 @@ def following(
 def append(log: Log, info: CommitInfo, time: int, added: int, retracted: int, digest: bytes, rows: bytes) -> None:
     log.head = log.cache.head = commit = following(log.head, info, time, added, retracted, digest, rows)
     log.tables.add_commit(commit)
+    log.cache.made.append(commit)
     if info.settings:
         settings.add(log.tables, commit.number, info.settings)
 

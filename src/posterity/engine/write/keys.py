@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from posterity.core.lazy import pa, pc
 from posterity.core.names import folded
 from posterity.core.rows import Rows, varies
-from posterity.core.types import Ints
+from posterity.core.types import Ints, Mask
 from posterity.engine.read.log import Log
 from posterity.errors import quoted
 
@@ -38,7 +37,7 @@ def lookalikes(log: Log, new: list[str]) -> list[str]:
     return []
 
 
-def first_seen(parts: Sequence[Rows], offsets: list[int], unknown: Any) -> Ints:
+def first_seen(parts: Sequence[Rows], offsets: list[int], unknown: Mask) -> Ints:
     """The unknown names that some row uses, in the order of their first use."""
     first = np.full(len(unknown), np.iinfo(np.int64).max)
     row = 0

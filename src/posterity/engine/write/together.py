@@ -61,7 +61,8 @@ def _settle(ledger: Ledger, requests: Sequence[_Request]) -> None:
     """Give each request its outcome. One that is refused, or that a model's own code fails on, fails alone."""
     try:
         for some, outcome in by_halves([request.observation for request in requests], partial(_write, ledger)):
-            for request, each in zip(requests, outcome if isinstance(outcome, list) else [outcome], strict=False):
+            outcomes: Sequence[Observed | BaseException] = outcome if isinstance(outcome, list) else [outcome]
+            for request, each in zip(requests, outcomes, strict=False):
                 request.outcome = each
             requests = requests[len(some) :]
     except Exception as error:
@@ -90,9 +91,9 @@ if hasattr(os, "register_at_fork"):
 
 def observed(ledger: Ledger, observation: Observation) -> Observed:
     """Commit an observation durably, in a commit of its own."""
-    thread = threading.current_thread()
+    thread = threading.get_ident()
     # The main thread writes alone, since Ctrl-C there would leave the others in doubt. One that is already writing
     # must be refused by the store, and not wait for its own transaction.
-    if thread is threading.main_thread() or thread.ident in ledger.database.writers:
+    if thread == threading.main_thread().ident or thread in ledger.database.writers:
         return _write(ledger, [observation])[0]
     return (_QUEUES.get(ledger) or _QUEUES.setdefault(ledger, _Queue())).submit(ledger, observation)
