@@ -5,8 +5,6 @@ from typing import Annotated
 
 from typing_extensions import TypedDict
 
-from posterity.core.names import tidy
-from posterity.core.rows import several
 from posterity.options.base import AS_GIVEN, Help, ReadBy, positive
 from posterity.options.view import View
 
@@ -29,6 +27,10 @@ def described(name: str, value: object) -> str:
     return f"no {name}" if value is None else f"{name}: {value}"
 
 
+def _items(value: object) -> list[object]:
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+
+
 def read_margin(value: object) -> float | str:
     if isinstance(value, str) and value.strip().endswith("%"):
         return f"{positive(value.strip()[:-1]):.15g}%"
@@ -36,9 +38,11 @@ def read_margin(value: object) -> float | str:
 
 
 def read_split(value: object) -> dict[str, float] | list[float]:
+    from posterity.core.names import tidy  # here, since it loads numpy, which `--help` does without
+
     if isinstance(value, str):
         value = (value if "=" in value else value.replace("/", ",").replace(":", ",")).split(",")
-    items = [f"{key}={share}" for key, share in value.items()] if isinstance(value, Mapping) else several(value)
+    items = [f"{key}={share}" for key, share in value.items()] if isinstance(value, Mapping) else _items(value)
     arms, _, texts = zip(*(str(item).rpartition("=") for item in items or [""]), strict=True)
     try:
         shares = list(map(positive, texts))
@@ -51,7 +55,7 @@ def read_split(value: object) -> dict[str, float] | list[float]:
 
 
 def _names(value: object) -> list[str]:
-    given = [str(each).replace("_", "-") for each in several(value)]
+    given = [str(each).replace("_", "-") for each in _items(value)]
     names = ["direction" if each in ("lower-is-better", "higher-is-better") else each for each in given]
     if not {*names} <= {*NAMES, "all"}:
         raise ValueError(f"is not one of {', '.join(NAMES)} or all")

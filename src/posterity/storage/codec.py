@@ -20,7 +20,7 @@ def encode(cells: Ints | Floats | pa.Array) -> bytes:
     if not isinstance(cells, np.ndarray):
         return _framed(_TEXT, 1, _text_bytes(cells))
     if cells.dtype.kind != "f":
-        return _integers(cells, 0)
+        return _integers(np.asarray(cells, np.int64), 0)
     if cells[0].is_integer():
         with np.errstate(invalid="ignore"):
             ints = cells.astype(np.int32)

@@ -53,10 +53,11 @@ def _carry() -> sa.Insert:
     """Copy each key's last snapshot in an era to the next, unless that one's first commit has stored another."""
     old, new = snapshots.alias("earlier"), snapshots.alias("later")
     place = new.c.era == bind("next"), new.c.key == old.c.key, new.c.commit_number == bind("next")
-    present = sa.exists().where(new.c.stream == old.c.stream, *place)
+    # NOT EXISTS would be planned as a join, which PostgreSQL makes quadratic while its statistics lag behind a feed.
+    absent = sa.select(new.c.key).where(new.c.stream == old.c.stream, *place).scalar_subquery().is_(None)
     last = old.c.commit_number == _latest(old.c.key, snapshots.c.commit_number)
     copied = sa.select(old.c.stream, sa.cast(bind("next"), sa.BigInteger), *list(old.c)[2:])
-    return sa.insert(snapshots).from_select(list(snapshots.c), copied.where(within(old, "era"), ~present, last))
+    return sa.insert(snapshots).from_select(list(snapshots.c), copied.where(within(old, "era"), absent, last))
 
 
 def _era_by(table: sa.Table) -> sa.ScalarSelect[int]:
@@ -184,7 +185,7 @@ def states_of(tables: Tables, keys: Ints, commits: Ints) -> list[bytes]:
     for index in _neighbours(keys, commits):
         wanted = keys[index].tolist()
         span = {"commit_number": int(commits[index[0]]), "first": wanted[0], "last": wanted[-1]}
-        held = dict(tables.run(_STATES, **span).fetchall())
+        held = {row[0]: row[1] for row in tables.run(_STATES, **span)}
         for at, key in zip(index.tolist(), wanted, strict=True):
             found[at] = held.get(key)
     checksums.check(found, checksums.seed(tables.stream, commits, keys).tolist(), "a stored state")

@@ -141,7 +141,7 @@ class Tables:
 
     def blocks(self, run: int, field: int, first: int, last: int, what: str) -> dict[int, bytes]:
         """A field's blocks by position, checksums included."""
-        found = dict(self.run(_BLOCKS, run=run, field=field, first=first, last=last).fetchall())
+        found = {row[0]: row[1] for row in self.run(_BLOCKS, run=run, field=field, first=first, last=last)}
         base = checksums.seed(self.stream, run, field, 0)
         checksums.check(found.values(), (base + position & 0xFFFFFFFF for position in found), what)
         return found

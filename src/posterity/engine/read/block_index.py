@@ -86,12 +86,17 @@ class BlockIndex:
     def summed(self, index: Ints, selection: Selection) -> Mask:
         """Which of these blocks' stored totals can stand for their rows: those of one key, wholly selected."""
         by_number, by_time = self.inside(index, selection)
-        return by_number & by_time & (self.blocks["key_lo"][index] == self.blocks["key_hi"][index])
+        of_one_key: Mask = self.blocks["key_lo"][index] == self.blocks["key_hi"][index]
+        return by_number & by_time & of_one_key
 
     def intact(self, index: Ints, selection: Selection) -> Mask:
         """Which of these blocks are `summed`, and have no retraction within their range of numbers."""
         gone, low, high = self.touched(selection, 0), self.blocks["number_lo"], self.blocks["number_hi"]
-        clean = np.sort(low[gone]).searchsorted(high[index], "right") == np.sort(high[gone]).searchsorted(low[index])
+        begun, ended = (
+            np.sort(low[gone]).searchsorted(high[index], "right"),
+            np.sort(high[gone]).searchsorted(low[index]),
+        )
+        clean: Mask = begun == ended
         return clean & self.summed(index, selection)
 
     def inside(self, index: Ints, selection: Selection) -> tuple[Mask, Mask]:
