@@ -1,70 +1,84 @@
 """The first few of many keys. A cheap bound rules most keys out, so that few tails and quantiles are worked out."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from posterity.analysis import given, pooling
-from posterity.analysis.arms import check_defined, main
-from posterity.analysis.goals import Goal
-from posterity.errors import InputError, listed, quoted
+from posterity.analysis.own_data import backed_by_data, main_parameter, on_prior_alone, unused
+from posterity.core.types import Floats, Ints
+from posterity.errors import InputError, ModelError, quoted
 from posterity.models import Posteriors
-from posterity.models.distributions import Distribution, transformed
+from posterity.models.distributions import Distribution
 from posterity.models.distributions.base import quiet
-from posterity.models.summaries import read_level
 from posterity.options.ranking import RankingOptions
+from posterity.options.summary import LEVEL
 
-_BY = ("mean", "lower", "upper", "p_above", "p_below")
+TOP = 20
 _SLACK = 1e-9  # a screen must not lose a key to rounding
-_FLEET = 20
-"""From this many keys on, an alert fits a prior in place of a default one."""
+
+
+class _Side(NamedTuple):
+    """That a parameter is above x, or below it."""
+
+    x: float
+    above: bool
+
+    def chance(self, each: Distribution) -> Floats:
+        return np.asarray(each.sf(self.x) if self.above else each.below(self.x))
+
+    def doubt(self, each: Distribution) -> Floats:
+        """1 less the chance, with all its digits."""
+        return np.asarray(each.cdf(self.x) if self.above else each.sf(np.nextafter(self.x, -np.inf)))
 
 
 @quiet
 def rank(found: Posteriors, options: RankingOptions) -> Posteriors:
-    asking, by, alert = found.asking, options.get("by") or "mean", options.get("fdr") is not None
-    top = given.count("top", options.get("top"), len(found) if alert else 20, 10**12)
-    if by not in _BY:
-        raise InputError(f"--by {quoted(by)} is not one of {listed(_BY)}.")
-    main(found[:0], "rank")
-    # Under a flat prior a key with no traffic looks likely to be bad, and the false discovery rate would be fiction.
-    if options.get("pooled") or (alert and len(found) >= _FLEET and pooling.has_default_prior(found.model)):
-        found = pooling.pooled(found)
-    each = found.marginal()
-    if (transform := asking.get("transform")) is not None:
-        each = transformed(each, transform)
-    if alert:
+    if not found[:0].marginals:
+        raise ModelError(
+            "`rank` needs a model with a numeric parameter, such as bernoulli, poisson, normal or a grid. "
+            f"The {quoted(found.model.kind)} model has only a table of hypotheses."
+        )
+    if (rate := options.get("fdr")) is not None:
         if options.get("lowest") or options.get("by"):
             raise InputError("--fdr lists the surest keys first, so it takes neither --by nor --lowest.")
-        return _alerts(found, each, given.chance("fdr", options["fdr"]))[:top]
-    sign = -1 if options.get("lowest") else 1
-    if by == "mean":
-        order = _first(top, sign * each.mean)
-    elif by in ("lower", "upper"):
-        level = read_level(asking.get("level"))
-        if asking.get("hdi"):
-            order = _first(top, sign * each.hdi(level)[by == "upper"])
-        else:
-            order = _by_bound(each, top, sign, (1 - level) / 2, by == "upper")
-    elif (threshold := asking.get(by[2:])) is None:
-        raise InputError(f"--by={by} needs a threshold: add --{by[2:]} X.")
-    else:
-        order = _by_tail(each, top, sign, Goal(given.figure(by[2:], threshold), by == "p_above"))
+        return _alerts(found, rate)[: options.get("top")]
+    top, each = options.get("top") or TOP, main_parameter(found)
+    highest = bool(options.get("lowest")) == (options.get("by") == "p_below")
+    last = unused(found) if options.get("pooled") is False else on_prior_alone(found, highest)
+    order = np.empty(0, np.int64)
+    for group in np.flatnonzero(~last), np.flatnonzero(last):
+        if len(order) < top:
+            order = np.append(order, group[_order(each[group], top - len(order), found, options)])
     if len(shown := found.take(order)) and not shown.defined.any():
-        check_defined(shown, "rank")
+        whose = "The posterior" if shown.keys[0] is None else f"The posterior of {quoted(shown.keys[0])}"
+        raise ModelError(f"{whose} is undefined: {shown[0].undefined}. Wait for more data, or give it a proper prior.")
     return shown
 
 
-def _first(top: int, scores: Any) -> Any:
+def _order(each: Distribution, top: int, found: Posteriors, options: RankingOptions) -> Ints:
+    asking, by, sign = found.asking, options.get("by") or "mean", -1 if options.get("lowest") else 1
+    if by == "mean":
+        return _first(top, sign * each.mean)
+    if by in ("lower", "upper"):
+        level = asking.get("level") or LEVEL
+        if asking.get("hdi"):
+            return _first(top, sign * each.hdi(level)[by == "upper"])
+        return _by_bound(each, top, sign, (1 - level) / 2, by == "upper")
+    if (threshold := asking.get("above") if by == "p_above" else asking.get("below")) is None:
+        raise InputError(f"--by={by} needs a threshold: add --{by.removeprefix('p_')} X.")
+    return _by_tail(each, top, sign, _Side(threshold, by == "p_above"))
+
+
+def _first(top: int, scores: Floats) -> Ints:
     """The positions of the highest scores. Ties go to the key first seen, and undefined scores come last."""
     places = np.where(np.isnan(scores), np.inf, -scores)
     near = np.flatnonzero(places <= np.partition(places, top)[top]) if top < len(places) else np.arange(len(places))
     return near[np.argsort(places[near], kind="stable")[:top]]
 
 
-def _by_bound(each: Distribution, top: int, sign: int, tail: float, upper: bool) -> Any:
-    def bounds(index: Any) -> Any:
-        return sign * each[index].quantile(np.asarray(tail), upper)
+def _by_bound(each: Distribution, top: int, sign: int, tail: float, upper: bool) -> Ints:
+    def bounds(index: Ints) -> Floats:
+        return np.asarray(sign * each[index].quantile(np.asarray(tail), upper))
 
     mean, sd = each.moments()
     outward = upper == (sign > 0)
@@ -82,17 +96,17 @@ def _by_bound(each: Distribution, top: int, sign: int, tail: float, upper: bool)
     return index[_first(top, bounds(index))]
 
 
-def _possible(each: Distribution, x: float, upward: bool, least: float) -> Any:
+def _possible(each: Distribution, x: float, upward: bool, least: float) -> Ints:
     """The keys whose chance on one side of x may reach `least`, by Cantelli's inequality."""
     mean, sd = each.moments()
     short = np.maximum(x - mean if upward else mean - x, 0)
     return np.flatnonzero(~(1 / (1 + (short / sd) ** 2) < least - _SLACK))
 
 
-def _by_tail(each: Distribution, top: int, sign: int, goal: Goal) -> Any:
-    (mean, sd), upward, (high, low) = each.moments(), goal.above == (sign > 0), (goal.chance, goal.doubt)[::sign]
-    lead = (mean - goal.x if upward else goal.x - mean) / sd
-    index = _possible(each, goal.x, upward, high(each[_first(top, lead)]).min(initial=1))
+def _by_tail(each: Distribution, top: int, sign: int, side: _Side) -> Ints:
+    (mean, sd), upward, (high, low) = each.moments(), side.above == (sign > 0), (side.chance, side.doubt)[::sign]
+    lead = (mean - side.x if upward else side.x - mean) / sd
+    index = _possible(each, side.x, upward, high(each[_first(top, lead)]).min(initial=1))
     chances = high(each[index])
     # Chances that round to 1 are told apart by the other tail, and those that underflow by distance.
     rest = np.zeros(len(index))
@@ -100,16 +114,21 @@ def _by_tail(each: Distribution, top: int, sign: int, goal: Goal) -> Any:
     return index[np.lexsort((-lead[index], rest, -chances))[:top]]
 
 
-def _alerts(found: Posteriors, each: Distribution, rate: float) -> Posteriors:
+def _alerts(found: Posteriors, rate: float) -> Posteriors:
     """The longest list, surest first, in which the expected share of false alarms is at most `rate`."""
-    if (goal := Goal.of(found.asking)) is None:
-        raise InputError("--fdr needs a threshold: --above X or --below X.")
+    above, below = found.asking.get("above"), found.asking.get("below")
+    sides = [_Side(x, upward) for x, upward in ((above, True), (below, False)) if x is not None]
+    if len(sides) != 1:
+        raise InputError("--fdr needs one threshold: --above X or --below X.")
+    side, each = sides[0], main_parameter(found)
     # A key that is probably sound is never listed, however many sure ones would make room for it.
-    index = _possible(each, *goal, 0.5)
-    doubts = goal.doubt(each[index])
-    order = np.lexsort((-each[index].mean * (1 if goal.above else -1), doubts))
+    index = _possible(each, *side, 0.5)
+    doubts = side.doubt(each[index])
+    listed = doubts < 0.5
+    listed[listed] = backed_by_data(found.take(index[listed]), *side)
+    index, doubts = index[listed], doubts[listed]
+    order = np.lexsort((-each[index].mean * (1 if side.above else -1), doubts))
     rates = doubts[order].cumsum() / np.arange(1, len(order) + 1)
-    kept = (rates <= rate) & (doubts[order] < 0.5)
-    listing = found.take(index[order[kept]])
-    listing.extra = {**listing.extra, "fdr": rates[kept]}
+    listing = found.take(index[order[rates <= rate]])
+    listing.extra = {**listing.extra, "fdr": rates[rates <= rate]}
     return listing

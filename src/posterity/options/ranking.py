@@ -15,7 +15,15 @@ class RankingOptions(TypedDict, total=False):
         Help("mean|lower|upper|p_above|p_below", "The figure that they are ranked by (mean)."),
     ]
     lowest: Annotated[bool, Help("", "Lowest first.", bool)]
-    pooled: Annotated[bool, Help("", "Use the prior that best fits all the keys (bernoulli, poisson).", bool)]
+    pooled: Annotated[
+        bool | None,
+        Help(
+            "",
+            "Learn the prior from all the keys. It is the default for a rate with no prior of its own.",
+            bool,
+            negatable=True,
+        ),
+    ]
     fdr: Annotated[
         Probability, Help("Q", "Alert: only the keys past --above or --below, at this false discovery rate.")
     ]

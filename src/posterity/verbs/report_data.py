@@ -11,7 +11,6 @@ import numpy as np
 
 from posterity import plots
 from posterity.analysis.comparison import Comparison
-from posterity.analysis.ranking import rank
 from posterity.core import clock
 from posterity.engine.ledger import Ledger
 from posterity.engine.read import views
@@ -27,7 +26,7 @@ from posterity.options.summary import SummaryOptions
 from posterity.options.view import View
 from posterity.plots.bars import MOST_ROWS, shares
 from posterity.plots.style import FEW, Panel
-from posterity.verbs import records
+from posterity.verbs import fleets, records
 from posterity.verbs.decisions import compare
 from posterity.verbs.records import LogEntry
 from posterity.verbs.views import outline, posteriors, trajectory
@@ -91,7 +90,7 @@ class ReportData:
         options = self._only(RankingOptions) | changes
         if options.get("top", 0) > MOST_ROWS:
             raise InputError(f"A plot has room for {MOST_ROWS} keys, not --top {options['top']}. `rank` lists more.")
-        return rank(self.posteriors, options)
+        return fleets.rank(self._ledger, options | self._only(SummaryOptions) | self._view)
 
     @cached_property
     def listed(self) -> Posteriors:

@@ -1,4 +1,4 @@
-"""Empirical Bayes: the Beta or Gamma prior under which all the keys' data are most probable.
+"""The best single fit: the Beta or Gamma prior under which all the keys' data are most probable.
 
 The prior is taken as a mean and a weight. At each weight one mean is best; the slope along that ridge is scanned over
 every weight that the data could tell apart, so no starting guess is needed and the highest of several peaks is found.
@@ -6,17 +6,12 @@ every weight that the data could tell apart, so no starting guess is needed and 
 
 from functools import cache
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
-from posterity.analysis.given import family
 from posterity.analysis.roots import root
-from posterity.analysis.sequential_test import statistics
 from posterity.core.lazy import special
 from posterity.core.types import Floats
-from posterity.errors import InputError, ModelError, quoted
-from posterity.models import Bernoulli, Model, Poisson, Posteriors
 from posterity.models.distributions.series import stirling_error
 
 _LIGHTEST = np.log(1e-6)
@@ -29,42 +24,43 @@ class _Counts:
         self.counts, times = np.unique(counts[counts > 0], return_counts=True)
         self.times, self.total = times.astype(float), float(counts.sum())
 
-    def rise(self, x: float) -> Any:
+    def rise(self, x: float) -> float:
         """Of log Γ(x + count) - log Γ(x), in a form that keeps its digits where x is huge."""
         k = self.counts
         each = (x - 0.5) * np.log1p(k / x) + k * np.log(x + k) - k + stirling_error(x + k) - stirling_error(np.array(x))
-        return each @ self.times
+        return float(each @ self.times)
 
-    def slope(self, x: float) -> Any:
+    def slope(self, x: float) -> float:
         """The derivative of `rise`."""
         k = self.counts
         if x < 100:
-            return (special.psi(x + k) - special.psi(x)) @ self.times
+            return float((special.psi(x + k) - special.psi(x)) @ self.times)
         u, v = 1 / x, 1 / (x + k)
         series = 1 / 2 + (u + v) * (1 / 12 - (u * u + v * v) / 120)
-        return (np.log1p(k * u) + k * u * v * series) @ self.times
+        return float((np.log1p(k * u) + k * u * v * series) @ self.times)
 
 
-class _BetaBinomial:
+class BetaFit:
     """The weight is alpha + beta, and the mean is held as its log-odds."""
 
     def __init__(self, won: Floats, lost: Floats) -> None:
         self.won, self.lost, self.trials = _Counts(won), _Counts(lost), _Counts(won + lost)
         self.empty, self.whole = not (self.won.total and self.lost.total), self.trials.total
+        self.size = len(won)
         self.start = np.log(np.divide(self.won.total, self.lost.total))
 
     def fields(self, mean: float, weight: float) -> tuple[float, float]:
         return weight * special.expit(mean), weight * special.expit(-mean)
 
-    def excess(self, mean: float, weight: float) -> Any:
+    def excess(self, mean: float, weight: float) -> float:
         alpha, beta = self.fields(mean, weight)
-        return np.log(self.lost.slope(beta) / self.won.slope(alpha))
+        return float(np.log(self.lost.slope(beta) / self.won.slope(alpha)))
 
-    def slope(self, mean: float, weight: float) -> Any:
+    def slope(self, mean: float, weight: float) -> float:
         alpha, beta = self.fields(mean, weight)
         return alpha * self.won.slope(alpha) + beta * self.lost.slope(beta) - weight * self.trials.slope(weight)
 
-    def height(self, mean: float, weight: float) -> Any:
+    def height(self, mean: float, weight: float) -> float:
         alpha, beta = self.fields(mean, weight)
         return self.won.rise(alpha) + self.lost.rise(beta) - self.trials.rise(weight)
 
@@ -72,7 +68,7 @@ class _BetaBinomial:
         return self.won.total + self.empty / 2, self.lost.total + self.empty / 2
 
 
-class _NegativeBinomial:
+class GammaFit:
     """The weight is the shape, and the mean is held as its logarithm."""
 
     def __init__(self, events: Floats, exposure: Floats) -> None:
@@ -80,24 +76,24 @@ class _NegativeBinomial:
         self.exposures, which, self.keys = np.unique(exposure, return_inverse=True, return_counts=True)
         self.seen, self.exposure = np.bincount(which, events), float(exposure.sum())
         self.empty, self.whole = not self.events.total, self.events.total
-        self.start = np.log(self.whole / self.exposure)
+        self.size, self.start = len(events), np.log(np.divide(self.whole, self.exposure))
 
     def fields(self, mean: float, weight: float) -> tuple[float, float]:
         return weight, weight / np.exp(mean)
 
-    def excess(self, mean: float, weight: float) -> Any:
+    def excess(self, mean: float, weight: float) -> float:
         expected = np.exp(mean) * self.exposures
         trust = 1 / (weight + expected)
-        return np.log((expected * trust) @ self.keys / (self.seen @ trust))
+        return float(np.log((expected * trust) @ self.keys / (self.seen @ trust)))
 
-    def slope(self, mean: float, weight: float) -> Any:
+    def slope(self, mean: float, weight: float) -> float:
         expected = np.exp(mean) * self.exposures
         surplus = ((expected * self.keys - self.seen) / (weight + expected)).sum()
-        return weight * (self.events.slope(weight) - np.log1p(expected / weight) @ self.keys + surplus)
+        return float(weight * (self.events.slope(weight) - np.log1p(expected / weight) @ self.keys + surplus))
 
-    def height(self, mean: float, weight: float) -> Any:
+    def height(self, mean: float, weight: float) -> float:
         growth = np.log1p(np.exp(mean) * self.exposures / weight)
-        return (
+        return float(
             self.events.rise(weight) - growth @ (weight * self.keys + self.seen) + self.whole * (mean - np.log(weight))
         )
 
@@ -105,9 +101,9 @@ class _NegativeBinomial:
         return self.whole + self.empty / 2, self.exposure
 
 
-def _fitted(data: _BetaBinomial | _NegativeBinomial) -> tuple[float, float]:
+def best_fit(data: BetaFit | GammaFit) -> tuple[float, float]:
     """Where the keys differ by no more than chance, the best prior is a point. All their data then stand in for it."""
-    if data.empty:
+    if data.empty or data.size < 2:
         return data.common()
     latest = [data.start]
 
@@ -117,7 +113,7 @@ def _fitted(data: _BetaBinomial | _NegativeBinomial) -> tuple[float, float]:
         latest[0] = root(lambda mean: data.excess(mean, weight), latest[0], 0.1, 1e-13)
         return latest[0], weight
 
-    def slope(log_weight: float) -> Any:
+    def slope(log_weight: float) -> float:
         return data.slope(*ridge(log_weight))
 
     def peak(low: float, high: float) -> float:
@@ -130,28 +126,3 @@ def _fitted(data: _BetaBinomial | _NegativeBinomial) -> tuple[float, float]:
     best = max(peaks, key=lambda at: data.height(*ridge(at)), default=steps[0])
     gain = data.height(*ridge(best)) - data.height(*ridge(steps[0]))
     return data.fields(*ridge(best)) if gain > 1e-9 + 30 * noise else data.common()
-
-
-def has_default_prior(model: Model) -> bool:
-    return isinstance(model, Bernoulli | Poisson) and model == type(model)()
-
-
-def pooled(found: Posteriors) -> Posteriors:
-    """The same keys under the fitted prior, which each gives as `prior`."""
-    kind = family(found.model)
-    if not isinstance(kind, Bernoulli | Poisson):
-        raise ModelError(f"--pooled needs a bernoulli or poisson model, not {quoted(kind.kind)}.")
-    first, second = statistics(kind, found.totals)
-    if (seen := np.count_nonzero(first + second)) < 2:
-        raise InputError(
-            f"--pooled fits a prior to the keys, so it needs at least two with data; this view has {seen}."
-        )
-    if isinstance(kind, Bernoulli):
-        alpha, beta = _fitted(_BetaBinomial(first, second))
-        model: Model = Bernoulli(alpha=alpha, beta=beta)
-    else:
-        shape, rate = _fitted(_NegativeBinomial(first, second))
-        model = Poisson(shape=shape, rate=rate)
-    return Posteriors(
-        model, found.totals, found.keys, found.stream, found.commit, asking=found.asking, prior=model.spec()
-    )
