@@ -1,17 +1,26 @@
 """Questions about many keys at once."""
 
+import numpy as np
+
 from posterity.analysis import ranking
+from posterity.analysis.changes.report import Shift, find_changes
+from posterity.analysis.observed import Observed
 from posterity.analysis.pooling.posteriors import pooled, pools_by_default
 from posterity.core.totals import Totals
 from posterity.core.types import Ints
 from posterity.engine.ledger import Ledger
 from posterity.engine.read import views
+from posterity.engine.read.block_index import ALWAYS
 from posterity.engine.read.log import Log
+from posterity.engine.read.periods import time_range
+from posterity.errors import InputError, ModelError, quoted
 from posterity.models import Posteriors
 from posterity.models.distributions.base import quiet
 from posterity.options.base import only
 from posterity.options.ranking import RankOptions
 from posterity.options.summary import SummaryOptions
+from posterity.options.view import View
+from posterity.storage.runs import COLUMNS, NUMBERS, TIMES
 from posterity.verbs.views import with_names
 
 
@@ -31,3 +40,46 @@ def _with_squared_weights(log: Log, window: views.Window, codes: Ints) -> Totals
     """To square every weight is to halve the half-life."""
     halved = window._replace(half_life=max((window.half_life or 0) // 2, 1))
     return views.totals(log, halved).at(codes) if len(codes) else None
+
+
+def changes(ledger: Ledger, key: str | None, view: View) -> list[Shift]:
+    with ledger.reading() as log:
+        return find_changes(searchable(log, key, view))
+
+
+def searchable(log: Log, key: str | None, view: View) -> Observed:
+    """The view's rows, if changes can be looked for in them."""
+    observed = _observed(log, key, view, "changes")
+    if not observed.channels:
+        raise ModelError(
+            f"`changes` can't tell a change in the {quoted(log.model.kind)} model's unknowns from one in its inputs."
+        )
+    return observed
+
+
+def _observed(log: Log, key: str | None, view: View, verb: str) -> Observed:
+    window = views.resolve(log, view, key)
+    if window.half_life:
+        raise InputError(f"`{verb}` weighs all observations alike, so it takes no --half-life. Try --since.")
+    keyed = views.totals(log, window)
+    found = with_names(log, window, key, log.model, keyed, {})[: len(keyed.codes)]
+    # Rows that each stand for many observations are a table of frequencies, whose order means nothing.
+    tabulated = bool(np.any(keyed.totals["rows"].rounded() != keyed.totals["observations"].rounded()))
+    return Observed(
+        found,
+        keyed.codes,
+        lambda: views.rows(log, window, [COLUMNS, NUMBERS, TIMES]),
+        lambda: (rows.full(rows.times) for rows in views.rows(log, window, [TIMES])),
+        tabulated or _given_times(log, window),
+    )
+
+
+def _given_times(log: Log, window: views.Window) -> bool:
+    """A row that is given no time takes its commit's. If the stream's earliest and latest did, all are taken to."""
+
+    def of_a_commit(time: int) -> bool:
+        number = log.first_commit(lambda commit: commit.time >= time)
+        return number <= log.head.number and log.commit(number).time == time
+
+    whole = window._replace(selection=window.selection._replace(since=ALWAYS[0], until=ALWAYS[1]))
+    return not all(map(of_a_commit, time_range(log, whole) or ()))

@@ -1,0 +1,109 @@
+"""A view's rows as outcomes over sizes, which is all that `check` and `changes` ask of a model."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from posterity.core.rows import Rows
+from posterity.core.types import Floats, Ints, Mask, Real
+from posterity.models import Model, Posteriors
+from posterity.models.kernels import BINOMIAL, STUDENT, Kernel
+from posterity.models.updater import Updater
+
+_SLICE = 1 << 16  # rows whose figures stay in the processor's cache
+_RATIOS: dict[tuple[str, ...], tuple[str, str | None]] = {
+    (): ("value", None),
+    ("sigma",): ("value", None),
+    ("trials",): ("value", "trials"),
+    ("exposure",): ("value", "exposure"),
+    ("event",): ("event", "value"),
+}
+"""The outcome and the size of a model that names no kernel, by its inputs other than `value`."""
+
+
+@dataclass(frozen=True)
+class Observed:
+    """A row has an outcome in each channel: one for most models, one for each label, or one for each coefficient."""
+
+    posteriors: Posteriors
+    codes: Ints
+    """Of the posteriors' keys, ascending."""
+    scan: Callable[[], Iterator[Rows]]
+    """The rows a run at a time, each run sorted by key and then by arrival."""
+    scan_times: Callable[[], Iterator[Ints]]
+    """Only their times, which is quicker."""
+    timed: bool
+    """Whether the times order the rows. If not, their arrival does."""
+
+    @property
+    def family(self) -> Model:
+        return self.posteriors.model.likelihood_model
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.family.columns[0].labels
+
+    @property
+    def kernel(self) -> Kernel:
+        return BINOMIAL if self.labels else self.family.kernel or STUDENT
+
+    @property
+    def direct(self) -> bool:
+        """Whether outcome over size estimates what a channel is named for, rather than just moving with it."""
+        return bool(self.labels or self.family.kernel)
+
+    @property
+    def follows_kernel(self) -> bool:
+        """Whether the model says that its rows vary as its kernel does. An updater exists to say otherwise."""
+        return self.family.kernel is not None and not isinstance(self.family, Updater)
+
+    @cached_property
+    def channels(self) -> tuple[str, ...]:
+        """Their names. There are none where features may drift while the unknowns stay still, as in a logistic model."""
+        if self.labels:
+            return self.labels
+        unknowns = tuple(self.posteriors[:0].marginals)
+        if features := self.family.linear_features:
+            return ("intercept" if "intercept" in unknowns else features[0], *features)
+        return unknowns[:1] if self.family.kernel or self._other_inputs in _RATIOS else ()
+
+    @cached_property
+    def rows_of_keys(self) -> Ints:
+        return self.posteriors.totals["rows"].rounded().astype(np.int64)
+
+    def slices(self, chosen: Mask | None = None) -> Iterator[Rows]:
+        """The rows of all keys or some, a few at a time. Their `keys` are positions among the posteriors."""
+        positions = np.zeros(self.codes.max(initial=0) + 1, np.int64)
+        positions[self.codes] = np.arange(len(self.codes))
+        for run in self.scan():
+            keys = positions[run.full(run.keys)]
+            rows = Rows(run.size, run.columns, keys, times=run.full(run.times), numbers=run.numbers)
+            rows = rows if chosen is None else rows.take(chosen[keys])
+            for first in range(0, rows.size, _SLICE):
+                yield rows.take(slice(first, first + _SLICE))
+
+    def outcomes(self, rows: Rows) -> tuple[list[Real], Real]:
+        """Each channel's outcome, and the size, of one observation in each row of a slice."""
+        row = rows.columns
+        if self.labels:
+            return [1.0 * (row["value"] == position) for position in range(len(self.labels))], 1.0
+        if features := self.family.linear_features:  # each product is the score of one coefficient
+            fitted = sum(slope[rows.keys] * row.get(name, 1.0) for name, slope in self._coefficients.items())
+            residual = np.nan_to_num(row["value"] - fitted)  # a key with no fit has nothing to test
+            return [residual, *(residual * row[name] for name in features)], 1.0
+        if self.family.kernel:
+            outcome, size = self.family.row_outcome_and_size(row)
+            return [outcome], size
+        above, below = _RATIOS[self._other_inputs]
+        return [row[above]], 1.0 if below is None else row[below]
+
+    @cached_property
+    def _other_inputs(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.family.inputs()[1:])
+
+    @cached_property
+    def _coefficients(self) -> dict[str, Floats]:
+        names = {*self.family.linear_features, "intercept"}
+        return {name: each.median for name, each in self.posteriors.marginals.items() if name in names}
