@@ -36,6 +36,8 @@ class Observed:
     """Only their times, which is quicker."""
     timed: bool
     """Whether the times order the rows. If not, their arrival does."""
+    span: int
+    """The microseconds from the earliest row to the latest, or 0 if they were given no times."""
 
     @property
     def family(self) -> Model:

@@ -2,9 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from posterity.cli.app import StreamName, command
+from posterity.cli.app import Key, StreamName, command
 from posterity.cli.output import Output, of_posteriors
 from posterity.core.lazy import Lazy
+from posterity.options.checking import CheckingOptions
 from posterity.options.ranking import RankingOptions
 from posterity.options.summary import SummaryOptions
 from posterity.options.view import View
@@ -29,3 +30,20 @@ def rank(store: "Store", stream: StreamName, *, ranking: RankingOptions, view: V
     output.table = lambda: _tables.ranking(found, {**ranking, **view}, target.configure())
     output.status = ALERT if alert else 0
     return output
+
+
+@command("fleet", "fleet --test dispersion --test change", "fleet --key pump-07 --since 2026-03-01")
+def check(store: "Store", stream: StreamName, key: Key = None, *, checking: CheckingOptions, view: View) -> Output:
+    """Test whether the model fits. The exit status is 3 if anything is found."""
+    found = store[stream].check(key, **checking, **view)
+    return Output(
+        lambda: [each.to_json() for each in found], lambda: _tables.findings(found), status=ALERT * bool(found)
+    )
+
+
+@command("errors", "fleet --key pump-07 --since 2026-03-01")
+def changes(store: "Store", stream: StreamName, key: Key = None, *, view: View) -> Output:
+    """Find when each key changed, how surely, and from what to what."""
+    target = store[stream]
+    found = target.changes(key, **view)
+    return Output(lambda: [each.to_json() for each in found], lambda: _tables.changes(found, target.timezone))

@@ -4,8 +4,10 @@ import numpy as np
 
 from posterity.analysis import ranking
 from posterity.analysis.changes.report import Shift, find_changes
+from posterity.analysis.check import findings
 from posterity.analysis.observed import Observed
 from posterity.analysis.pooling.posteriors import pooled, pools_by_default
+from posterity.core import clock
 from posterity.core.totals import Totals
 from posterity.core.types import Ints
 from posterity.engine.ledger import Ledger
@@ -17,6 +19,7 @@ from posterity.errors import InputError, ModelError, quoted
 from posterity.models import Posteriors
 from posterity.models.distributions.base import quiet
 from posterity.options.base import only
+from posterity.options.checking import TESTS, CheckOptions
 from posterity.options.ranking import RankOptions
 from posterity.options.summary import SummaryOptions
 from posterity.options.view import View
@@ -42,6 +45,12 @@ def _with_squared_weights(log: Log, window: views.Window, codes: Ints) -> Totals
     return views.totals(log, halved).at(codes) if len(codes) else None
 
 
+def check(ledger: Ledger, key: str | None, options: CheckOptions) -> list[findings.Finding]:
+    with ledger.reading() as log:
+        observed = _observed(log, key, only(View, options), "check")
+        return findings.check(observed, options.get("test") or TESTS, clock.zone(ledger.timezone))
+
+
 def changes(ledger: Ledger, key: str | None, view: View) -> list[Shift]:
     with ledger.reading() as log:
         return find_changes(searchable(log, key, view))
@@ -65,12 +74,15 @@ def _observed(log: Log, key: str | None, view: View, verb: str) -> Observed:
     found = with_names(log, window, key, log.model, keyed, {})[: len(keyed.codes)]
     # Rows that each stand for many observations are a table of frequencies, whose order means nothing.
     tabulated = bool(np.any(keyed.totals["rows"].rounded() != keyed.totals["observations"].rounded()))
+    given = _given_times(log, window)
+    earliest, latest = (time_range(log, window) if given else None) or (0, 0)
     return Observed(
         found,
         keyed.codes,
         lambda: views.rows(log, window, [COLUMNS, NUMBERS, TIMES]),
         lambda: (rows.full(rows.times) for rows in views.rows(log, window, [TIMES])),
-        tabulated or _given_times(log, window),
+        timed=tabulated or given,
+        span=latest - earliest,
     )
 
 

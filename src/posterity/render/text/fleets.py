@@ -1,12 +1,19 @@
 """Rankings, findings and changes as a terminal shows them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from datetime import datetime, time
+from itertools import groupby
 from typing import Any
 
-from posterity.errors import counted
+from posterity.analysis.changes.report import Shift
+from posterity.analysis.check.findings import Finding
+from posterity.core.clock import zone
+from posterity.errors import counted, printable
 from posterity.models import Posteriors
-from posterity.render.figures import Figure, clipped_all
+from posterity.render.figures import Figure, clipped, clipped_all
 from posterity.render.text.posteriors import columns_of, figures, paragraph, reasons
+
+_SHOWN = 10  # findings of one test
 
 
 def ranking(found: Posteriors, options: Mapping[str, Any], settings: Mapping[str, Any]) -> str:
@@ -43,3 +50,55 @@ def _ranking_title(found: Posteriors, options: Mapping[str, Any], settings: Mapp
     if (lower_is_better := settings.get("lower_is_better")) is None or transform or by == "p_below":
         return title
     return f"{title}: the {'best' if lowest == lower_is_better else 'worst'} first"
+
+
+def findings(found: Sequence[Finding]) -> str:
+    if not found:
+        return "Nothing was found against the model."
+    blocks = []
+    for test, group in groupby(found, lambda each: each.test):
+        own = list(group)
+        lines = [
+            paragraph(
+                f"{test}{'' if each.key is None else f' in {clipped(each.key)}'} ({_p(each.p_value)}): {each.finding}"
+            )
+            for each in own[:_SHOWN]
+        ]
+        if len(own) > _SHOWN:
+            lines.append(f"... and {counted(len(own) - _SHOWN, 'other key')}; --format csv or json has them all.")
+        if advice := own[0].advice:
+            lines.append(f"  {printable(advice)}")
+        blocks.append("\n".join(lines))
+    return "\n\n".join(blocks)
+
+
+def _p(p_value: float) -> str:
+    return "p < 1e-12" if p_value < 1e-12 else f"p = {p_value:.1g}"
+
+
+def changes(found: Sequence[Shift], timezone: str) -> str:
+    if not found:
+        return "No change was found."
+    local = zone(timezone)
+    daily = all(each.time.astimezone(local).time() == time() for each in found)
+    timed = isinstance(found[0].earliest, datetime)
+
+    def when(place: datetime | int, weekday: str = "") -> str:
+        if isinstance(place, int):
+            return f"{place:,}"
+        return place.astimezone(local).strftime(f"{weekday}%Y-%m-%d{'' if daily else ' %H:%M'}")
+
+    gaps = [abs((each.after or 0) - (each.before or 0)) * 10 for each in found]
+    columns: dict[str, list[Any]] = {
+        "key": clipped_all(each.key for each in found),
+        f"from ({timezone})" if timed else "from observation": [
+            when(each.time if timed else each.number, "%a ") for each in found
+        ],
+        "parameter": clipped_all(each.parameter for each in found),
+        "before": [Figure(each.before, gap) for each, gap in zip(found, gaps, strict=True)],
+        "after": [Figure(each.after, gap) for each, gap in zip(found, gaps, strict=True)],
+        "earliest": [when(each.earliest) for each in found],
+        "latest": [when(each.latest) for each in found],
+        "chance": [Figure(round(each.probability, 2)) for each in found],
+    }
+    return columns_of(columns, ("parameter",) if len(set(columns["parameter"])) == 1 else ())

@@ -1,0 +1,117 @@
+"""Running the tests, so that all of them on all keys together find fault with a sound model at most 5% of the time."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import asdict, dataclass
+from datetime import tzinfo
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from posterity.analysis.changes.report import Shift, find_changes
+from posterity.analysis.check import scatter
+from posterity.analysis.check.advice import Adviser
+from posterity.analysis.check.prior import PriorConflict
+from posterity.analysis.observed import Observed
+from posterity.core.types import Floats
+from posterity.models.distributions.base import quiet
+from posterity.models.updater import Updater
+from posterity.options.checking import TESTS
+
+FALSE_FINDINGS = 0.05
+_ROW_TESTS: dict[str, type[scatter.RowTest]] = {
+    "dispersion": scatter.Dispersion,
+    "outliers": scatter.Outliers,
+    "wear": scatter.Wear,
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    key: str | None
+    """None for a stream without keys, and for what only all the keys together show."""
+    test: str
+    p_value: float
+    """Allowing for the number of keys that were tested."""
+    finding: str
+    advice: str | None
+    """The command that replays the log under a better model, if there is one."""
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def applicable(observed: Observed) -> list[str]:
+    """The tests that mean something for this model and these rows."""
+    model = observed.posteriors.model
+    applies = {name: test.applies(observed) for name, test in _ROW_TESTS.items()}
+    moves = isinstance(model, Updater) and model.ordered  # such a model expects change, and leaves its prior behind
+    applies["change"] = bool(observed.channels) and not moves
+    applies["prior"] = not moves and PriorConflict(observed.posteriors).applies
+    return [name for name in TESTS if applies[name]]
+
+
+@quiet
+def check(observed: Observed, wanted: Collection[str], zone: tzinfo) -> list[Finding]:
+    """By test, and then surest first. Bonferroni's rule shares the 5% between the tests, and then between the keys."""
+    if not observed.posteriors.observations.any():
+        return []
+    names = [name for name in applicable(observed) if name in wanted]
+    level, adviser = FALSE_FINDINGS / max(len(names), 1), Adviser(observed)
+    row_tests = {name: _ROW_TESTS[name](observed) for name in names if name in _ROW_TESTS}
+    if row_tests:
+        scatter.scan(observed, row_tests.values())
+    found = []
+    for name, test in row_tests.items():
+        if test.sums:
+            found += _significant(observed, name, test.p_values(), level, test.finding, lambda: adviser.looser)
+    if "prior" in names:
+        prior = PriorConflict(observed.posteriors)
+        p_values = prior.p_values(level / len(observed.codes))
+        found += _significant(observed, "prior", p_values, level, prior.finding, lambda: adviser.vaguer)
+    if "change" in names:
+        found += _changes([each for each in find_changes(observed) if each.p_value <= level], adviser, zone)
+    return sorted(found, key=lambda each: (TESTS.index(each.test), each.p_value))
+
+
+def _significant(
+    observed: Observed,
+    test: str,
+    p_values: Floats,
+    level: float,
+    finding: Callable[[int], str],
+    advice: Callable[[], str | None],
+) -> list[Finding]:
+    """The last p-value is of all keys together, which is reported if no single key is."""
+    each, together = p_values[:-1], p_values[-1]
+    tested = np.count_nonzero(~np.isnan(each))
+    shares = 2 if tested > 1 and not np.isnan(together) else 1
+    adjusted = each * tested * shares
+    keys = observed.posteriors.keys
+    if len(index := np.flatnonzero(adjusted <= level)):
+        return [Finding(keys[at], test, float(adjusted[at]), finding(at), advice()) for at in index.tolist()]
+    if shares > 1 and together * shares <= level:
+        return [Finding(None, test, float(together * shares), f"All keys together: {finding(-1)}", advice())]
+    return []
+
+
+def _changes(shifts: list[Shift], adviser: Adviser, zone: tzinfo) -> Iterator[Finding]:
+    advice = adviser.moving(shifts) if shifts else None
+    for key, group in groupby(shifts, lambda shift: shift.key):
+        own = list(group)
+        last = own[-1]
+        timed = not isinstance(last.earliest, int)
+        when = f"{last.time.astimezone(zone):%Y-%m-%d %H:%M}" if timed else f"observation {last.number}"
+        how = "" if last.before is None or last.after is None else " from {} to {}".format(*_apart(last))
+        often = f"{len(own)} times, most recently" if len(own) > 1 else ""
+        text = " ".join(
+            filter(None, [f"The parameter {last.parameter} changed", f"{often}{how}".strip(), f"at {when}."])
+        )
+        text += " The posterior averages over the regimes" + ("." if timed else ", unless the rows were merely sorted.")
+        yield Finding(key, "change", min(shift.p_value for shift in own), text, advice)
+
+
+def _apart(shift: Shift) -> tuple[str, str]:
+    """The two levels, with enough digits to tell them apart."""
+    texts = ((f"{shift.before:.{digits}g}", f"{shift.after:.{digits}g}") for digits in range(4, 18))
+    return next((pair for pair in texts if pair[0] != pair[1]), (str(shift.before), str(shift.after)))
