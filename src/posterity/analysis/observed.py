@@ -63,7 +63,7 @@ class Observed:
 
     @cached_property
     def channels(self) -> tuple[str, ...]:
-        """Their names. There are none where features may drift while the unknowns stay still, as in a logistic model."""
+        """Their names. There are none where inputs may drift while the unknowns stay still, as doses may."""
         if self.labels:
             return self.labels
         unknowns = tuple(self.posteriors[:0].marginals)

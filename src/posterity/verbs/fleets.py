@@ -3,7 +3,7 @@
 import numpy as np
 
 from posterity.analysis import ranking
-from posterity.analysis.changes.report import Shift, find_changes
+from posterity.analysis.changes.report import RegimeChange, find_changes
 from posterity.analysis.check import findings
 from posterity.analysis.observed import Observed
 from posterity.analysis.pooling.posteriors import pooled, pools_by_default
@@ -51,7 +51,7 @@ def check(ledger: Ledger, key: str | None, options: CheckOptions) -> list[findin
         return findings.check(observed, options.get("test") or TESTS, clock.zone(ledger.timezone))
 
 
-def changes(ledger: Ledger, key: str | None, view: View) -> list[Shift]:
+def changes(ledger: Ledger, key: str | None, view: View) -> list[RegimeChange]:
     with ledger.reading() as log:
         return find_changes(searchable(log, key, view))
 

@@ -22,7 +22,7 @@ _UNSCREENED = 20_000  # sums that are quicker to search than to screen
 
 
 @dataclass(frozen=True)
-class Shift:
+class RegimeChange:
     """A change in one key."""
 
     key: str | None
@@ -62,7 +62,7 @@ class _Found(NamedTuple):
 
 
 @quiet
-def find_changes(observed: Observed) -> list[Shift]:
+def find_changes(observed: Observed) -> list[RegimeChange]:
     """By key, and then in order."""
     if not (chosen := observed.rows_of_keys > 1).any() or not len((cells := cells_of(observed, chosen)).keys):
         return []
@@ -124,7 +124,7 @@ def _surest(found: _Found, count: int) -> _Found:
     return found.take(np.argsort(found.positions))
 
 
-def _described(observed: Observed, cells: Cells, found: _Found) -> list[Shift]:
+def _described(observed: Observed, cells: Cells, found: _Found) -> list[RegimeChange]:
     firsts = np.union1d(starts_of(cells.keys), found.positions)
     regimes, after = cells.grouped(firsts), firsts.searchsorted(found.positions)
     levels = regimes.outcomes / regimes.sizes if observed.direct else _refitted(observed, regimes, after)
@@ -138,7 +138,7 @@ def _described(observed: Observed, cells: Cells, found: _Found) -> list[Shift]:
         return float(levels[channel, regime]) if np.isfinite(levels[channel, regime]) else None
 
     return [
-        Shift(
+        RegimeChange(
             observed.posteriors.keys[cells.keys[cut]],
             int(cells.numbers[cut]),
             clock.as_datetime(int(cells.times[cut])),

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import combinations
 from typing import Any
 
-from posterity.analysis.changes.report import Shift
+from posterity.analysis.changes.report import RegimeChange
 from posterity.analysis.observed import Observed
 from posterity.errors import PosterityError
 from posterity.models import Model
@@ -43,11 +43,11 @@ class Adviser:
     def vaguer(self) -> str | None:
         return self._replay(list(self._without_prior()))
 
-    def moving(self, shifts: Sequence[Shift]) -> str | None:
+    def moving(self, changes: Sequence[RegimeChange]) -> str | None:
         """A change-point model that expects as many changes in a key as the keys that changed have had."""
         if isinstance(self._model, Updater):
             return None
-        regimes = 1 + len(shifts) / len({shift.key for shift in shifts})
+        regimes = 1 + len(changes) / len({change.key for change in changes})
         expected: str | int = max(round(self._observed.rows_of_keys.max() / regimes), 2)
         if self._observed.span:
             days = self._observed.span / _DAY / regimes

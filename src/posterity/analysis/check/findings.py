@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from posterity.analysis.changes.report import Shift, find_changes
+from posterity.analysis.changes.report import RegimeChange, find_changes
 from posterity.analysis.check import scatter
 from posterity.analysis.check.advice import Adviser
 from posterity.analysis.check.prior import PriorConflict
@@ -95,9 +95,9 @@ def _significant(
     return []
 
 
-def _changes(shifts: list[Shift], adviser: Adviser, zone: tzinfo) -> Iterator[Finding]:
-    advice = adviser.moving(shifts) if shifts else None
-    for key, group in groupby(shifts, lambda shift: shift.key):
+def _changes(changes: list[RegimeChange], adviser: Adviser, zone: tzinfo) -> Iterator[Finding]:
+    advice = adviser.moving(changes) if changes else None
+    for key, group in groupby(changes, lambda change: change.key):
         own = list(group)
         last = own[-1]
         timed = not isinstance(last.earliest, int)
@@ -108,10 +108,10 @@ def _changes(shifts: list[Shift], adviser: Adviser, zone: tzinfo) -> Iterator[Fi
             filter(None, [f"The parameter {last.parameter} changed", f"{often}{how}".strip(), f"at {when}."])
         )
         text += " The posterior averages over the regimes" + ("." if timed else ", unless the rows were merely sorted.")
-        yield Finding(key, "change", min(shift.p_value for shift in own), text, advice)
+        yield Finding(key, "change", min(change.p_value for change in own), text, advice)
 
 
-def _apart(shift: Shift) -> tuple[str, str]:
+def _apart(change: RegimeChange) -> tuple[str, str]:
     """The two levels, with enough digits to tell them apart."""
-    texts = ((f"{shift.before:.{digits}g}", f"{shift.after:.{digits}g}") for digits in range(4, 18))
-    return next((pair for pair in texts if pair[0] != pair[1]), (str(shift.before), str(shift.after)))
+    texts = ((f"{change.before:.{digits}g}", f"{change.after:.{digits}g}") for digits in range(4, 18))
+    return next((pair for pair in texts if pair[0] != pair[1]), (str(change.before), str(change.after)))

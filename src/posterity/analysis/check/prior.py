@@ -68,12 +68,9 @@ class PriorConflict:
 
     def finding(self, at: int) -> str:
         name, estimate = self._conflicts[at]
-        prior = self.priors[name]
+        prior, said = self.priors[name], f"The data put {name} near {estimate:.4g}"
         if isinstance(prior, Discrete) and not prior.points.min() <= estimate <= prior.points.max():
             edge = np.clip(estimate, prior.points.min(), prior.points.max())
-            return f"The data put {name} near {estimate:.4g}, past the grid's edge at {edge:.4g}, where the posterior is stuck."
+            return f"{said}, past the grid's edge at {edge:.4g}, where the posterior is stuck."
         lower, upper = (float(end[0]) for end in prior.interval())
-        return (
-            f"The data put {name} near {estimate:.4g}, which the prior all but rules out: "
-            f"it was 95% sure of {lower:.4g} to {upper:.4g}."
-        )
+        return f"{said}, which the prior all but rules out: it was 95% sure of {lower:.4g} to {upper:.4g}."

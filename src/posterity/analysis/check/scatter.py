@@ -129,7 +129,7 @@ class Outliers(RowTest):
     def __init__(self, observed: Observed) -> None:
         super().__init__(observed)
         count = len(observed.codes)
-        self.worst, self.numbers, self.ratios = np.zeros(count), np.zeros(count, np.int64), np.zeros(count)
+        self.worst, self.numbers, self.gaps = np.zeros(count), np.zeros(count, np.int64), np.zeros(count)
 
     @staticmethod
     def applies(observed: Observed) -> bool:
@@ -149,7 +149,7 @@ class Outliers(RowTest):
             reached = np.flatnonzero(scores == np.repeat(worst, np.diff(rows.starts, append=len(scores))))
             at, keys = reached[reached.searchsorted(rows.starts[worse])], rows.keys[worse]
             self.worst[keys], self.numbers[keys] = scores[at], rows.numbers[at]
-            self.ratios[keys] = rows.outcome[at] / rows.size[at] - rows.rate[at]
+            self.gaps[keys] = rows.outcome[at] / rows.size[at] - rows.rate[at]
 
     def p_values(self) -> Floats:
         sums, worst = {name: each[:-1] for name, each in self.sums.items()}, self.worst
@@ -174,7 +174,8 @@ class Outliers(RowTest):
         if self.observed.family.hazard:
             how = f"lasted {_rounded(self._times[at])} times as long as the others' mean life"
         else:
-            how = f"is {_rounded(self._times[at])} standard deviations {'above' if self.ratios[at] > 0 else 'below'} the others"
+            side = "above" if self.gaps[at] > 0 else "below"
+            how = f"is {_rounded(self._times[at])} standard deviations {side} the others"
         return (
             f"Observation {self.numbers[at]} {how}, which the model can't explain. "
             "If it is a mistake, retract it; if not, the tails are heavier than the model's."

@@ -5,7 +5,7 @@ from datetime import datetime, time
 from itertools import groupby
 from typing import Any
 
-from posterity.analysis.changes.report import Shift
+from posterity.analysis.changes.report import RegimeChange
 from posterity.analysis.check.findings import Finding
 from posterity.core.clock import zone
 from posterity.errors import counted, printable
@@ -76,7 +76,7 @@ def _p(p_value: float) -> str:
     return "p < 1e-12" if p_value < 1e-12 else f"p = {p_value:.1g}"
 
 
-def changes(found: Sequence[Shift], timezone: str) -> str:
+def changes(found: Sequence[RegimeChange], timezone: str) -> str:
     if not found:
         return "No change was found."
     local = zone(timezone)
