@@ -2,7 +2,7 @@
 
 It starts with a cut after every period, and merges neighbours that hardly differ. The cuts that are left are moved to
 their best places and tested, and the weakest are dropped, until all pass. A cut is judged against the noise that the
-series shows within its regimes: their variance, their autocorrelation and their skewness, whatever the model says.
+series shows within its regimes: their variance, their autocorrelation and their tails, whatever the model says.
 """
 
 from typing import NamedTuple
@@ -55,9 +55,10 @@ def may_have_changed(series: PeriodSeries, searched: int) -> Mask:
 
 
 def find_cuts(series: PeriodSeries) -> Cuts:
-    fine = series.without_outliers().standardised()
+    tamed = series.without_outliers()
+    fine = tamed.standardised()
     coarse, firsts = fine.coarsened(_SEARCHED)
-    skewness = np.zeros(len(coarse.starts)) if coarse.kernel.counts else coarse.skewness()
+    skewness = series.heaviness(tamed) * np.sqrt(coarse.lengths / series.lengths)
     bounds, p_values, variances = _merged(coarse), np.empty(0), np.empty(0)
     unsettled = np.ones(len(coarse.starts), bool)
     while len(cuts := _cuts(coarse, bounds)):
@@ -65,7 +66,8 @@ def find_cuts(series: PeriodSeries) -> Cuts:
             moving = alternate[unsettled[coarse.owners[bounds[alternate]]]]
             bounds[moving] = _Places(coarse, bounds, moving).best
         scores, p_values, variances = _tested(coarse, bounds, cuts, skewness)
-        if not (dropped := _weakest(cuts, scores, p_values > FALSE_FINDINGS)).size:
+        failing = (p_values > FALSE_FINDINGS) | _within_a_drift(coarse, bounds, cuts)
+        if not (dropped := _weakest(cuts, scores, failing)).size:
             break
         unsettled = np.bincount(coarse.owners[bounds[dropped]], minlength=len(unsettled)) > 0
         bounds = np.delete(bounds, dropped)
@@ -93,6 +95,13 @@ def _weakest(cuts: Ints, scores: Floats, failing: Mask) -> Ints:
     below_last = np.append(True, apart | (scores[1:] < scores[:-1]))
     below_next = np.append(apart | (scores[:-1] <= scores[1:]), True)
     return cuts[failing & below_last & below_next]
+
+
+def _within_a_drift(series: PeriodSeries, bounds: Ints, cuts: Ints) -> Mask:
+    """The cuts that go the same way as a neighbour, where a slope fits better than a step. A drift is one change."""
+    step, slope = series.step_and_slope(bounds[cuts - 1], bounds[cuts], bounds[cuts + 1])
+    alike = (np.diff(cuts) == 1) & (step[1:] * step[:-1] > 0)
+    return (np.abs(slope) > np.abs(step)) & (np.append(alike, False) | np.append(False, alike))
 
 
 def _merged(series: PeriodSeries) -> Ints:
@@ -144,8 +153,9 @@ def _tested(series: PeriodSeries, bounds: Ints, cuts: Ints, skewness: Floats) ->
     owners = series.owners[cut]
     variances, freedom = _noise(series, bounds, cuts)
     scores = series.gains(first, cut, stop) / variances
-    # Skewed noise has a heavy tail, which Bennett's bound allows for. A count's deviance does so by itself.
-    skew = np.sqrt(scores * (stop - first) / ((cut - first) * (stop - cut))) * skewness[owners] + 1e-4
+    # Heavy tails make a short regime less surprising, by Bennett's bound.
+    jumps = skewness[owners] * np.sqrt(series.local_dispersion()[owners] / variances)
+    skew = np.sqrt(scores * (stop - first) / ((cut - first) * (stop - cut))) * jumps + 1e-4
     scores *= 2 * ((1 + skew) * np.log1p(skew) - skew) / skew**2
     alone = np.maximum(2 * special.stdtr(freedom, -np.sqrt(scores)), 1e-300)
     # The number of independent places that were tried, after James, James and Siegmund (1987).
@@ -175,10 +185,13 @@ def _noise(series: PeriodSeries, bounds: Ints, cuts: Ints) -> tuple[Floats, Floa
     correlation = np.nan_to_num(series.total(products) / all_squares)
     correlation += (1 + 3 * correlation) * regimes / lengths  # Kendall's bias, for each mean that was fitted
     correlation = np.clip(correlation, 0, 0.999)
-    inflation = np.minimum((1 + correlation) / (1 - correlation), np.maximum(lengths / _INDEPENDENT, 1))
+    # Noise that is remembered for longer than this is no longer noise: the level itself has moved.
+    longest = np.clip(lengths / _INDEPENDENT, 1, np.sqrt(lengths))
+    inflation = np.minimum((1 + correlation) / (1 - correlation), longest)
 
     at, nearby = owners[cuts], (squares[cuts - 1] + squares[cuts]) / (expected[cuts - 1] + expected[cuts])
-    dispersion = np.nan_to_num(np.fmax((all_squares / np.bincount(owners, expected))[at], nearby), posinf=0)
+    overall = np.fmax(all_squares / np.bincount(owners, expected), series.local_dispersion())
+    dispersion = np.nan_to_num(np.fmax(overall[at], nearby), posinf=0)
     trust, freedom = _TRUST * series.modelled[at], freedom[at]
     dispersion = np.fmax((freedom * dispersion + trust) / (freedom + trust), np.where(trust, 1, 1e-24))
     return dispersion * inflation[at], freedom + trust

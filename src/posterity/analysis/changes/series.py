@@ -12,6 +12,7 @@ from posterity.core.types import Floats, Ints, Mask
 from posterity.models.kernels import Kernel
 
 _CLIP = 3.0  # standard deviations from its neighbours, beyond which one period is an outlier
+_USUAL_KURTOSIS = 4.5  # normal noise seldom has more about its running median
 
 
 def ranges(firsts: Ints, lengths: Ints) -> Ints:
@@ -42,6 +43,11 @@ class PeriodSeries:
     def _running(self) -> tuple[Floats, Floats]:
         return np.append(0, np.cumsum(self.outcomes)), np.append(0, np.cumsum(self.sizes))
 
+    @cached_property
+    def _moments(self) -> list[Floats]:
+        places = np.arange(len(self.sizes)) - self.starts[self.owners]
+        return [np.append(0, np.cumsum(each * places)) for each in (self.outcomes, self.sizes, self.sizes * places)]
+
     def total(self, values: Floats) -> Floats:
         return np.add.reduceat(values, self.starts)
 
@@ -63,6 +69,13 @@ class PeriodSeries:
         left, right = self.sums(first, cut), self.sums(cut, stop)
         rate = (left[0] + right[0]) / (left[1] + right[1])
         return np.nan_to_num(self.kernel.deviance(*left, rate) + self.kernel.deviance(*right, rate), posinf=0)
+
+    def step_and_slope(self, first: Ints, cut: Ints, stop: Ints) -> tuple[Floats, Floats]:
+        """The signed roots of the sums of squares that a step at `cut`, and a straight line, would explain."""
+        (outcome, size), (later, later_size) = self.sums(first, stop), self.sums(cut, stop)
+        step = (later - outcome / size * later_size) / np.sqrt(later_size * (1 - later_size / size))
+        product, middle, square = (each[stop] - each[first] for each in self._moments)
+        return step, (product - outcome / size * middle) / np.sqrt(square - middle * middle / size)
 
     def take(self, chosen: Mask) -> PeriodSeries:
         index, lengths = chosen[self.owners], self.lengths[chosen]
@@ -108,26 +121,47 @@ class PeriodSeries:
     def without_outliers(self) -> PeriodSeries:
         """Hampel's filter: a period that stands far from its neighbours is drawn in. A single event never is."""
         gaps, scales = self._off_median, self._residuals[1]
+        # Where most periods are alike, as with many zeros, the others are the noise and not outliers.
+        differs = gaps != 0
+        usual = np.exp(self.total(np.log(np.abs(gaps) + ~differs)) / np.maximum(self.total(1.0 * differs), 1))
         kept = gaps
         for _ in range(12):  # an outlier widens the limit that it is judged by, so a huge one takes several rounds
             largest = np.maximum.reduceat(np.abs(kept), self.starts) + 1e-300
             spread = largest * np.sqrt(self.average((kept / largest[self.owners]) ** 2))
+            spread = np.maximum(spread, usual)
             if (largest < 1.1 * _CLIP * spread + self.kernel.counts / scales[self.starts]).all():
                 break
             limits = _CLIP * spread[self.owners] + self.kernel.counts / scales
             kept = np.clip(gaps, -limits, limits)
         return replace(self, outcomes=self._possible(self.outcomes - (gaps - kept) * scales, self.sizes))
 
-    def skewness(self) -> Floats:
-        """Of each series' noise, without its sign."""
-        gaps = self._off_median - self.average(self._off_median)[self.owners]
-        return np.nan_to_num(np.abs(self.average(gaps**3)) / self.average(gaps**2) ** 1.5)
+    def heaviness(self, tamed: PeriodSeries) -> Floats:
+        """The skewness of Poisson counts whose tail is as heavy as each series' noise. `tamed` is without outliers.
+
+        That of the series' own counts is taken off, since their deviance allows for it.
+        """
+        sd = np.sqrt(self.average(tamed._off_median**2))
+        scores = np.clip(self._off_median / sd[self.owners], -10, 10)
+        scores -= self.average(scores)[self.owners]
+        squares = scores * scores
+        variance = self.average(squares)
+        skewness = np.abs(self.average(squares * scores)) / variance**1.5
+        kurtosis = self.average(squares * squares) / variance**2 - _USUAL_KURTOSIS
+        of_counts = sd / np.sqrt(self.average(self.sizes)) / self._variance if self.kernel.counts else 0
+        return np.fmax(np.fmax(skewness, np.sqrt(kurtosis)) - of_counts, 0)
+
+    def local_dispersion(self) -> Floats:
+        """The variance about running medians, over the kernel's. Cutting a spike out as a regime doesn't lower it."""
+        return np.where(self.lengths >= 5, np.nan_to_num(self.average(self._off_median**2) / self._variance), 0)
+
+    @cached_property
+    def _variance(self) -> Floats:
+        return self.kernel.variance(self.total(self.outcomes) / self.total(self.sizes))
 
     def least_dispersion(self) -> Floats:
         """A low estimate of the variance over the kernel's, from successive differences, which changes hardly move."""
         steps = np.abs(np.diff(self._residuals[0], prepend=0))
         steps[self.starts] = 0
-        variance = self.kernel.variance(self.total(self.outcomes) / self.total(self.sizes))
         # One step may be a change, so the largest is left out.
         typical = (self.total(steps) - np.maximum.reduceat(steps, self.starts)) / np.maximum(self.lengths - 2, 1)
-        return np.fmax(np.pi / 4 * typical**2 / variance, np.where(self.modelled, 1, 1e-12))
+        return np.fmax(np.pi / 4 * typical**2 / self._variance, np.where(self.modelled, 1, 1e-12))

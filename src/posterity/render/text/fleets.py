@@ -16,10 +16,10 @@ from posterity.render.text.posteriors import columns_of, figures, paragraph, rea
 _SHOWN = 10  # findings of one test
 
 
-def ranking(found: Posteriors, options: Mapping[str, Any], settings: Mapping[str, Any]) -> str:
+def ranking(found: Posteriors, options: Mapping[str, Any], label: str | None, lower_is_better: bool | None) -> str:
     if not (entries := found.to_json()):
         return "There are no observations in this view."
-    lines = [paragraph(f"{found.stream}: {_ranking_title(found, options, settings)}")]
+    lines = [paragraph(f"{found.stream}: {_ranking_title(found, options, label, lower_is_better)}")]
     if prior := found.extra.get("prior"):
         fit = ", ".join(f"{name} {Figure(value)}" for name, value in prior.items() if name != "kind")
         lines.append(paragraph(f"Pooled over the fleet, whose best single prior is {fit}."))
@@ -37,17 +37,19 @@ def ranking(found: Posteriors, options: Mapping[str, Any], settings: Mapping[str
     return "\n\n".join(part for part in ("\n".join(lines), columns_of(columns), reasons([found])) if part)
 
 
-def _ranking_title(found: Posteriors, options: Mapping[str, Any], settings: Mapping[str, Any]) -> str:
+def _ranking_title(
+    found: Posteriors, options: Mapping[str, Any], label: str | None, lower_is_better: bool | None
+) -> str:
     name = next(iter(found.marginals))
     name = f"{transform}({name})" if (transform := found.asking.get("transform")) else name
-    name += f" ({label})" if (label := settings.get("label")) else ""
+    name += f" ({label})" if label else ""
     if "fdr" in options:
         side = "above" if "above" in found.asking else "below"
         keys = f"{counted(len(found), 'key')} with {name} {side} {found.asking.get(side)}"
         return f"{keys}, at a false discovery rate of {options['fdr']}"
     lowest, by = bool(options.get("lowest")), options.get("by", "mean")
     title = f"the {'lowest' if lowest else 'highest'} {name}, by {by}"
-    if (lower_is_better := settings.get("lower_is_better")) is None or transform or by == "p_below":
+    if lower_is_better is None or transform or by == "p_below":
         return title
     return f"{title}: the {'best' if lowest == lower_is_better else 'worst'} first"
 
