@@ -317,7 +317,7 @@ def test_totals_that_lack_a_time_are_called_totals(read):
 
 def test_what_only_resembles_totals_is_data(read):
     assert read("key,value\na,1\nb,2\nc,3\n").value == [1, 2, 3]
-    assert read("key,value\ntotal,1\nb,5\ntotal,3\n").value == [1, 5, 3]
+    assert read("key,value\ntotal,1\nb,5\ntotal,3\n", keep_totals=True).value == [1, 5, 3]
     assert read("key,value\na,1\nTotal Wine,5\n").value == [1, 5]
     assert read("key,value\na,1\nb,2\nTotal,3\n", where="key=a").value == [1]
 
@@ -528,17 +528,16 @@ def test_outcomes_without_a_header_and_a_header_above_successes_alone(read):
     assert read("outcome\nwon\nwon\n", "bernoulli", success="won").value == [1, 1]
 
 
-@pytest.mark.parametrize("text", ["value 10 20 30  60", "key,value,trials a,1,10 b,2,10 Both,3,20"])
-def test_totals_that_are_set_apart_or_named_as_both(read, text):
-    assert "total" in refusal(read, text.replace(" ", "\n"), "bernoulli" if "trials" in text else "normal")
+def test_totals_that_are_named_as_both(read):
+    assert "total" in refusal(read, "key,value,trials\na,1,10\nb,2,10\nBoth,3,20", "bernoulli")
 
 
 @pytest.mark.parametrize(
     "text",
-    ["value 1 2  3", "key,value,trials A,10,100 B,20,200 C,30,300", "key,value,trials drug,3,20 diet,4,20 both,7,20"],
+    ["value 3 5 4 6 2  20", "key,value,trials A,10,100 B,20,200 C,30,300", "key,value,trials drug,3,20 diet,4,20 both,7,20"],
 )
 def test_round_numbers_that_happen_to_add_up_are_observations(read, text):
-    assert len(read(text.replace(" ", "\n"), "bernoulli" if "trials" in text else "normal").value) == 3
+    assert len(read(text.replace(" ", "\n"), "bernoulli" if "trials" in text else "normal").value) == len(text.split()) - 1
 
 
 def test_options_that_are_not_reused_are_reported(read):

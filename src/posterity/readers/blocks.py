@@ -11,7 +11,7 @@ from itertools import pairwise
 from pathlib import Path
 from queue import Empty, Full, Queue
 from threading import Event, Thread
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,7 @@ COMPRESSIONS = {b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f": "zstd"}
 _GATHER_SECONDS, _LULL_SECONDS, _POLL_SECONDS = 0.03, 0.003, 0.02
 
 
-class Piece(NamedTuple):
+class Fragment(NamedTuple):
     """Bytes, cut anywhere. `done` is the share of the input up to their end; `last`, that nothing follows them."""
 
     data: bytes
@@ -35,7 +35,7 @@ class Piece(NamedTuple):
     last: bool
 
 
-class Block(NamedTuple):
+class LineBlock(NamedTuple):
     """Whole lines: the first is number `line`, and there are `breaks` line ends among them."""
 
     data: bytes
@@ -45,7 +45,7 @@ class Block(NamedTuple):
     last: bool
 
 
-class File:
+class DiskFile:
     """The first `size` bytes of a file, unpacked if they are compressed."""
 
     stopped = False
@@ -53,7 +53,7 @@ class File:
     def __init__(self, name: str, path: Path, size: int | None) -> None:
         self.name, self.path, self.size = name, path, path.stat().st_size if size is None else size
 
-    def pieces(self, length: int) -> Iterator[Piece]:
+    def pieces(self, length: int) -> Iterator[Fragment]:
         try:
             with self.path.open("rb") as file:
                 compression = COMPRESSIONS.get(file.read(3))
@@ -61,7 +61,7 @@ class File:
         except (OSError, pa.ArrowException) as error:
             raise InputError(f"{self.name} can't be read: {getattr(error, 'strerror', None) or error}.") from None
 
-    def _plain(self, file: io.BufferedReader, length: int) -> Iterator[Piece]:
+    def _plain(self, file: io.BufferedReader, length: int) -> Iterator[Fragment]:
         start, step = 0, FIRST_BYTES
         while True:
             file.seek(start + step)
@@ -70,18 +70,18 @@ class File:
             data = file.read(stop - start)
             if len(data) < stop - start:
                 raise InputError(f"{self.name} became shorter while it was read. Feed it again once it is written.")
-            yield Piece(data, stop / max(self.size, 1), stop == self.size)
+            yield Fragment(data, stop / max(self.size, 1), stop == self.size)
             if stop == self.size:
                 return
             start, step = stop, length
 
-    def _unpacked(self, compression: str, length: int) -> Iterator[Piece]:
+    def _unpacked(self, compression: str, length: int) -> Iterator[Fragment]:
         with pa.OSFile(str(self.path)) as file, pa.CompressedInputStream(file, compression) as stream:
             data = stream.read(FIRST_BYTES)
             while more := stream.read(1):
-                yield Piece(data, min(file.tell() / max(self.size, 1), 1), False)
+                yield Fragment(data, min(file.tell() / max(self.size, 1), 1), False)
                 data = more + stream.read(length)
-            yield Piece(data, 1, True)
+            yield Fragment(data, 1, True)
 
 
 class Pipe:
@@ -90,11 +90,11 @@ class Pipe:
     Until `release`, pieces are kept and given again, so that the start can be looked at more than once.
     """
 
-    def __init__(self, name: str, stream: Any, stop: Event | None, owned: bool = False) -> None:
+    def __init__(self, name: str, stream: IO[str] | IO[bytes], stop: Event | None, owned: bool = False) -> None:
         self.name, self.stopped = name, False
         self._stop, self._closed = stop or Event(), Event()
         self._queue: Queue[bytes | Exception] = Queue(256)
-        self._kept: list[Piece] = []
+        self._kept: list[Fragment] = []
         self._keeping, self._ended = True, False
         Thread(target=self._listen, args=(stream, owned), daemon=True).start()
 
@@ -104,7 +104,7 @@ class Pipe:
     def close(self) -> None:
         self._closed.set()
 
-    def _listen(self, stream: Any, owned: bool) -> None:
+    def _listen(self, stream: IO[str] | IO[bytes], owned: bool) -> None:
         # A thread that blocks inside a buffered reader holds its lock, and then nobody can close it, or exit.
         waits = os.name == "posix" and isinstance(stream, io.BufferedReader) and isinstance(stream.raw, io.FileIO)
         part: Any = True
@@ -149,10 +149,10 @@ class Pipe:
             self._ended = not part
         return b"".join(parts)
 
-    def pieces(self, length: int) -> Iterator[Piece]:
+    def pieces(self, length: int) -> Iterator[Fragment]:
         yield from list(self._kept)
         while not self._ended:
-            piece = Piece(self._gather(length), 0, self._ended)
+            piece = Fragment(self._gather(length), 0, self._ended)
             if self._keeping:
                 self._kept.append(piece)
             yield piece
@@ -173,10 +173,10 @@ def after_last_line(data: bytes) -> int:
     return data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
 
 
-class Text:
+class TextInput:
     """A file or a pipe that holds text."""
 
-    def __init__(self, source: File | Pipe, encoding: str | None) -> None:
+    def __init__(self, source: DiskFile | Pipe, encoding: str | None) -> None:
         self.source, self.name = source, source.name
         try:
             self._encoding = codecs.lookup(encoding or "utf-8").name
@@ -190,7 +190,7 @@ class Text:
             "Save it as UTF-8, or name its encoding, such as --encoding=cp1252 or --encoding=utf-16."
         )
 
-    def pieces(self, length: int = BLOCK_BYTES) -> Iterator[tuple[Piece, bool]]:
+    def pieces(self, length: int = BLOCK_BYTES) -> Iterator[tuple[Fragment, bool]]:
         """Pieces of whole characters in UTF-8, without a BOM; and whether what follows one can't be decoded."""
         decoder = codecs.getincrementaldecoder(self._encoding)()
         start = True
@@ -203,12 +203,12 @@ class Text:
                     data, failed = error.object[: error.start].decode(self._encoding, "ignore").encode(), True
                 except UnicodeError:
                     data, failed = b"", True
-            yield Piece(data.removeprefix(codecs.BOM_UTF8) if start else data, done, last and not failed), failed
+            yield Fragment(data.removeprefix(codecs.BOM_UTF8) if start else data, done, last and not failed), failed
             start = start and not data
 
     def blocks(
         self, length: int = BLOCK_BYTES, skip: int = 0, cut: Callable[[bytes], int] = after_last_line
-    ) -> Iterator[Block]:
+    ) -> Iterator[LineBlock]:
         """The lines after the first `skip` bytes. `cut` says where some bytes' last whole record ends."""
         pending, line = b"", 1
         for (data, done, last), failed in self.pieces(length):
@@ -226,17 +226,17 @@ class Text:
             for start, end in pairwise([0, *ends]):
                 if lines := data[start:end]:
                     breaks = line_breaks(lines)
-                    yield Block(lines, line, breaks, done, last and end == whole)
+                    yield LineBlock(lines, line, breaks, done, last and end == whole)
                     line += breaks
             pending = data[ends[-1] :]
             if failed:
                 raise self.undecodable(line + line_breaks(pending))
 
     def head(self, enough: Callable[[bytes], object]) -> bytes:
-        """The first lines, up to a block in which there is `enough`."""
+        """The first lines, until they are `enough`."""
         head = b""
         for block in self.blocks(FIRST_BYTES):
             head += block.data
-            if enough(block.data) or len(head) > LINE_BYTES:
+            if enough(head) or len(head) > LINE_BYTES:
                 break
         return head

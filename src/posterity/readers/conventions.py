@@ -4,11 +4,17 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
 from threading import RLock
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
 
-Scan = Callable[[], Iterable[tuple[Any, Callable[[int], str]]]]
+from posterity.core.types import Mask
+
+Values: TypeAlias = NDArray[np.float64 | np.int64]
+"""A column as read: floats, or times."""
+Scan: TypeAlias = Callable[[], Iterable[tuple[pa.Array, Callable[[int], str]]]]
 """A column from its start: batches of cells, each with a way to name a row's cell in a message."""
 
 
@@ -27,7 +33,7 @@ class Convention:
     """
 
     choices: Sequence[str]
-    read: Callable[[Any, str], tuple[Any, Any]]
+    read: Callable[[pa.Array, str], tuple[Values, Mask]]
     """Arrow strings' values under one choice, and where it can read them."""
     scan: Scan
     otherwise: Callable[[Doubt], str]

@@ -1,36 +1,37 @@
 """Delimited text. pyarrow parses the regular blocks; ragged or oddly quoted ones are split here, line by line."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache, partial
-from itertools import islice
-from typing import Any, NamedTuple
+from itertools import accumulate, islice
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from pyarrow import csv
 
 from posterity.core.arrays import strings
-from posterity.core.lazy import pa
+from posterity.core.types import Ints
 from posterity.errors import InputError, quoted
-from posterity.readers.blocks import BLOCK_BYTES, Block, Text, after_last_line, count, line_breaks
+from posterity.options.reading import HEAD_ROWS
+from posterity.readers.blocks import BLOCK_BYTES, LineBlock, TextInput, after_last_line, count, line_breaks
 from posterity.readers.cells import MISSING
-from posterity.readers.header import Header, Wanted, filled, is_content, named, trimmed, unnamed
-from posterity.readers.limits import COLUMNS, HEAD_ROWS
+from posterity.readers.header import Header, Wanted, commonest, filled, is_content, is_frame, named, trimmed, unnamed
+from posterity.readers.limits import COLUMNS
 from posterity.readers.numbers import numbers
-from posterity.readers.tables import BATCH_ROWS, Batch, Hint, Part, Table
+from posterity.readers.tables import BATCH_ROWS, CellBatch, Hint, InputTable, Part
 
 _ALONE = "\x1f"
 """The delimiter of a single column, which no text holds."""
 _SPACES = {"  ": r"[ \t]{2,}|\t", " ": r"[ \t]+"}
-_DELIMITERS = ("\t", ";", "|", ",", *_SPACES)
+_DELIMITERS = ("\t", ";", "|", "│", ",", *_SPACES)
 _QUOTED = r'"[^"]*+(?:""[^"]*+)*+"'
 _LINE = re.compile(rb"([^\r\n]*)(?:\r\n?|\n|\Z)")
-_CONTENT = re.compile(rb"(?:^|[\r\n])[ \t,;|]*(?!//)[^\s,;|#]")
+_CONTENT = re.compile(rb"(?:^|[\r\n])[ \t,;|]*(?!//)(?![-+=]{3}|\xe2[\x94\x95][^\x82])[^\s,;|#]")
 
 
-class Record(NamedTuple):
+class RawRow(NamedTuple):
     """A row's text, where the next one starts, and how many lines it takes."""
 
     text: str
@@ -45,7 +46,7 @@ class Dialect:
     def __init__(self, delimiter: str) -> None:
         self.delimiter, self.spaced = delimiter, delimiter in _SPACES
         gap = _SPACES.get(delimiter, re.escape(delimiter))
-        rest = rf"(?:(?!{gap})[^\r\n])*+" if self.spaced else rf"[^{gap}\r\n]*"
+        rest = rf"(?:(?!{gap})[^\r\n])*+" if self.spaced or not gap.isascii() else rf"[^{gap}\r\n]*"
         self._gap = re.compile(gap)
         self._cell = re.compile(rf"(?: *({_QUOTED}))?({rest})({gap})?")
         # A quoted cell may span lines only if it ends cleanly: otherwise a stray quote would swallow rows.
@@ -53,7 +54,7 @@ class Dialect:
         self._record = re.compile(rf"({cell}(?:(?:{gap}){cell})*+)(?:\r\n?|\n|\Z)".encode())
         self._open = re.compile(rf'(?:{cell}(?:{gap}))*+ *"[^"]*+(?:""[^"]*+)*+\Z'.encode())
 
-    def records(self, data: bytes) -> Iterator[Record]:
+    def records(self, data: bytes) -> Iterator[RawRow]:
         at = 0
         while at < len(data):
             line = found = _LINE.match(data, at)
@@ -62,7 +63,7 @@ class Dialect:
                 found = self._record.match(data, at)
             text, at = (found or line)[1], (found or line).end()
             lines = 1 if len(text) == len(line[1]) else 1 + (text.count(b"\n") or text.count(b"\r"))
-            yield Record(text.decode(), at, lines, not found)
+            yield RawRow(text.decode(), at, lines, not found)
 
     def split(self, text: str) -> list[str]:
         text = text.strip() if self.spaced else text
@@ -100,38 +101,43 @@ class Dialect:
         return start
 
 
-class Delimited(Table):
+class Delimited(InputTable):
     unit, typed, totalled = "line", False, True
 
-    def __init__(self, text: Text, wanted: Wanted) -> None:
+    def __init__(self, text: TextInput, wanted: Wanted) -> None:
         self.name, self._text = text.name, text
-        head = text.head(_CONTENT.search)
+        head = text.head(lambda lines: line_breaks(lines) > wanted.above and _CONTENT.search(lines))
         if b"\0" in head[:1000] and head[:1000].count(b"\0") > head[:1000].count(b"\n"):
             raise text.undecodable(1)
         self._dialect, records, rows, header = self._survey(head, wanted)
         self.delimiter = None if self._dialect.delimiter == _ALONE else self._dialect.delimiter
-        body = [row for row in rows[header.start :] if filled(row)]
+        body = [row for row in rows[header.start :] if filled(row) and not is_frame(row)]
         self.headed = header.names is not None
-        self.header = header.names or [str(at + 1) for at in range(_commonest([len(trimmed(row)) for row in body]))]
-        self._width = max(_commonest([len(row) for row in body]), len(trimmed(self.header)))
+        self.header = header.names or [str(at + 1) for at in range(commonest([len(trimmed(row)) for row in body]))]
+        self._width = max(commonest([len(row) for row in body]), len(trimmed(self.header)))
         if max(self._width, len(self.header)) > COLUMNS:
             raise InputError(f"{self.name} has more than the limit of {COLUMNS:,} columns.")
         self._skip = records[header.start - 1].end if header.start else 0
         self._length = min(BLOCK_BYTES, BATCH_ROWS * (len(head) // (line_breaks(head) + 1) + 1))
-        self._regular = f'{self._dialect.delimiter} "'.encode() not in head
+        self._framed = any(map(is_frame, rows[max(header.start - 1, 0) : header.start + self.headed]))
+        spaced_quotes = f'{self._dialect.delimiter} "'.encode() in head
+        self._regular = self._dialect.delimiter.isascii() and not (self._framed or spaced_quotes)
 
-    def _survey(self, head: bytes, wanted: Wanted) -> tuple[Dialect, list[Record], list[list[str]], Header]:
+    def _survey(self, head: bytes, wanted: Wanted) -> tuple[Dialect, list[RawRow], list[list[str]], Header]:
         """The delimiter under which the first rows name the wanted columns, and are most alike."""
-        best: Any = None
+        best: tuple[tuple[int, float], Dialect, list[RawRow], list[list[str]], Header | None] | None = None
         for delimiter in (*(each for each in _DELIMITERS if each.encode() in head), _ALONE):
             dialect = Dialect(delimiter)
             records = list(islice(dialect.records(head), HEAD_ROWS))
-            rows = [dialect.split(record.text) for record in records]
-            if _row_numbers(records, rows):
+            ends = accumulate(record.lines for record in records)
+            rows = [
+                dialect.split(each.text) if end > wanted.above else [] for each, end in zip(records, ends, strict=True)
+            ]
+            if _has_row_names(records, rows):
                 rows[0].insert(0, "")
             header = named(rows, wanted)
             body = [row for row in rows[header.start if header else 0 :] if is_content(row, wanted)]
-            width = len(trimmed(header.names or [])) if header else _commonest([len(r) for r in body[len(body) // 2 :]])
+            width = len(trimmed(header.names or [])) if header else commonest([len(r) for r in body[len(body) // 2 :]])
             alike = sum(len(trimmed(row)) <= width <= len(row) for row in body) / len(body) if body else 1
             if header and not (dialect.spaced and (alike <= 0.5 or width == 1)):
                 merit = (header.matches, alike)
@@ -144,6 +150,7 @@ class Delimited(Table):
                 best = merit, dialect, records, rows, header
                 if header and header.matches and alike == 1 and width > 1 and len(body) > 20:
                     break  # many rows, and all of them fit
+        assert best  # a single column always fits
         _, dialect, records, rows, header = best
         return dialect, records, rows, header or unnamed(rows, wanted, self.name)
 
@@ -152,7 +159,7 @@ class Delimited(Table):
             if not (commas and index and self.delimiter == "," and b'"' not in block.data):
                 yield partial(self._load, block)
 
-    def _load(self, block: Block, hints: Mapping[int, Hint]) -> Batch:
+    def _load(self, block: LineBlock, hints: Mapping[int, Hint]) -> CellBatch:
         for each in (hints, dict.fromkeys(hints, Hint())) if self._regular else ():
             with suppress(pa.ArrowException):
                 if batch := self._parsed(block, each):
@@ -160,7 +167,7 @@ class Delimited(Table):
                 break
         return self._split(block, list(hints))
 
-    def _parsed(self, block: Block, hints: Mapping[int, Hint]) -> Batch | None:
+    def _parsed(self, block: LineBlock, hints: Mapping[int, Hint]) -> CellBatch | None:
         data = cells = block.data
         if spaced := self._dialect.spaced:
             if b'"' in data or _ALONE.encode() in data:
@@ -193,7 +200,7 @@ class Delimited(Table):
         def raw(row: int) -> str:
             return data[spans()[0][row] : spans()[1][row]].decode()
 
-        return Batch(
+        return CellBatch(
             len(table),
             {at: _whole(table[str(at)]) for at in hints},
             lambda row: block.line + int(spans()[2][row]),
@@ -203,26 +210,28 @@ class Delimited(Table):
             raw=raw,
         )
 
-    def _shifted(self, cells: list[str], used: list[int]) -> bool:
+    def _shifted(self, cells: list[str]) -> bool:
         """Whether a row's extra blank cell may be its last one, pushed out by an unquoted 1,234."""
-        if self.delimiter != "," or len(cells) <= self._width or max(used) + 1 >= self._width:
+        if self.delimiter != "," or len(cells) <= self._width or max(self.used) + 1 >= self._width:
             return False
-        return any(cells[at][-1:].isdigit() and cells[at + 1][:1].isdigit() for at in used)
+        return any(cells[at][-1:].isdigit() and cells[at + 1][:1].isdigit() for at in self.used)
 
-    def _split(self, block: Block, used: list[int]) -> Batch:
+    def _split(self, block: LineBlock, used: list[int]) -> CellBatch:
         columns: dict[int, list[str]] = {at: [] for at in used}
         texts: list[str] = []
         lines, broken, line, width = [], {}, block.line, len(trimmed(self.header))
         # Spreadsheets leave out a row's empty last cells. Between spaces, no one can tell which cell is gone.
-        least = width if self._dialect.spaced else max(used) + 1
+        least = width if self._dialect.spaced else max(self.used) + 1
         for text, _, length, unclosed in self._dialect.records(block.data):
             cells, line = self._dialect.split(text), line + length
+            if self._framed and is_frame([text]):
+                continue
             if len(cells) != width or unclosed:
                 if not filled(cells) or (len(cells) < width and text.startswith("# ")):
                     continue
                 if unclosed:
                     broken[len(texts)] = f"{quoted(text)} opens a quote that is never closed."
-                elif len(cells) < least or filled(cells[width:]) or self._shifted(cells, used):
+                elif len(cells) < least or filled(cells[width:]) or self._shifted(cells):
                     found = f"{len(cells):,} cell{'s' * (len(cells) > 1)}"
                     broken[len(texts)] = f"{quoted(text)} has {found}, where the columns are {width:,}."
                 cells += [""] * (least - len(cells))
@@ -236,19 +245,16 @@ class Delimited(Table):
         def row(row: int) -> list[str]:
             return self._dialect.split(texts[row])
 
-        return Batch(len(texts), arrays, lines.__getitem__, row, block.done, block.last, broken, texts.__getitem__)
+        return CellBatch(len(texts), arrays, lines.__getitem__, row, block.done, block.last, broken, texts.__getitem__)
 
 
-def _row_numbers(records: list[Record], rows: list[list[str]]) -> bool:
-    """Whether the rows begin with their numbers, for which the header has no name, as R's write.table has it."""
-    return len(rows) > 1 and all(
-        record.text.startswith(f'"{number}"') and len(trimmed(row)) == len(rows[0]) + 1
-        for number, (record, row) in enumerate(zip(records[1:4], rows[1:4], strict=True), 1)
-    )
-
-
-def _commonest(widths: list[int]) -> int:
-    return Counter(widths).most_common(1)[0][0] if widths else 0
+def _has_row_names(records: list[RawRow], rows: list[list[str]]) -> bool:
+    """Whether each row begins with a quoted name of its own, for which the header has no title, as R writes them."""
+    if len(rows) < 2 or not records[0].text.startswith('"') or len(rows[1]) != len(rows[0]) + 1:
+        return False
+    body = [row for row in rows[1:] if filled(row)]
+    named_once = len({row[0] for row in body}) == len(body) and any(len(trimmed(row)) > len(rows[0]) for row in body)
+    return named_once and all(record.text.startswith('"') for record in records if record.text.strip())
 
 
 def _one_column(dialect: Dialect, rows: list[list[str]], wanted: Wanted) -> bool:
@@ -262,11 +268,11 @@ def _one_column(dialect: Dialect, rows: list[list[str]], wanted: Wanted) -> bool
     return any(numbers(strings(lines), mark)[1].all() for mark in wanted.decimal or ",.")
 
 
-def _whole(column: Any) -> Any:
+def _whole(column: pa.ChunkedArray) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
-def _line_spans(data: bytes) -> tuple[Any, Any, Any]:
+def _line_spans(data: bytes) -> tuple[Ints, Ints, Ints]:
     """Where each line that isn't empty starts and stops, and how many lines come before it."""
     values = np.frombuffer(data, np.uint8)
     stops = np.flatnonzero((values == 10) | (values == 13) if b"\r" in data else values == 10)

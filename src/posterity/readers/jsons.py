@@ -1,35 +1,36 @@
-"""JSON Lines, which pyarrow parses wherever a block's records agree with the first ones, and JSON arrays."""
+"""JSON Lines and JSON arrays. pyarrow parses each block whose records are like the first, and Python the rest."""
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache, partial
 from itertools import islice
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from posterity.core.arrays import to_numpy
-from posterity.core.lazy import Lazy, pa
-from posterity.core.names import folded
+from posterity.core.lazy import Lazy
+from posterity.core.names import folded, text_of
 from posterity.errors import InputError, quoted
-from posterity.readers.blocks import Block, Text
-from posterity.readers.frames import fields, record_batch
+from posterity.readers.blocks import LineBlock, TextInput
+from posterity.readers.frames import flattened, paths
 from posterity.readers.limits import JSON_DEPTH, LINE_BYTES
-from posterity.readers.tables import Batch, Hint, Part, Table
+from posterity.readers.records import SAMPLE, fields, record_batch
+from posterity.readers.tables import CellBatch, Hint, InputTable, Part
 
 arrow_json = Lazy("pyarrow.json")
 
 _BLOCK_BYTES = 4 * 2**20
-_ITEMS = 2**16
 _STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?')
 _SPACE = re.compile(r"[ \t\r\n]*")
+_NEXT_ITEM = re.compile(r"[^ \t\r\n,]")
 _TOO_DEEP = f"is nested deeper than the limit of {JSON_DEPTH}"
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _unique(pairs: list[tuple[str, object]]) -> dict[str, object]:
     record = dict(pairs)
     if len(record) < len(pairs):
         raise json.JSONDecodeError("a field is given twice", "", 0)
@@ -39,7 +40,7 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 DECODER = json.JSONDecoder(object_pairs_hook=_unique)
 
 
-def _item(text: str, start: int) -> tuple[Any, int]:
+def _item(text: str, start: int) -> tuple[object, int]:
     """The value at a position, and where it ends. A `ValueError` says what is wrong."""
     try:
         item, end = DECODER.raw_decode(text, start)
@@ -54,7 +55,7 @@ def _item(text: str, start: int) -> tuple[Any, int]:
     return item, end
 
 
-def _record(line: str) -> Any:
+def _record(line: str) -> object:
     item, end = _item(line, 0)
     if end < len(line):
         raise ValueError("is not valid JSON (there is more after the value)")
@@ -67,66 +68,70 @@ def _lines(data: bytes) -> Iterator[tuple[int, str]]:
     return ((before, text) for before, line in lines if (text := line.strip()))
 
 
-def _faithful(column: Any) -> bool:
-    """Whether pyarrow's column has single values, none of them a long id that was rounded to a float."""
-    if column.type == pa.float64():
-        return not (np.abs(to_numpy(column, np.float64)) >= 2**53).any()
-    return not pa.types.is_nested(column.type)
+def _as_written(kind: pa.DataType) -> pa.DataType:
+    """An inferred type, trusted only to tell numbers from text."""
+    if pa.types.is_struct(kind):
+        return pa.struct([(field.name, _as_written(field.type)) for field in kind])
+    return pa.string() if kind == pa.null() or pa.types.is_timestamp(kind) else kind
 
 
-class JsonLines(Table):
+def _record_type(records: list[object]) -> pa.StructType | None:
+    """The type that the first records share, if they do."""
+    with suppress(pa.ArrowException):
+        schema = arrow_json.read_json(pa.py_buffer("\n".join(map(json.dumps, records[:SAMPLE])).encode())).schema
+        titles = [folded(title) for title, _ in paths(schema)]
+        if len(set(titles)) == len(titles) > 0:
+            return _as_written(pa.struct(list(schema)))
+    return None
+
+
+def _parsed(data: bytes, kind: pa.StructType) -> pa.StructArray | None:
+    """JSON objects, if they are all of one type."""
+    reading = arrow_json.ReadOptions(use_threads=False, block_size=len(data) + 1)
+    parsing = arrow_json.ParseOptions(explicit_schema=pa.schema(list(kind)), unexpected_field_behavior="error")
+    with suppress(pa.ArrowException):
+        table = arrow_json.read_json(pa.py_buffer(data), reading, parsing)
+        table.validate(full=True)
+        return table.to_struct_array().combine_chunks()
+    return None
+
+
+def _columns(records: pa.StructArray, header: list[str], used: Mapping[int, Hint]) -> dict[int, pa.Array] | None:
+    """The wanted fields, unless one isn't a single value, or has a long id that was rounded to a float."""
+    found = {folded(title): column for title, column in flattened(records.type, records.flatten())}
+    cells = {at: found.get(folded(header[at]), pa.nulls(len(records))) for at in used}
+    for column in cells.values():
+        rounded = column.type == pa.float64() and (np.abs(to_numpy(column, np.float64)) >= 2**53).any()
+        if rounded or pa.types.is_nested(column.type):
+            return None
+    return cells
+
+
+class JsonLines(InputTable):
     sparse, unit = True, "line"
 
-    def __init__(self, text: Text, head: bytes, header: list[str] | None = None) -> None:
+    def __init__(self, text: TextInput) -> None:
         self.name, self._text = text.name, text
-        records, lines = [], []
-        for _, line in islice(_lines(head), 5000):
+        records = []
+        for _, line in islice(_lines(text.head(bytes.strip)), SAMPLE):
             with suppress(ValueError):
                 records.append(_record(line))
-                lines.append(line)
-        self.header = header or fields(records, self.name) or ["value"]
-        self._schema = None
-        with suppress(pa.ArrowException):
-            found = arrow_json.read_json(pa.py_buffer("\n".join(lines).encode())).schema
-            # Inference is only trusted to tell numbers from text; a block that disagrees is parsed in Python.
-            plain = [
-                pa.field(f.name, pa.string()) if f.type == pa.null() or pa.types.is_timestamp(f.type) else f
-                for f in found
-            ]
-            if len({folded(f.name) for f in plain}) == len(plain) > 0:
-                self._schema = pa.schema(plain)
+        self.header, self._type = fields(records, self.name) or ["value"], _record_type(records)
 
     def parts(self, commas: bool = False) -> Iterator[Part]:
         return (partial(self._load, block) for block in self._text.blocks(_BLOCK_BYTES))
 
-    def _load(self, block: Block, hints: Mapping[int, Hint]) -> Batch:
-        slowly = cache(partial(self._decoded, block, list(hints)))
-        if self._schema is None or len(block.data) < 1000:
-            return slowly()
-        options = arrow_json.ParseOptions(explicit_schema=self._schema, unexpected_field_behavior="error")
-        try:
-            reading = arrow_json.ReadOptions(use_threads=False, block_size=len(block.data) + 1)
-            table = arrow_json.read_json(pa.py_buffer(block.data), reading, options)
-            table.validate(full=True)
-        except pa.ArrowException:
-            return slowly()
-        names = {folded(name): name for name in table.column_names}
-        columns = {at: names.get(folded(self.header[at])) for at in hints}
-        cells = {at: table[name].combine_chunks() if name else pa.nulls(len(table)) for at, name in columns.items()}
-        if len(table) != block.breaks + (not block.data.endswith(b"\n")) or not all(map(_faithful, cells.values())):
-            return slowly()
+    def _load(self, block: LineBlock, hints: Mapping[int, Hint]) -> CellBatch:
+        records = _parsed(block.data, self._type) if self._type and len(block.data) >= 1000 else None
+        count = block.breaks + (not block.data.endswith(b"\n"))
+        if records is None or len(records) != count or (cells := _columns(records, self.header, hints)) is None:
+            return self._decoded(block, list(hints))
         lines = cache(lambda: block.data.split(b"\n"))
+        batch = CellBatch.of_columns(cells, count, lambda row: block.line + row)
+        batch.done, batch.raw = block.done, lambda row: lines()[row].decode().strip()
+        return batch
 
-        def raw(row: int) -> str:
-            return lines()[row].decode().strip()
-
-        def whole(row: int) -> list[Any]:
-            found = table.slice(row, 1).to_pylist()[0]
-            return [found.get(names.get(folded(name))) for name in self.header]
-
-        return Batch(len(table), cells, lambda row: block.line + row, whole, block.done, block.last, raw=raw)
-
-    def _decoded(self, block: Block, used: list[int]) -> Batch:
+    def _decoded(self, block: LineBlock, used: list[int]) -> CellBatch:
         lines, records, broken = list(_lines(block.data)), [], {}
         for row, (_, line) in enumerate(lines):
             try:
@@ -140,50 +145,59 @@ class JsonLines(Table):
         return batch
 
 
-def _flat_records(text: str) -> tuple[bytes, Any, int] | None:
-    """If an array goes on with flat records: all but the last as JSON Lines, the line ends before each, and how
-    many characters they took."""
-    data = np.frombuffer(raw := text.encode(), np.uint8).copy()
-    opens, closes, quotes, commas, breaks = (np.flatnonzero(data == mark) for mark in b'{}",\n')
-    count = len(opens) - 1
-    if count < 100 or len(closes) < count or not len(commas) or b'\\"' in raw:
-        return None
-    starts, closes, nexts = opens[:-1], closes[:count], opens[1:]
-    gaps = commas[np.minimum(commas.searchsorted(closes), len(commas) - 1)]
-    unquoted = not ((quotes.searchsorted(opens) & 1).any() or (quotes.searchsorted(closes) & 1).any())
-    if not unquoted or not ((starts < closes) & (closes < gaps) & (gaps < nexts)).all():
-        return None
-    lengths = nexts - closes - 1
-    between = data[np.arange(lengths.sum()) + np.repeat(nexts - lengths.cumsum(), lengths)]
-    if np.count_nonzero(between > 32) > count:  # more than the commas: an item that is no record
-        return None
-    if (quotes.searchsorted(breaks[breaks < opens[-1]]) & 1).any():
-        return None
-    data[breaks], data[gaps] = 32, 10
-    return data[: gaps[-1] + 1].tobytes(), breaks.searchsorted(starts), len(raw[: gaps[-1] + 1].decode())
+def _leading_records(text: str, kind: pa.StructType) -> tuple[pa.StructArray, int] | None:
+    """The records with which the rest of an array begins, up to the last that opens as the first does; and their end.
+
+    A cut anywhere but between two items leaves invalid JSON, which pyarrow refuses.
+    """
+    opening = text[: text.find(":")].lstrip()
+    end = text.rfind(",", 0, max(text.rfind(opening), 0)) if opening.startswith("{") else -1
+    found = _parsed(f'{{"items":[{text[:end]}]}}'.encode(), pa.struct([("items", pa.list_(kind))])) if end > 0 else None
+    return (found.field(0).flatten(), end) if found is not None and len(found) == 1 else None
 
 
-class JsonArray(Table):
+def _split(text: str, line: int) -> tuple[list[object], list[int]]:
+    """Valid items with commas between them, and the line of each."""
+    items, lines, at, counted = [], [], 0, 0
+    while found := _NEXT_ITEM.search(text, at):
+        line, counted = line + text.count("\n", counted, found.start()), found.start()
+        item, at = _item(text, counted)
+        items.append(item)
+        lines.append(line)
+    return items, lines
+
+
+class ItemRun(NamedTuple):
+    """Some items of an array. `decoded` gives them with their lines, which is slow where pyarrow gave `records`."""
+
+    size: int
+    decoded: Callable[[], tuple[list[object], list[int]]]
+    done: float
+    records: pa.StructArray | None = None
+
+
+class JsonArray(InputTable):
     """The items of one array, or else values that follow one another over any number of lines."""
 
     sparse = True
 
-    def __init__(self, text: Text) -> None:
+    def __init__(self, text: TextInput) -> None:
         self.name, self._text = text.name, text
-        items, lines, _ = next(self._items(), ([], [], 0))
-        self.header = fields(items, self.name)
+        items, lines = first.decoded() if (first := next(self._runs(None), None)) else ([], [])
+        self.header, self._type = fields(items, self.name), _record_type(items)
         self.unit = "line" if len(set(lines)) == len(lines) else "item"
 
-    def _items(self, bulk: bool = False) -> Iterator[tuple[Any, Sequence[int], float]]:
-        """Items in batches, with their lines and the share read. With `bulk`, a batch may be JSON Lines instead."""
+    def _runs(self, kind: pa.StructType | None) -> Iterator[ItemRun]:
         text, line, after = "", 1, ""  # `after` is the last thing seen: [ or , or ] or an item, in or out of an array
         for (data, done, last), failed in self._text.pieces(_BLOCK_BYTES // 2):
             text, at, counted = text + data.decode(), 0, 0
-            items: list[Any] = []
+            items: list[object] = []
             lines = []
-            if bulk and after == "," and text.lstrip()[:1] == "{" and (flat := _flat_records(text)):
-                at = flat[2]
-                yield flat[0], line + flat[1], done
+            if after == "inside" and text.lstrip().startswith(","):
+                text, after = text.replace(",", " ", 1), ","
+            if kind and after == "," and (leading := _leading_records(text, kind)):
+                (records, at), after = leading, "inside"
+                yield ItemRun(len(records), cache(partial(_split, text[:at], line)), done, records)
             while (at := _SPACE.match(text, at).end()) < len(text):  # type: ignore[union-attr]
                 line, counted, mark = line + text.count("\n", counted, at), at, text[at]
                 if (after, mark) in (("", "["), ("inside", ","), ("inside", "]"), ("[", "]"), (",", "]")):
@@ -208,28 +222,27 @@ class JsonArray(Table):
                 lines.append(line)
                 after, at = "inside" if after in ("[", ",") else "outside", end
             text, line = text[at:], line + text.count("\n", counted, at)
-            for start in range(0, len(items), _ITEMS):
-                yield items[start : start + _ITEMS], lines[start : start + _ITEMS], done
+            if items:
+                yield ItemRun(len(items), lambda found=(items, lines): found, done)  # type: ignore[misc]
             if failed:
                 raise self._text.undecodable(line + text.count("\n"))
         if after not in ("]", "outside", "") and not self._text.source.stopped:
             raise InputError(f"{self.name}, line {line}: the JSON array is never closed. Is the file whole?")
 
     def parts(self, commas: bool = False) -> Iterator[Part]:
-        start, flat = 1, None
-        for items, lines, done in self._items(bulk=True):
-            places = lines if self.unit == "line" else range(start, start + len(lines))
-            if isinstance(items, bytes):
-                flat = flat or JsonLines(self._text, items[: items.rfind(b"\n", 0, 2**19) + 1], self.header)
-                yield partial(self._load_flat, flat, Block(items, 0, len(lines), done, False), places)
-            else:
-                yield partial(self._load, items, places, done)
-            start += len(lines)
+        start = 1
+        for run in self._runs(self._type):
+            yield partial(self._load, run, start)
+            start += run.size
 
-    def _load_flat(self, flat: JsonLines, block: Block, places: Sequence[int], hints: Mapping[int, Hint]) -> Batch:
-        return replace(flat._load(block, hints), line=lambda row: int(places[row]))
+    def _load(self, run: ItemRun, start: int, hints: Mapping[int, Hint]) -> CellBatch:
+        def line(row: int) -> int:
+            return run.decoded()[1][row] if self.unit == "line" else start + row
 
-    def _load(self, items: list[Any], lines: Sequence[int], done: float, hints: Mapping[int, Hint]) -> Batch:
-        batch = record_batch(items, self.header, hints, lines.__getitem__)
-        batch.done = done
+        if run.records is None or (cells := _columns(run.records, self.header, hints)) is None:
+            batch = record_batch(run.decoded()[0], self.header, hints, line)
+        else:
+            batch = CellBatch.of_columns(cells, run.size, line)
+            batch.raw = lambda row: text_of(run.decoded()[0][row]) or ""
+        batch.done = run.done
         return batch

@@ -9,5 +9,5 @@ WORKBOOK_BYTES = 256 * 2**20
 WORKBOOK_HELD_BYTES = 64 * 2**20
 """Those of its parts that aren't sheets or pictures, which are held in memory whole."""
 SHEET_ROWS = 2**20
-HEAD_ROWS = 1000
-"""The header is among this many first rows."""
+ROW_TAGS = 2**19
+"""XML tags in one row of a sheet, all of which are held in memory at once."""

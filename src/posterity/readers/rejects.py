@@ -4,8 +4,9 @@ import csv
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import IO, Self
 
+from posterity.core.sqlite_files import in_use
 from posterity.errors import InputError, quoted
 
 _HEADER = ("file", "line", "reason", "row")
@@ -35,6 +36,8 @@ class Rejects:
 
     def _look(self) -> None:
         if self.path and os.path.isfile(self.path):
+            if in_use(self.path):
+                raise InputError(f"--rejects would overwrite the database {quoted(self.path)}. Name a new file.")
             try:
                 with self.path.open("rb") as file:
                     first = file.readline(100)
@@ -46,7 +49,7 @@ class Rejects:
                     f"--rejects would overwrite {quoted(self.path)}, which holds something else. Name a new file."
                 )
 
-    def __exit__(self, failure: Any, *_: object) -> None:
+    def __exit__(self, failure: object, *_: object) -> None:
         if self._stale and not failure:
             self.add("", [])  # or an earlier feed's rows would pass for this one's
         if self._file:

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from threading import Event
@@ -14,16 +13,15 @@ from typing import Any
 import numpy as np
 
 from posterity.core.arrays import take
-from posterity.core.names import folded
+from posterity.core.names import comparable, folded
 from posterity.core.rows import Rows, varies
-from posterity.errors import InputError, quoted
+from posterity.errors import quoted
 from posterity.models.base import Model
 from posterity.options.reading import ReadOptions
-from posterity.readers.checking import Checked, Checker
+from posterity.readers.bad_rows import BadRows
+from posterity.readers.checking import CheckedBatch, Checker
 from posterity.readers.choices import Choices
 from posterity.readers.formats import open_table
-from posterity.readers.frames import Columns, Records
-from posterity.readers.readers import comparable
 from posterity.readers.rejects import Rejects
 
 _THREADS = min(os.cpu_count() or 1, 4)
@@ -59,7 +57,7 @@ class Source:
 
     def __init__(
         self,
-        data: Any,
+        data: object,
         model: Model,
         options: ReadOptions,
         *,
@@ -73,18 +71,19 @@ class Source:
         since it may be growing. The option `rejects` is an open `Rejects`."""
         self._choices = choices = Choices(model, options, remembered)
         self._rejects: Rejects | None = choices.options.get("rejects")
-        self._set_aside = 0
+        self._set_aside, self._timezone = 0, timezone
         self._table, self._pipe = table, _ = open_table(data, choices, size, stop)
         self.name, self.live = table.name, self._pipe is not None
         try:
             if self._rejects and isinstance(data, str | os.PathLike):
                 self._rejects.protect(Path(data))
             if table.header:
-                choices.resolve(table, self.live or isinstance(table, Records))
+                choices.resolve(table, self.live or table.in_memory)
             self._checker = Checker(table, model, choices, timezone, self.live)
         except BaseException:
             self.close()
             raise
+        self._bad_rows = BadRows(self._checker, table, model, choices)
         self.timed = "time" in choices.found or "as_time" in choices.options
         self.identified = "id" in choices.positions
         self.identity = {
@@ -96,6 +95,9 @@ class Source:
             "as_time": self._checker.time if "as_time" in choices.options else None,
             "sheet": table.sheet,
         }
+        rarer = {"values": [folded(table.header[at]) for at in choices.value_positions[1:]], "na": sorted(choices.na)}
+        self.identity |= {name: given for name, given in rarer.items() if given}
+        self.identity |= {f"as_{name}": constant for name, constant in self._checker.constants.items()}
 
     def close(self) -> None:
         """Stop listening to a live stream. Reading it to its end, or to an error, does so too."""
@@ -104,12 +106,13 @@ class Source:
 
     @property
     def reused(self) -> str | None:
-        """A sentence saying which remembered options were reused, if any were; whole once the rows are read."""
+        """Says which remembered options were reused, and what was passed over; whole once the rows are read."""
         readers = self._checker.readers.values()
         reused = self._choices.reused + [
             reader.described() for reader in readers if any(each.recalled for each in reader.conventions.values())
         ]
-        return f"Read like this stream's last file: {', '.join(reused)}." if reused else self._choices.dropped
+        sentences = [f"Read like this stream's last file: {', '.join(reused)}."] if reused else []
+        return " ".join(sentences + self._choices.notes) or None
 
     def chunks(self) -> Iterator[Chunk]:
         """The rows, in bounded memory. Anything but a live stream can be read again, and gives the same rows.
@@ -117,25 +120,21 @@ class Source:
         A live stream yields what has arrived within 50 ms, and the good rows before a bad line before it raises.
         """
         try:
-            batches = self._checker.without_totals(self._checked() if self._table.header else ())
-            for index, checked in enumerate(batches, 1):
+            batches = self._bad_rows.with_unlabelled_totals(self._checked() if self._table.header else ())
+            for index, checked in enumerate(self._bad_rows.of_one_table(batches), 1):
                 if len(checked.bad) and self._rejects is None:
-                    first = int(checked.bad[0])
-                    if self.live and first:
-                        yield self._chunk(checked, first)
-                    advice = "Fix the row, or pass --rejects FILE to set such rows aside."
-                    if not isinstance(self._table, Columns | Records):
-                        raise InputError(f"{self._checker.refusal(checked, first)} {advice}")
-                    raise InputError(self._checker.refusal(checked, first))
+                    if self.live and checked.bad[0]:
+                        yield self._chunk(checked, int(checked.bad[0]))
+                    raise self._bad_rows.refusal(checked)
                 if self._rejects and len(checked.bad) and index > self._set_aside:
-                    self._rejects.add(self.name, map(partial(self._checker.reject, checked), checked.bad.tolist()))
+                    self._rejects.add(self.name, self._bad_rows.rejects(checked))
                     self._set_aside = index
                 if checked.batch.size:
                     yield self._chunk(checked, checked.batch.size)
         finally:
             self.close()
 
-    def _chunk(self, checked: Checked, stop: int) -> Chunk:
+    def _chunk(self, checked: CheckedBatch, stop: int) -> Chunk:
         """The good rows among a batch's first `stop`."""
         batch, rows, kept = checked.batch, checked.rows, None
         if checked.good is not None:
@@ -149,15 +148,15 @@ class Source:
             return self._checker.place(batch, int(row if kept is None else kept[row]), name)
 
         missing, rejected = (int(np.searchsorted(each, stop)) for each in (checked.missing, checked.bad))
-        return Chunk(rows, missing, rejected, where, batch.done)
+        return Chunk(rows, missing, rejected // batch.repeats, where, batch.done)
 
-    def _checked(self) -> Iterator[Checked]:
+    def _checked(self) -> Iterator[CheckedBatch]:
         """Each batch in order. The first shows how to parse the rest, which threads then do a few batches ahead."""
         if self._pipe:
             self._pipe.release()
         parts = self._table.parts()
         yield from map(self._checker.check, parts if self.live else islice(parts, 1))
-        ahead: deque[Future[Checked]] = deque()
+        ahead: deque[Future[CheckedBatch]] = deque()
         pool = ThreadPoolExecutor(_THREADS)
         try:
             for part in parts:
@@ -175,16 +174,19 @@ class Source:
         if not table.header:
             return choices.remembered
         columns = choices.columns | choices.bypassed
-        if table.headed and (choices.labels or choices.missing is not None):
+        rarer = {"more_values": choices.more_values, "na": choices.na, "uncensored": choices.uncensored}
+        kept = {name: given for name, given in rarer.items() if given}
+        kept |= {"as_trials": choices.constants["trials"]} if "trials" in choices.constants else {}
+        if table.headed and "value" in choices.positions and (choices.labels or choices.missing is not None or kept):
             columns.setdefault("value", table.header[choices.positions["value"]].strip())
-        return {
+        return kept | {
             "columns": columns,
             "where": [list(pair) for pair in choices.where],
             "labels": choices.labels,
             "missing": choices.missing,
             "sheet": table.sheet if "sheet" in choices.options or choices.remembered.get("sheet") else None,
             "delimiter": table.delimiter,
-            "conventions": {name: kept for name, each in self._checker.readers.items() if (kept := each.memory())},
+            "conventions": {name: held for name, each in self._checker.readers.items() if (held := each.memory())},
         }
 
     def described(self) -> list[dict[str, str]]:
@@ -192,9 +194,10 @@ class Source:
         header, readers = self._table.header, self._checker.readers
         ways = {name: reader.described() for name, reader in readers.items()}
         if "time" in ways:
-            ways["time"] += f" ({self._checker.timezone} where no zone is given)"
+            ways["time"] += f" ({self._timezone} where no zone is given)"
         if self._choices.missing is not None and "value" in ways:
             ways["value"] += f"; blanks as {quoted(self._choices.missing)}"
         used = [(name, at, ways.get(name, "text")) for name, at in self._choices.found.items()]
+        used += [("value", at, ways["value"]) for at in self._choices.value_positions[1:]]
         used += [("where", at, f"only rows with {quoted(text)}") for at, text in self._choices.filters]
         return [{"input": name, "column": header[at].strip(), "read_as": way} for name, at, way in used]

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from posterity.errors import ModelError, quoted
+from posterity.core.sqlite_files import in_use
+from posterity.errors import ModelError, caller, quoted
 from posterity.models import REGISTRY, Model, from_spec
 from posterity.models.registry import LONGEST_SPEC, from_json
 
@@ -25,12 +26,14 @@ def load_model(spec: Spec) -> Model:
 
 
 def _names_a_file(text: str) -> bool:
-    if text.strip().lower() in REGISTRY:
+    if caller.get() == "http" or text.strip().lower() in REGISTRY:  # a request never opens the server's files
         return False
     return os.path.isfile(text) or ("=" not in text and text.lower().endswith((".toml", ".json")))
 
 
 def _read(path: Path) -> Any:
+    if in_use(path):
+        raise ModelError("This is a database, and not a model's TOML or JSON file.")
     try:
         with path.open("rb") as file:
             raw = file.read(LONGEST_SPEC + 1)

@@ -1,33 +1,46 @@
 """Columns of times."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import date
 from functools import partial
-from typing import Any
 
 import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
 
 from posterity.core.arrays import both, parts, present, strings, take, to_numpy
 from posterity.core.clock import from_local
-from posterity.core.dates import DAY, EARLIEST, LATEST, ORDERS, UNITS, counted, layout, written
-from posterity.core.lazy import pa, pc
+from posterity.core.dates import (
+    BARE_NUMBER,
+    DAY,
+    EARLIEST,
+    LATEST,
+    ORDERS,
+    RUN_TOGETHER,
+    UNITS,
+    counted,
+    layout,
+    written,
+)
+from posterity.core.lazy import pc
+from posterity.core.names import text_of
+from posterity.core.types import Ints, Mask
 from posterity.errors import InputError, quoted
+from posterity.readers.cells import is_number
+from posterity.readers.column_readers import ColumnContext, ColumnReader, Reading
 from posterity.readers.conventions import Convention, Doubt, Scan
-from posterity.readers.readers import Context, Reader, is_number
-from posterity.readers.tables import Hint, text_of
+from posterity.readers.tables import Hint
 
-_BARE_NUMBER = re.compile(r"-?[0-9]{1,19}([.,][0-9]+)?")
 _ZEROED = bytes.maketrans(b"123456789", b"000000000")
 
 
-def _codes(cells: Any) -> Any:
+def _codes(cells: pa.Array) -> NDArray[np.int32]:
     """The distinct cells, numbered as they first appear."""
     return to_numpy(pc.dictionary_encode(cells, null_encoding="encode").indices, np.int32)
 
 
-def _shapes(cells: Any) -> Iterator[tuple[Any, str]]:
+def _shapes(cells: pa.Array) -> Iterator[tuple[slice | Ints, str]]:
     """Arrow strings in groups that differ only in their digits: each group's rows, and its first text.
 
     A column has few shapes, so its fields are found by a pattern once for each, and then cut out by position.
@@ -47,7 +60,7 @@ def _shapes(cells: Any) -> Iterator[tuple[Any, str]]:
         yield rows, cells[int(rows[0])].as_py() or ""
 
 
-def _digits(data: Any, starts: Any, text: str, start: int, stop: int) -> Any:
+def _digits(data: NDArray[np.uint8], starts: Ints, text: str, start: int, stop: int) -> NDArray[np.int32]:
     """The number between two positions of `text`, stripped, in each of the cells that have its shape."""
     first = len(text[: start + len(text) - len(text.lstrip())].encode())
     number = np.zeros(len(starts), np.int32)
@@ -57,7 +70,7 @@ def _digits(data: Any, starts: Any, text: str, start: int, stop: int) -> Any:
     return number
 
 
-def _bare(cells: Any, unit: str) -> tuple[Any, Any, bool]:
+def _bare(cells: pa.Array, unit: str) -> tuple[Ints, Mask, bool]:
     """Arrow numbers, or strings that are bare numbers, counted in a unit."""
     if cells.type == pa.string():
         cells = pc.replace_substring(pc.utf8_trim_whitespace(cells), ",", ".")
@@ -68,14 +81,14 @@ def _bare(cells: Any, unit: str) -> tuple[Any, Any, bool]:
     return counted(to_numpy(cells.cast(pa.float64()), np.float64), unit)
 
 
-def _parse(cells: Any, timezone: str, way_of: Callable[[str], str]) -> tuple[Any, Any]:
+def _parse(cells: pa.Array, timezone: str, way_of: Callable[[str], str]) -> tuple[Ints, Mask]:
     """Arrow strings as times, and where they are times. `way_of` gives a shape's format, order or unit."""
     starts, data = parts(cells)
     times, fits = np.zeros(len(cells), np.int64), np.zeros(len(cells), bool)
     for rows, text in _shapes(cells):
         way = way_of(text.strip())
         if way in UNITS or way == "%s":
-            if not _BARE_NUMBER.fullmatch(text.strip()):
+            if not BARE_NUMBER.fullmatch(text.strip()):
                 continue
             micros, real, in_utc = _bare(cells if isinstance(rows, slice) else take(cells, rows), way)
         elif found := layout(text.strip(), None if way in ORDERS else way):
@@ -87,7 +100,7 @@ def _parse(cells: Any, timezone: str, way_of: Callable[[str], str]) -> tuple[Any
     return times, both(fits, present(cells))
 
 
-def _stamps(cells: Any, timezone: str) -> tuple[Any, Any]:
+def _stamps(cells: pa.Array, timezone: str) -> Reading:
     """Arrow timestamps or dates as times, and where they are in range (None: everywhere)."""
     fits, local = present(cells), not getattr(cells.type, "tz", None)
     if cells.type == pa.date32():
@@ -105,7 +118,7 @@ def _stamps(cells: Any, timezone: str) -> tuple[Any, Any]:
     return from_local(times, timezone) if local else times, fits
 
 
-def _each_day(scan: Scan) -> Iterator[tuple[Any, Callable[[int], str]]]:
+def _each_day(scan: Scan) -> Iterator[tuple[pa.Array, Callable[[int], str]]]:
     """The first cell of each date, which shows as much about their order as all of them do."""
     for cells, place in scan():
         codes = _codes(pc.binary_slice(cells.cast(pa.binary()), 0, 12))
@@ -113,10 +126,10 @@ def _each_day(scan: Scan) -> Iterator[tuple[Any, Callable[[int], str]]]:
         yield take(cells, firsts), partial(lambda place, firsts, row: place(int(firsts[row])), place, firsts)
 
 
-class Times(Reader):
+class TimeReader(ColumnReader):
     native = (date, np.datetime64)
 
-    def __init__(self, context: Context, form: str | None, timezone: str) -> None:
+    def __init__(self, context: ColumnContext, form: str | None, timezone: str) -> None:
         super().__init__()
         self._timezone, self._form, self._sample = timezone, None if form == "%s" else form, strings([])
         layout("", self._form)  # a bad format is refused even where there are no rows
@@ -126,14 +139,30 @@ class Times(Reader):
         units = [*UNITS, "%s"] if unit == "%s" else list(UNITS)
         days = scan if self._odd else partial(_each_day, scan)
         self._order = Convention(orders, self._under, days, self._unproved, order, self._form, context.live)
-        self._unit = Convention(units, self._under, scan, self._unproved, unit, form, context.live)
+        self._unit = Convention(units, self._in_unit, scan, self._unit_unproved, unit, form, context.live)
         self.conventions = {"order": self._order, "unit": self._unit}
         if self._form:
             del self.conventions["unit"]
 
-    def _under(self, cells: Any, choice: str) -> tuple[Any, Any]:
+    def _under(self, cells: pa.Array, choice: str) -> tuple[Ints, Mask]:
         """The times under one order, format or unit."""
         return _parse(cells, "UTC", lambda _: choice)
+
+    def _in_unit(self, cells: pa.Array, unit: str) -> tuple[Ints, Mask]:
+        """The same, but a mistyped cell among dates and hours is no proof that they are all Unix time."""
+        times, fits = self._under(cells, unit)
+        for rival in RUN_TOGETHER if fits.any() and unit not in RUN_TOGETHER else ():
+            if 2 * (shared := fits & self._under(cells, rival)[1]).sum() > fits.sum():
+                return times, shared
+        return times, fits
+
+    def _unit_unproved(self, doubt: Doubt) -> str:
+        form = next(RUN_TOGETHER[unit] for unit in doubt.choices if unit in RUN_TOGETHER)
+        seconds = ", or --date-format=%s for Unix seconds" if "Unix seconds" in doubt.choices else ""
+        raise InputError(
+            f"{doubt.place} may be a date and a time run together, or Unix time. "
+            f"Pass --date-format={form} for the first{seconds}."
+        )
 
     def _unproved(self, doubt: Doubt) -> str:
         mark = next((mark for mark in "/.-" if mark in doubt.text), "/")
@@ -150,11 +179,11 @@ class Times(Reader):
             return self._form
         if self._odd and layout(text, self._odd) and self._order.choice() == self._odd:
             return self._odd
-        if _BARE_NUMBER.fullmatch(text):
+        if BARE_NUMBER.fullmatch(text):
             return self._unit.choice()
         return self._order.choice() if (found := layout(text)) and found.groupdict().get("a") else "dmy"
 
-    def _typed(self, cells: Any) -> tuple[Any, Any] | None:
+    def _typed(self, cells: pa.Array) -> Reading | None:
         if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
             return _stamps(cells, self._timezone)
         if not is_number(cells.type) or self._form or self._odd:
@@ -162,11 +191,11 @@ class Times(Reader):
         micros, fits, in_utc = _bare(cells, self._unit.choice())
         return micros if in_utc else from_local(micros, self._timezone), both(fits, present(cells))
 
-    def _natives(self, cells: list[Any]) -> tuple[Any, Any]:
+    def _natives(self, cells: list[object]) -> Reading:
         written = strings([text_of(cell) for cell in cells])
         return _parse(written, self._timezone, lambda _: "dmy")
 
-    def _iso(self, cells: Any) -> Any:
+    def _iso(self, cells: pa.Array) -> pa.DataType | None:
         """The type as which pyarrow parses these cells, to judge by the first few."""
         for kind in () if self._form or self._odd else (pa.timestamp("us"), pa.timestamp("us", "UTC")):
             with suppress(pa.ArrowInvalid):
@@ -174,7 +203,7 @@ class Times(Reader):
                 return kind
         return None
 
-    def _text(self, cells: Any) -> tuple[Any, Any]:
+    def _text(self, cells: pa.Array) -> Reading:
         if self._form and not len(self._sample):
             self._sample = cells[:1000]
         if kind := self._iso(cells):
@@ -182,7 +211,7 @@ class Times(Reader):
                 return _stamps(cells.cast(kind), self._timezone)
         return _parse(cells, self._timezone, self._way)
 
-    def _suggest(self, cells: Any) -> Hint | None:
+    def _suggest(self, cells: pa.Array) -> Hint | None:
         return Hint(kind) if (kind := self._iso(cells)) else None
 
     def memory(self) -> dict[str, str]:
@@ -201,7 +230,7 @@ class Times(Reader):
         for convention in self.conventions.values():
             if convention.chosen and any(self._under(strings([text]), each)[1][0] for each in convention.choices):
                 return f"does not fit this column's other times, which are {self.described()} (see --date-format)."
-        example = "%s for Unix seconds" if _BARE_NUMBER.fullmatch(text.strip()) else "%d/%m/%Y"
+        example = "%s for Unix seconds" if BARE_NUMBER.fullmatch(text.strip()) else "%d/%m/%Y"
         return f"is not a time. If it is one, say how it is written with --date-format, such as {example}."
 
     def described(self) -> str:

@@ -1,40 +1,44 @@
 """One reader for each kind of column. It turns cells into values, and says which cells it can't read, and why."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from decimal import Decimal
+from numbers import Real
+from typing import ClassVar, TypeAlias
 
 import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
 
-from posterity.core.arrays import both, parts, strings, to_arrow
-from posterity.core.lazy import pa
-from posterity.core.names import folded
-from posterity.core.numbers import plain
+from posterity.core.arrays import both, parts, to_arrow
+from posterity.core.names import comparable, folded
+from posterity.core.numerals import MARKS, either_reading, presumed_mark, under_mark
+from posterity.core.types import Floats, Mask
 from posterity.errors import InputError, quoted
-from posterity.models.columns import WORDS, Column
-from posterity.readers.cells import absent, coded, texts
-from posterity.readers.conventions import Convention, Doubt, Scan
-from posterity.readers.numbers import MARKS, floats, numbers
+from posterity.models.columns import OUTCOMES, WORDS, Column
+from posterity.readers.cells import Cells, absent, coded, is_number, texts
+from posterity.readers.conventions import Convention, Doubt, Scan, Values
+from posterity.readers.numbers import floats, numbers
 from posterity.readers.tables import Hint
+
+Reading: TypeAlias = tuple[Values, Mask | None]
+"""A column's values, and a mask of the cells that could be read (None: all of them)."""
 
 FEW = Hint(pa.dictionary(pa.int32(), pa.string()))
 """For a column with few distinct cells, each of which is then read only once."""
 
 
 @dataclass
-class Context:
+class ColumnContext:
     """What a reader knows of its column, beyond one batch's cells."""
 
-    scan: Callable[..., Any]
+    scan: Callable[..., Iterable[tuple[Cells, Callable[[int], str]]]]
     delimiter: str | None
     live: bool
     remembered: dict[str, str]
 
 
-class Reader:
-    """`read` gives a column's values, and a mask of the cells that it could read (None: all of them)."""
-
+class ColumnReader:
     native: ClassVar[tuple[type, ...]] = ()
     """The Python types that need no convention, and so are read apart from any text among them."""
 
@@ -42,7 +46,7 @@ class Reader:
         self.hint = Hint()
         self.conventions: dict[str, Convention] = {}
 
-    def read(self, cells: Any) -> tuple[Any, Any]:
+    def read(self, cells: Cells) -> Reading:
         if isinstance(cells, list):
             return self._list(cells)
         if pa.types.is_dictionary(cells.type):
@@ -55,7 +59,7 @@ class Reader:
         self.hint = self._suggest(cells) or (FEW if len(cells[:2000].unique()) < 500 else Hint())
         return found
 
-    def _list(self, cells: list[Any]) -> tuple[Any, Any]:
+    def _list(self, cells: list[object]) -> Reading:
         kinds = [issubclass(kind, self.native) for kind in set(map(type, cells))]
         if not any(kinds):
             return self.read(texts(cells))
@@ -68,29 +72,29 @@ class Reader:
         fits[natives] = True if known is None else known
         return values, fits
 
-    def written(self, cells: Any) -> Any:
+    def written(self, cells: Cells) -> pa.Array:
         """The cells that a convention bears on, as Arrow strings."""
         if isinstance(cells, list):
             return texts([None if isinstance(cell, self.native) else cell for cell in cells])
         return texts(cells)
 
-    def _scan(self, context: Context, **how: bool) -> Scan:
+    def _scan(self, context: ColumnContext, **how: bool) -> Scan:
         return lambda: ((self.written(cells), place) for cells, place in context.scan(**how))
 
     def memory(self) -> dict[str, str]:
         kept = {name: each.chosen or each.remembered for name, each in self.conventions.items()}
         return {name: choice for name, choice in kept.items() if choice}
 
-    def _typed(self, cells: Any) -> tuple[Any, Any] | None:
+    def _typed(self, cells: pa.Array) -> Reading | None:
         return None
 
-    def _suggest(self, cells: Any) -> Hint | None:
+    def _suggest(self, cells: pa.Array) -> Hint | None:
         return None
 
-    def _natives(self, cells: list[Any]) -> tuple[Any, Any]:
+    def _natives(self, cells: list[object]) -> Reading:
         raise NotImplementedError
 
-    def _text(self, cells: Any) -> tuple[Any, Any]:
+    def _text(self, cells: pa.Array) -> Reading:
         raise NotImplementedError
 
     def why(self, text: str) -> str:
@@ -101,28 +105,24 @@ class Reader:
         raise NotImplementedError
 
 
-def _spread(found: tuple[Any, Any], codes: Any) -> tuple[Any, Any]:
+def _spread(found: Reading, codes: NDArray[np.int32]) -> Reading:
     values, fits = found
     return values.take(codes), None if fits is None or fits.all() else fits.take(codes)
 
 
-def _each(cells: Any, read: Callable[[str], float]) -> tuple[Any, Any]:
+def _each(cells: pa.Array, read: Callable[[str], float]) -> tuple[Floats, Mask]:
     """Read each distinct text in Python; NaN marks one that can't be read."""
     codes, names = coded(cells)
     values = np.array([np.nan if name is None else read(name) for name in names.to_pylist()], np.float64)
     return values.take(codes), ~np.isnan(values).take(codes)
 
 
-def is_number(kind: Any) -> bool:
-    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
-
-
-class Numbers(Reader):
+class NumberReader(ColumnReader):
     """`whole` says whether the model takes only whole numbers here, so that 1,234 can't be a fraction."""
 
-    native = (float, int, np.floating, np.integer, np.bool_)
+    native = (float, int, Real, Decimal, np.bool_)
 
-    def __init__(self, context: Context, decimal: str | None, whole: Callable[[], bool]) -> None:
+    def __init__(self, context: ColumnContext, decimal: str | None, whole: Callable[[], bool]) -> None:
         super().__init__()
         self._whole, self._usual = whole, "," if context.delimiter == ";" else "."
         scan, remembered = self._scan(context, commas=True), context.remembered.get("decimal")
@@ -130,30 +130,29 @@ class Numbers(Reader):
         self.conventions["decimal"] = self._mark
 
     def _unproved(self, doubt: Doubt) -> str:
-        if (self._usual == "." and "." in doubt.text) or (self._usual not in doubt.text and self._whole()):
-            return self._usual
-        readings = [plain(numbers(strings([doubt.text]), mark)[0][0]) for mark in MARKS]
+        if mark := presumed_mark(doubt.text, self._usual, self._whole):
+            return mark
         raise InputError(
-            f"{doubt.place} may be {readings[0]} or {readings[1]}, and no other row shows which. "
+            f"{doubt.place} may be {either_reading(doubt.text)}, and no other row shows which. "
             'Pass --decimal "." for the first, or --decimal "," for the second.'
         )
 
-    def _typed(self, cells: Any) -> tuple[Any, Any] | None:
+    def _typed(self, cells: pa.Array) -> Reading | None:
         if pa.types.is_decimal(cells.type):  # through text, since Arrow's own cast isn't correctly rounded
             return numbers(cells.cast(pa.string()), ".")
         return floats(cells) if is_number(cells.type) or cells.type == pa.bool_() else None
 
-    def _natives(self, cells: list[Any]) -> tuple[Any, Any]:
+    def _natives(self, cells: list[object]) -> Reading:
         try:
             return floats(to_arrow(np.array(cells, np.float64)))
-        except OverflowError:
+        except (OverflowError, ValueError):
             return numbers(texts([int(cell) if isinstance(cell, bool) else cell for cell in cells]), ".")
 
-    def _text(self, cells: Any) -> tuple[Any, Any]:
+    def _text(self, cells: pa.Array) -> Reading:
         data = parts(cells)[1]
         return numbers(cells, self._mark.choice() if b"." in data or b"," in data else ".")
 
-    def _suggest(self, cells: Any) -> Hint | None:
+    def _suggest(self, cells: pa.Array) -> Hint | None:
         starts, data = parts(cells)
         if not data.strip(b"01") and np.diff(starts).max(initial=0) == 1:
             return Hint(pa.bool_())
@@ -164,7 +163,7 @@ class Numbers(Reader):
 
     def why(self, text: str) -> str:
         for mark in MARKS:
-            if self._mark.chosen not in (None, mark) and numbers(strings([text]), mark)[1][0]:
+            if self._mark.chosen not in (None, mark) and under_mark(text, mark) is not None:
                 return f"has {MARKS[mark]}, but this column is read with {MARKS[self._mark.choice()]} (see --decimal)."
         return "is not a finite number."
 
@@ -172,17 +171,24 @@ class Numbers(Reader):
         return f"numbers with {MARKS[self._mark.chosen]}" if self._mark.chosen else "numbers"
 
 
-class Outcomes(Numbers):
-    """Numbers, or words for 0 and 1. T is tails, unless it stands among Fs."""
+class OutcomeReader(NumberReader):
+    """Numbers, or words for 0 and 1. T is tails and F is no outcome, unless the column has both."""
 
-    def __init__(self, context: Context, decimal: str | None, option: str) -> None:
+    def __init__(self, context: ColumnContext, decimal: str | None, option: str) -> None:
         super().__init__(context, decimal, lambda: True)
         self._option = option
         scan, remembered = self._scan(context), context.remembered.get("T")
         self._tee = Convention(["tails", "true"], self._words, scan, lambda _: "tails", remembered, live=context.live)
         self.conventions["T"] = self._tee
 
-    def _words(self, cells: Any, tee: str | None = None) -> tuple[Any, Any]:
+    def _words(self, cells: pa.Array, tee: str | None = None) -> tuple[Floats, Mask]:
+        if (
+            tee == "true"
+            and self._tee.remembered != tee
+            and "t" not in map(folded, filter(None, cells.unique().to_pylist()))
+        ):
+            tee = "tails"
+
         def read(text: str) -> float:
             word = folded(text)
             if word in ("t", "f", "h") and (tee or self._tee.choice()) == "true":
@@ -191,7 +197,7 @@ class Outcomes(Numbers):
 
         return _each(cells, read)
 
-    def _text(self, cells: Any) -> tuple[Any, Any]:
+    def _text(self, cells: pa.Array) -> Reading:
         codes, names = coded(cells)
         values, fits = super()._text(names)
         if not fits.all():
@@ -202,28 +208,22 @@ class Outcomes(Numbers):
     def why(self, text: str) -> str:
         if text.strip()[:1].isdigit() and (reason := super().why(text)).startswith("has"):
             return reason
-        return f"is not 0/1, yes/no, true/false, heads/tails or success/failure. For other labels, pass {self._option}."
+        return f"is not {OUTCOMES}. For other labels, pass {self._option}."
 
     def described(self) -> str:
         return "0/1, words such as yes/no, or whole numbers"
 
 
-def comparable(text: str) -> str:
-    """A label or a filter's text as it is matched: whatever its case and spaces, and 2.0 as 2."""
-    whole, point, rest = (text := folded(text)).partition(".")
-    return whole if point and not rest.strip("0") and whole.lstrip("-").isdigit() else text
-
-
-class Labelled(Reader):
+class IndicatorReader(ColumnReader):
     """1 for one label. With `strict`, 0 is for one other label alone: the commonest where others first appear."""
 
-    def __init__(self, context: Context, label: str, strict: bool) -> None:
+    def __init__(self, context: ColumnContext, label: str, strict: bool) -> None:
         super().__init__()
         self._label, self._strict, self._context = label, strict, context
         self._other = context.remembered.get("failure")
         self._looked = False
 
-    def _others(self, cells: Any) -> tuple[dict[str, int], bool]:
+    def _others(self, cells: Cells) -> tuple[dict[str, int], bool]:
         """How often each other label occurs, and whether ours does."""
         codes, names = coded(cells)
         counts: dict[str, int] = {}
@@ -249,7 +249,7 @@ class Labelled(Reader):
                 raise InputError(f"No row has the --event label {quoted(self._label)}. The labels include {some}.")
         self._looked = not self._context.live
 
-    def _text(self, cells: Any) -> tuple[Any, Any]:
+    def _text(self, cells: pa.Array) -> Reading:
         label = comparable(self._label)
 
         def read(text: str) -> float:
@@ -263,7 +263,7 @@ class Labelled(Reader):
 
         return _each(cells, read)
 
-    def _typed(self, cells: Any) -> tuple[Any, Any]:
+    def _typed(self, cells: pa.Array) -> Reading:
         self.hint = FEW
         return self._text(cells)
 
@@ -278,7 +278,7 @@ class Labelled(Reader):
         return f"{quoted(self._label)} as 1, {other} as 0"
 
 
-class Labels(Reader):
+class LabelReader(ColumnReader):
     """The model's own outcomes, as their positions."""
 
     def __init__(self, column: Column) -> None:
@@ -286,13 +286,12 @@ class Labels(Reader):
         self._column, self.hint = column, FEW
 
     def _one(self, text: str) -> float:
-        with suppress(InputError):
+        try:
             return float(self._column.read(text))
-        with suppress(InputError):
-            return float(self._column.read(comparable(text)))
-        return np.nan
+        except InputError:
+            return np.nan
 
-    def _typed(self, cells: Any) -> tuple[Any, Any]:
+    def _typed(self, cells: pa.Array) -> Reading:
         return _each(cells, self._one)
 
     _text = _typed
@@ -301,7 +300,7 @@ class Labels(Reader):
         try:
             self._column.read(text)
         except InputError as error:
-            return str(error).removeprefix(quoted(text) + " ") + "."
+            return error.message.removeprefix(quoted(text) + " ") + "."
         return "is not a label."
 
     def described(self) -> str:

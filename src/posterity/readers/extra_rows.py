@@ -1,0 +1,102 @@
+"""What people put among their data: totals, which would count everything twice, and the header of another table."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from posterity.core.arrays import holds, parts, take
+from posterity.core.lazy import pa, pc
+from posterity.core.names import folded, text_of
+from posterity.core.types import Floats, Ints
+from posterity.readers.cells import Cells, coded, is_text
+from posterity.readers.header import Wanted, filled
+from posterity.readers.tables import CellBatch
+
+_TOTAL = (
+    r"(?:grand |sub-? ?)?(?:totals?|totale|totaal|totaux|total général|total general|sum|summe|suma|somme"
+    r"|zwischensumme|gesamt(?:summe|ergebnis)?|insgesamt|σ|∑|合计|合計|итого)"
+)
+_AVERAGE = "average|avg|mean|median|mittelwert"
+_STEMS = f"(?i)tota|sum|somme|gesamt|σ|∑|合计|合計|итого|{_AVERAGE}"
+_LABEL = re.compile(rf"\W*(?:{_TOTAL}|(?P<average>{_AVERAGE}))(?:\W*| ?\(.*\)| all .*|: .*)")
+_SUBTOTAL = re.compile(rf"(.+?)\W+{_TOTAL}\W*|{_TOTAL}(?: for| of)?\W+(.+)")
+_WHOLE = re.compile(rf"\b({_TOTAL}|all|overall)\b")
+_JOINT = re.compile(r"both|combined|together")
+_NEARBY = 200
+
+
+def _texts(batch: CellBatch, row: int) -> list[str]:
+    return [(text_of(cell) or "").strip() for cell in batch.row(row)]
+
+
+def totals_label(batch: CellBatch, row: int) -> str | None:
+    """A row's first text, if it is a word such as Total."""
+    first = next(filter(None, _texts(batch, row)), "")
+    return first if _LABEL.fullmatch(folded(first)) else None
+
+
+def labelled_totals(cells: Cells, averages: bool) -> dict[int, str]:
+    """The rows of a column that say Total, or North Total where others say North; and their texts.
+
+    With `averages`, also a row that says Average or the like, unless others do too: then it is a category.
+    """
+    if not is_text(cells):
+        return {}
+    if not isinstance(cells, list) and cells.type == pa.string():  # one search of all its bytes clears most columns
+        data = parts(cells)[1]
+        whole = pa.Array.from_buffers(pa.string(), 1, [None, *map(pa.py_buffer, (np.int32([0, len(data)]), data))])
+        if not holds(pc.match_substring_regex(whole, _STEMS))[0]:
+            return {}
+    codes, names = coded(cells)
+    suspects, found = np.flatnonzero(holds(pc.match_substring_regex(names, _STEMS))), {}
+    counts = np.bincount(codes, minlength=len(names)) if len(suspects) else codes
+    groups: set[str] = set()
+    for code, text in zip(suspects.tolist(), take(names, suspects).to_pylist(), strict=True):
+        if label := _LABEL.fullmatch(folded(text)):
+            if not label["average"] or (averages and counts[code] == 1):
+                found[code] = text.strip()
+        elif group := _SUBTOTAL.fullmatch(folded(text)):
+            groups = groups or {folded(name or "") for name in names.to_pylist()}
+            found |= {code: text.strip()} if (group[1] or group[2]) in groups else {}
+    rows = np.flatnonzero(np.isin(codes, list(found))).tolist() if found else []
+    return {row: found[codes[row]] for row in rows}
+
+
+def is_sum(rest: float, value: float) -> bool:
+    return bool(value) and abs(rest - value) <= 1e-9 * abs(value)
+
+
+def marked_as_whole(batch: CellBatch, row: int, good: Ints, sizes: Iterable[Floats]) -> str | None:
+    """For a row whose value is the sum of the rest: its text, if something beside that arithmetic marks it out.
+
+    That is a blank where the others have text, a word such as All, or Both where the `sizes` add up too.
+    """
+    own = _texts(batch, row)
+    near = good[:_NEARBY] if row == good[0] else good[-_NEARBY:]
+    others = [_texts(batch, other) for other in near.tolist() if other != row]
+    gap = any(not cell and all(any(each[at : at + 1]) for each in others) for at, cell in enumerate(own))
+    unique = [folded(cell) for cell in own if not any(cell in each for each in others)]
+    sized = any(is_sum(size[good].sum() - size[row], size[row]) for size in sizes)
+    if gap or any(_WHOLE.search(cell) or (sized and _JOINT.fullmatch(cell)) for cell in unique):
+        return ", ".join(filter(None, own))
+    return None
+
+
+def looks_like_header(batch: CellBatch, row: int, wanted: Wanted) -> bool:
+    """Whether a row is all words, and none of them stands in its column in the rows above."""
+    own = _texts(batch, row)
+    if any(cell and wanted.is_data(cell) for cell in own):
+        return False
+    above = (_texts(batch, other) for other in range(max(row - _NEARBY, 0), row))
+    return not any(one and one == other for cells in above for one, other in zip(own, cells, strict=False))
+
+
+def set_apart(batch: CellBatch, rows: Ints, before: CellBatch | None, width: int) -> Iterator[int]:
+    """Those of some rows that follow a blank line, a comment or a title. `before` is the previous batch."""
+    for row in (rows[rows % batch.repeats == 0]).tolist():
+        source, above = (batch, row - 1) if row or not before else (before, before.size - 1)
+        if above >= 0 and filled(_texts(batch, row)) >= min(width, 2):
+            lines = 1 + (source.raw(above).count("\n") if source.raw else 0)
+            if batch.line(row) > source.line(above) + lines or filled(_texts(source, above)) < min(width, 2):
+                yield row
