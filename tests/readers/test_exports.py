@@ -123,7 +123,7 @@ def test_periods_and_intervals_never_show_their_storage(read, tmp_path, categori
     frame = pd.DataFrame({"year": years, "bin": bins}).astype("category" if categorical else {}).assign(value=1)
     got = read(frame, time="year", key="bin")
     assert (got.time, got.key) == ([at(2026, 1, 1), at(2027, 1, 1)], ["(0, 1]", "(1, 2]"])
-    frame.drop(columns="bin").to_parquet(path := tmp_path / "a.parquet")
+    frame.assign(year=years, bin=bins).to_parquet(path := tmp_path / "a.parquet")
     for data, column in ((pa.table(frame), "year"), (pa.table(frame), "bin"), (path, "year")):
         assert "pandas periods" in refusal(read, data, key=column)
         assert read(data).value == [1, 1]

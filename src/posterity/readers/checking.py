@@ -33,6 +33,8 @@ from posterity.readers.tables import CellBatch, Hint, InputTable, Part
 from posterity.readers.times import TimeReader
 
 _EXPORTED = ["number", "commit", "time", "key", "id"]
+_MANY_KEYS = 20_000
+"""Past this many in a batch of text, coding keys here only repeats what the engine will do."""
 _NONE = np.empty(0, np.int64)
 
 
@@ -65,6 +67,7 @@ class Checker:
         self._table, self._model, self._choices, self._live = table, model, choices, live
         self._positions, options = choices.positions, choices.options
         self._latest: CellBatch | None = None
+        self._many_keys = False
         table.used = {*self._positions.values(), *choices.value_positions, *dict(choices.filters)} or {0}
         self.readers = {
             c.name: self._reader(c) for c in choices.inputs() if c.name in self._positions and c.kind != "text"
@@ -149,7 +152,8 @@ class Checker:
     def _hints(self) -> dict[int, Hint]:
         uses = [(at, FEW) for at, _ in self._choices.filters]
         for name, at in self._positions.items():
-            uses.append((at, self.readers[name].hint if name in self.readers else FEW if name == "key" else Hint()))
+            few = name == "key" and not self._many_keys
+            uses.append((at, self.readers[name].hint if name in self.readers else FEW if few else Hint()))
         hints = {at: hint if len({each for other, each in uses if other == at}) == 1 else Hint() for at, hint in uses}
         return dict.fromkeys([*self._label_positions, *self._table.used], Hint()) | hints
 
@@ -180,7 +184,9 @@ class Checker:
             for row, cell in nested(batch.cells[at]) if name != "weights" else ():
                 batch.broken[row] = f"its {name} is {quoted(text_of(cell))}, which is not a single value."
         if "key" in self._positions:
-            rows.keys, names = coded(batch.cells[self._positions["key"]])
+            cells = batch.cells[self._positions["key"]]
+            rows.keys, names = (np.arange(batch.size), texts(cells)) if self._many_keys else coded(cells)
+            self._many_keys = len(names) > _MANY_KEYS and not self._table.typed
             names, fit = self._tidied(names)
             rows.names = names.fill_null(strings([NO_KEY])[0]) if names.null_count else names
             checked.faults += [] if fit is None else [Fault("key", fit[rows.keys])]

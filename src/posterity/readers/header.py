@@ -146,14 +146,15 @@ def unnamed(rows: Sequence[list[str]], wanted: Wanted, name: str) -> Header:
         return Header(top, content[0] + 1)  # one column beside its row numbers, as pandas and R write it
     while filled(rows[content[0]]) == 1 and not wanted.is_data("".join(rows[content[0]])):
         del content[0]
-    full = next(at for at, index in enumerate(content) if len(trimmed(rows[index])) >= width)
-    if not any(cell.strip() and wanted.is_data(cell) for cell in rows[content[full]]):
-        del content[:full]  # titles, which are narrower than the header under them
     for number in filter(None, map(column_number, wanted.values)):
         return _by_values(rows, {index: "".join(rows[index][number - 1 : number]) for index in content}, wanted, name)
-    first, second = ([wanted.is_data(cell) for cell in rows[index]] for index in (content * 2)[:2])
-    headed = not any(first) or any(below and not above for above, below in zip(first, second, strict=False))
-    return Header(rows[content[0]], content[0] + 1) if headed else Header(None, content[0])
+    # No column of values can be found now, so this only decides which titles the refusal offers.
+    wide = [index for index in content if len(trimmed(rows[index])) >= width]
+    data = [[wanted.is_data(cell) for cell in rows[index]] for index in wide]
+    start = next(
+        (at for at, flags in enumerate(data) if sum(flags) >= max(min(map(sum, data[len(data) // 2 :])), 1)), 1
+    )
+    return Header(rows[wide[start - 1]], wide[start - 1] + 1) if start else Header(None, content[0])
 
 
 def _by_values(rows: Sequence[list[str]], column: dict[int, str], wanted: Wanted, name: str) -> Header:
