@@ -104,7 +104,8 @@ def explained(error: ValidationError, fields: Iterable[str]) -> str:
     first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
     place = quoted(".".join(map(str, first["loc"])))
     if first["type"] == "extra_forbidden":
-        return f"there is no field {place}; its fields are {listed(name for name in fields if name != 'inherited')}"
+        own = (name for name in fields if name not in ("inherited", "per_unit", "within"))
+        return f"there is no field {place}; its fields are {listed(own)}"
     if first["type"] == "missing":
         return f"it needs the field {place}"
     if first["type"] == "value_error":

@@ -13,6 +13,7 @@ from posterity.core.names import folded
 from posterity.core.numbers import number
 from posterity.errors import ModelError, listed, printable, quoted
 from posterity.models.fields import explained, in_brief, items
+from posterity.models.units import PerUnit, Within
 
 
 class Spec(BaseModel):
@@ -27,6 +28,9 @@ class Spec(BaseModel):
 
     inherited: dict[str, Any] | None = None
     """Totals that count as part of the prior, from `inherit`."""
+    per_unit: PerUnit | None = None
+    within: Within | None = None
+    """With `per_unit`, rows are events, and those of one unit up to `within` after its start are one observation."""
 
     def __init__(self, /, **fields: Any) -> None:
         family = type(self)

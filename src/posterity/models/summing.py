@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from pydantic import model_validator
 
 from posterity.core.rows import Rows, varies
 from posterity.core.totals import COUNTS, Layout, Term, Totals, distinct, sum_one, sum_rows
 from posterity.core.types import Floats, Ints
 from posterity.errors import InputError, ModelError, listed, quoted
+from posterity.models import units
 from posterity.models.columns import Column, Rule, whole
 from posterity.models.spec import Spec
 
@@ -46,7 +48,7 @@ class Summing(Spec):
 
     @cached_property
     def columns(self) -> tuple[Column, ...]:
-        return (*self.inputs(), Column("count", default=1.0))
+        return (*self.inputs(), Column("count", default=1.0), *([units.UNIT, units.TIMING] if self.per_unit else []))
 
     @cached_property
     def layout(self) -> Layout:
@@ -55,6 +57,8 @@ class Summing(Spec):
     def all_rules(self, row: Row) -> Iterator[Rule]:
         yield from self.rules(row)
         yield "count", whole(row["count"]), "is not a whole number of observations"
+        if self.per_unit:
+            yield from units.event_rules(self.columns, row)
 
     def complaint(self, template: str, row: Row) -> str:
         """A broken rule's text, for one observation: `is more than 10 trials`."""
@@ -133,6 +137,24 @@ class Summing(Spec):
 
     def total_one(self, row: Row) -> Totals:
         return sum_one(self.layout, self.terms(row), row["count"])
+
+    # Units
+
+    @cached_property
+    def without_units(self) -> Self:
+        """The model of a unit's one observation."""
+        return self.with_units(None, None) if self.per_unit else self
+
+    def with_units(self, per_unit: str | None, within: object) -> Self:
+        return type(self)(**{**self.spec(), "per_unit": per_unit, "within": within})
+
+    @model_validator(mode="after")
+    def _check_units(self) -> Self:
+        if self.per_unit:
+            units.check_fits(self.without_units, self.per_unit)
+        elif self.within:
+            raise ValueError("--within is a unit's window, so it needs --per-unit")
+        return self
 
     # With no store
 
