@@ -1,4 +1,4 @@
-"""Posteriors by era, updaters' states, a stream's fixed options, and `memos` under the name `metadata`."""
+"""Posteriors by era, updaters' states, units' events, and `memos` under the name `metadata`."""
 
 from typing import Any
 
@@ -36,7 +36,6 @@ def _columns(kind: Any, *names: str) -> list[sa.Column[Any]]:
 
 
 def upgrade() -> None:
-    op.add_column("streams", sa.Column("options", sa.Text, nullable=False, server_default=""))
     op.rename_table("memos", "metadata")
     op.rename_table("snapshots", "snapshots_0001")
     op.create_table(
@@ -59,13 +58,22 @@ def upgrade() -> None:
         *_columns(sa.LargeBinary, "data"),
         sa.PrimaryKeyConstraint("stream", "commit_number", "key"),
     )
+    op.create_table(
+        "unit_events",
+        *_columns(sa.BigInteger, "stream", "bucket", "first_number"),
+        *_columns(sa.LargeBinary, "data"),
+        sa.PrimaryKeyConstraint("stream", "bucket", "first_number"),
+    )
+    postgres = op.get_bind().dialect.name == "postgresql"
+    if postgres:  # it isn't worth compressing
+        op.execute("ALTER TABLE unit_events ALTER data SET STORAGE EXTERNAL")
     op.execute("INSERT INTO eras SELECT id, 1 FROM streams WHERE EXISTS (SELECT 1 FROM keys WHERE stream = streams.id)")
     op.execute(
         "INSERT INTO snapshots "
         "SELECT stream, 1, key, commit_number, observations, totals, parameters FROM snapshots_0001"
     )
     for view, source in VIEWS.items():
-        if op.get_bind().dialect.name == "postgresql":  # replacing keeps its grants, and the views that are built on it
+        if postgres:  # replacing keeps its grants, and the views that are built on it
             op.execute(
                 f"CREATE OR REPLACE VIEW {view} AS SELECT {COLUMNS.format('CAST(s.parameters AS json)')}{source}"
             )

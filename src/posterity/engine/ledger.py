@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 
-from posterity.core.types import Json
 from posterity.engine.read.log import Cache, Log
 from posterity.engine.write.chain import now
 from posterity.errors import ConflictError, NotFoundError, listed, quoted
 from posterity.models import Model, from_spec
 from posterity.models.updater import Updater
-from posterity.options.base import flag
 from posterity.storage import streams
 from posterity.storage.commits import Commit, RowFormat, origin
 from posterity.storage.database import Database, Session
@@ -22,15 +20,7 @@ from posterity.storage.tables import Tables
 class Ledger:
     """With no `row`, the stream is yet to be made: its first write makes it, in the same transaction."""
 
-    def __init__(
-        self,
-        database: Database,
-        name: str,
-        model: Model,
-        timezone: str | None = None,
-        options: Mapping[str, Json] | None = None,
-    ) -> None:
-        self._options = dict(options) if options else None
+    def __init__(self, database: Database, name: str, model: Model, timezone: str | None = None) -> None:
         self.database, self.name, self.model, self._timezone = database, name, model, timezone
         self.has_states = isinstance(model, Updater)
         self.row: streams.StreamRow | None = None
@@ -44,20 +34,13 @@ class Ledger:
 
     @staticmethod
     def of(database: Database, row: streams.StreamRow) -> Ledger:
-        ledger = Ledger(database, row.name, from_spec(json.loads(row.model)), options=json.loads(row.options or "{}"))
+        ledger = Ledger(database, row.name, from_spec(json.loads(row.model)))
         ledger.row = row
         return ledger
 
     @property
     def timezone(self) -> str:
         return self.row.timezone if self.row else self._timezone or "UTC"
-
-    @property
-    def options(self) -> Mapping[str, Json]:
-        """What else is fixed when the stream is made."""
-        if self._options is None and self.row:
-            self._options = json.loads(self.row.options or "{}")
-        return self._options or {}
 
     def made(self) -> bool:
         """Whether the stream is in the store by now."""
@@ -66,8 +49,8 @@ class Ledger:
                 self.row = self._found(session)
         return self.row is not None
 
-    def agree(self, model: Model | None, timezone: str | None, options: Mapping[str, Json] | None = None) -> None:
-        """Refuse to take this stream for one with another model, time zone or fixed option."""
+    def agree(self, model: Model | None, timezone: str | None) -> None:
+        """Refuse to take this stream for one with another model or time zone."""
         if model is not None and model != self.model:
             raise ConflictError(
                 f"Stream {quoted(self.name)} has the model {quoted(self.model)}, not {quoted(model)}. "
@@ -77,13 +60,6 @@ class Ledger:
             raise ConflictError(
                 f"Stream {quoted(self.name)} has the time zone {self.timezone}, not {quoted(timezone)}."
             )
-
-        for name, wanted in (options or {}).items():
-            if (held := self.options.get(name)) != wanted:
-                made = f"without {flag(name)}" if held is None else f"with {flag(name)} {quoted(held)}"
-                raise ConflictError(
-                    f"Stream {quoted(self.name)} was made {made}, which can't change. Use another name."
-                )
 
     @contextmanager
     def reading(self) -> Iterator[Log]:
@@ -111,13 +87,12 @@ class Ledger:
 
     def _found(self, session: Session) -> streams.StreamRow | None:
         if (row := streams.named(session, self.name)) and row != self._agreed:
-            Ledger.of(self.database, row).agree(self.model, self._timezone, self._options)
+            Ledger.of(self.database, row).agree(self.model, self._timezone)
             self._agreed = row
         return row
 
     def _create(self, session: Session) -> streams.StreamRow:
-        options = json.dumps(self.options, sort_keys=True) if self.options else ""
-        return streams.create(session, self.name, json.dumps(self.model.spec()), self.timezone, now(), options)
+        return streams.create(session, self.name, json.dumps(self.model.spec()), self.timezone, now())
 
     def _caught_up(self, cache: Cache, tables: Tables, row: streams.StreamRow) -> tuple[Commit, Cache]:
         """The head, and a cache that is true of it.
@@ -135,7 +110,7 @@ class Ledger:
                 return head, cache
         if streams.named(tables.session, self.name) != row:
             raise NotFoundError(f"Stream {quoted(self.name)} has been dropped.")
-        head = head or origin(row.id, row.model, row.timezone, row.options)
+        head = head or origin(row.id, row.model, row.timezone)
         return head, Cache(head)
 
 

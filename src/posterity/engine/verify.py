@@ -43,7 +43,7 @@ class Verified(NamedTuple):
 
 def verify(ledger: Ledger, tables: Tables, row: StreamRow) -> Verified:
     """Everything is read afresh, and the log is trusted only as far as its chain holds."""
-    log = Log(ledger, tables, origin(row.id, row.model, row.timezone, row.options), Cache())
+    log = Log(ledger, tables, origin(row.id, row.model, row.timezone), Cache())
     ends, changes, damage = [0], {}, None
     try:
         for commit in _chain(log):

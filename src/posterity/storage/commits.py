@@ -99,9 +99,9 @@ def checked(fields: Sequence[Any]) -> Commit:
     raise damaged(f"commit {fields[1]}")
 
 
-def origin(stream: int, model: str, timezone: str, options: str = "") -> Commit:
+def origin(stream: int, model: str, timezone: str) -> Commit:
     """Commit 0, which isn't stored. It ties the chain to the stream's model."""
-    start = hashlib.sha256(f"{model}\0{timezone}{options}".encode()).digest()
+    start = hashlib.sha256(f"{model}\0{timezone}".encode()).digest()
     return Commit(stream, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, "", "", "", b"", b"", b"", b"", start)
 
 

@@ -18,7 +18,7 @@ def _table(name: str, primary: int, /, **columns: Any) -> Table:
 
 Int, Blob = BigInteger, LargeBinary
 
-streams = _table("streams", 1, id=Integer, name=Text, model=Text, timezone=Text, created=Int, crc=Int, options=Text)
+streams = _table("streams", 1, id=Integer, name=Text, model=Text, timezone=Text, created=Int, crc=Int)
 streams.append_constraint(UniqueConstraint("name"))
 commits = _table(
     "commits",
@@ -37,4 +37,5 @@ snapshots = _table(
 runs = _table("runs", 2, stream=Int, number=Int, data=Blob)
 blocks = _table("blocks", 4, stream=Int, run=Int, field=Int, position=Int, data=Blob)
 id_pieces = _table("id_pieces", 3, stream=Int, bucket=Int, first_number=Int, data=Blob)
+unit_events = _table("unit_events", 3, stream=Int, bucket=Int, first_number=Int, data=Blob)
 stream_metadata = _table("metadata", 3, stream=Int, kind=Text, name=Text, value=Text, crc=Int)

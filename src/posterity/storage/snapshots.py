@@ -82,6 +82,11 @@ _ERA_SIZE, _CARRY, _EVERY_ROW = Statement(_era_size), Statement(_carry), Stateme
 _ONE = Statement(lambda: sa.select(_latest(bind("key"), snapshots.c.totals)))
 _NEXT = nearest(snapshots, gt, "stream", "era", "key", "commit")
 _LATEST, _SPAN = Statement(_latest_of_each), Statement(_span_of_each)
+_SPAN_OF_ONE = Statement(
+    lambda: sa.select(snapshots.c.key, snapshots.c.totals).where(
+        within(snapshots, "era", "key"), snapshots.c.commit_number.between(bind("since"), bind("commit"))
+    )
+)
 _STATES = Statement(
     lambda: sa.select(states.c.key, states.c.data).where(within(states, "commit_number"), between(states.c.key))
 )
@@ -149,7 +154,8 @@ def stored_between(tables: Tables, first: int, last: int, keys: Sequence[range])
     for era in eras_between(tables, earlier or first, last):
         for codes in keys:
             span = {"first": codes.start, "last": codes.stop - 1, "since": max(first, era), "commit": last}
-            found += [row for row in tables.run(_SPAN, era=era, **span) if row[0] is not None]
+            statement = _SPAN_OF_ONE if len(codes) == 1 else _SPAN
+            found += [row for row in tables.run(statement, era=era, key=codes.start, **span) if row[0] is not None]
     stored, blobs = list(map(itemgetter(0), found)), list(map(itemgetter(1), found))
     checksums.check(blobs, checksums.seed(tables.stream, np.array(stored, np.int64)).tolist(), "a stored posterior")
     return stored, blobs

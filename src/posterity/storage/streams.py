@@ -10,7 +10,7 @@ from posterity.storage import checksums
 from posterity.storage.database import Session, Statement
 from posterity.storage.schema import metadata, streams
 
-_FIELDS = ("name", "model", "timezone", "created", "crc", "options")
+_FIELDS = ("name", "model", "timezone", "created", "crc")
 _ALL = Statement(lambda: sa.select(streams).order_by(streams.c.id))
 _NAMED = Statement(lambda: sa.select(streams).where(streams.c.name == sa.bindparam("name")))
 _CREATE = Statement(lambda: sa.insert(streams).inline().values({name: sa.bindparam(name) for name in _FIELDS}))
@@ -31,18 +31,12 @@ class StreamRow(NamedTuple):
     model: str
     timezone: str
     created: int
-    options: str = ""
-    """JSON of what else was fixed when it was made, or nothing."""
-
-    def checksum(self) -> int:
-        return checksums.text_crc(*(self if self.options else self[:-1]))
 
 
-def _checked(fields: tuple[int, str, str, str, int, int, str]) -> StreamRow:
-    id, name, model, timezone, created, crc, options = fields
-    if (row := StreamRow(id, name, model, timezone, created, options)).checksum() != crc:
-        raise checksums.damaged(f"the description of stream {quoted(name)}")
-    return row
+def _checked(row: tuple[int, str, str, str, int, int]) -> StreamRow:
+    if checksums.text_crc(*row[:-1]) != row[-1]:
+        raise checksums.damaged(f"the description of stream {quoted(row[1])}")
+    return StreamRow(*row[:-1])
 
 
 def everything(session: Session) -> list[StreamRow]:
@@ -54,10 +48,10 @@ def named(session: Session, name: str) -> StreamRow | None:
     return _checked(rows[0]) if rows else None
 
 
-def create(session: Session, name: str, model: str, timezone: str, created: int, options: str = "") -> StreamRow:
-    session.run(_CREATE, name=name, model=model, timezone=timezone, created=created, crc=0, options=options)
-    row = StreamRow(session.run(_NAMED, name=name).fetchall()[0][0], name, model, timezone, created, options)
-    session.run(_SEAL, stream=row.id, seal=row.checksum())
+def create(session: Session, name: str, model: str, timezone: str, created: int) -> StreamRow:
+    session.run(_CREATE, name=name, model=model, timezone=timezone, created=created, crc=0)
+    row = StreamRow(*session.run(_NAMED, name=name).fetchall()[0][:-1])
+    session.run(_SEAL, stream=row.id, seal=checksums.text_crc(*row))
     return row
 
 

@@ -27,7 +27,7 @@ def read_run(
 
     def decoded(field: int, positions: Collection[int]) -> dict[int, Any]:
         blobs: dict[int, bytes] = {}
-        for first, last in stretches(positions):
+        for first, last in _stretches(positions):
             blobs |= tables.blocks(number + 1, field, first, last, what)
         if blobs.keys() != set(positions):
             raise checksums.damaged(what)
@@ -66,7 +66,7 @@ def read_run(
     return rows.by_number().by_key() if run.by_time and NUMBERS in fields else rows
 
 
-def stretches(positions: Collection[int]) -> list[list[int]]:
+def _stretches(positions: Collection[int]) -> list[list[int]]:
     """The first and last of each stretch of consecutive positions."""
     found: list[list[int]] = []
     for position in positions:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import deque
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -17,9 +17,9 @@ from posterity.core.keyed import Keyed
 from posterity.core.lazy import pa
 from posterity.core.rows import NO_KEY, Rows
 from posterity.core.totals import Totals, distinct, rows_in, starts_of
-from posterity.core.types import Floats, Ints, Json, Objects
+from posterity.core.types import Floats, Ints, Objects
 from posterity.engine.read.block_index import BlockIndex, Selection
-from posterity.engine.read.blocks import read_run, stretches
+from posterity.engine.read.blocks import read_run
 from posterity.models import Model
 from posterity.storage import checksums, settings, snapshots
 from posterity.storage.commits import Commit, RowFormat, origin
@@ -46,9 +46,6 @@ class LedgerFacts(Protocol):
 
     @property
     def timezone(self) -> str: ...
-
-    @property
-    def options(self) -> Mapping[str, Json]: ...
 
     def reading(self) -> AbstractContextManager[Log]: ...
 
@@ -196,7 +193,7 @@ class Log:
             commits = list(self.tables.commits(first, last))
             if all(not each.retracted and (each.rows or not each.added) for each in commits):
                 codes = distinct(self.ledger.format.unpack(commits).keys).tolist()
-                return [range(low, high + 1) for low, high in stretches(codes)]
+                return [range(code, code + 1) for code in codes]
         return [range(count)]
 
     def era(self, commit: int) -> int:
