@@ -65,6 +65,16 @@ levels = st.floats(-1e6, 1e6)
 few = [1, 1, 3]
 
 UPDATERS = {
+    "weibull": example("weibull scale=1,1000 shape=0.5,4", 6, few, value=st.floats(0.5, 500), event=st.integers(0, 1)),
+    "negative-binomial": example(
+        "negative-binomial rate=1,100", 6, few, value=st.integers(0, 60), exposure=st.floats(0.5, 2)
+    ),
+    "beta-binomial": example("beta-binomial", 6, few, value=st.integers(0, 20), trials=st.integers(20, 40)),
+    "student-t": example("student-t mu=-10,10 sigma=0.5,10", 6, few, value=st.floats(-10, 10)),
+    "random-effects": example(
+        "random-effects mu=-10,10 tau=0.5,10", 6, few, value=st.floats(-10, 10), sigma=st.floats(0.5, 5)
+    ),
+    "logistic": example("logistic features=x x=-3,3 intercept=-3,3", 6, few, row=flips, x=st.floats(-2, 2)),
     "changepoint": example("changepoint likelihood=bernoulli expected=30d", row=flips | binomials),
     "changepoint, counted": example(
         "changepoint likelihood='urn size=4 colors=B,W' expected=10", counts=few, value=st.sampled_from("BW")

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 from posterity.core.rows import several
 from posterity.engine.ledger import Ledger, find
 from posterity.options.base import only, validated
+from posterity.options.checking import CheckOptions
 from posterity.options.consuming import ConsumeOptions
 from posterity.options.decisions import ChooseOptions, CompareOptions, EfficacyOptions, ForecastOptions
 from posterity.options.feeding import FeedOptions
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
     from matplotlib.axes import Axes
 
+    from posterity.analysis.changes.report import RegimeChange
+    from posterity.analysis.check.findings import Finding
     from posterity.analysis.comparison import Comparison
     from posterity.connectors.redis.consumer import Consumed, Reject
     from posterity.engine.write.batch import Batch
@@ -279,6 +282,14 @@ class Stream:
         """The highest keys, or the lowest; with `fdr`, those past a threshold at that false discovery rate."""
         return fleets.rank(self._ledger, validated(RankOptions, options))
 
+    def check(self, key: str | None = None, **options: Unpack[CheckOptions]) -> list[Finding]:
+        """What is wrong with the model, if anything. `test` picks from dispersion, outliers, change, wear and prior."""
+        return fleets.check(self._ledger, key, validated(CheckOptions, options))
+
+    def changes(self, key: str | None = None, **view: Unpack[View]) -> list[RegimeChange]:
+        """When each key's parameter changed, how sure that is, and from what to what."""
+        return fleets.changes(self._ledger, key, validated(View, view))
+
     # The log
 
     def log(self, *, start: int = 1, limit: int | None = None, **view: Unpack[View]) -> list[records.LogEntry]:
@@ -317,7 +328,7 @@ class Stream:
     ) -> Any:
         """Draw to a .png, .svg or .pdf file, on `ax`, or else in a new figure. Gives the axes, or a list of several.
 
-        `kind` is "posterior", "history", "compare", "difference" or "rank"; by default, those that suit the stream.
+        `kind` is "posterior", "history", "compare", "difference", "rank" or "changes"; else those that suit it.
         """
         return pictures.plot(self._ledger, output, kind, key, ax, validated(PlotOptions, options))
 

@@ -2,18 +2,25 @@
 
 from posterity.models.base import Model
 from posterity.models.families.bernoulli import Bernoulli
+from posterity.models.families.beta_binomial import BetaBinomial
 from posterity.models.families.categorical import Categorical
 from posterity.models.families.changepoint import ChangePoint
 from posterity.models.families.grid import Grid
 from posterity.models.families.hypotheses import Diagnostic, Hypotheses
 from posterity.models.families.local_level import LocalLevel
+from posterity.models.families.logistic import Logistic
 from posterity.models.families.lognormal import LogNormal
 from posterity.models.families.mixture import Mixture
+from posterity.models.families.negative_binomial import NegativeBinomialModel
 from posterity.models.families.normal import Normal
 from posterity.models.families.normal_mean import NormalMean
+from posterity.models.families.random_effects import RandomEffects
 from posterity.models.families.rates import Exponential, Poisson
 from posterity.models.families.regression import Regression
+from posterity.models.families.student_t import StudentTModel
 from posterity.models.families.urn import Urn
+from posterity.models.families.weibull import Weibull
+from posterity.models.lattice import Between, Fixed, Flat, Likelihood
 from posterity.models.posterior import Posterior, Posteriors
 from posterity.models.registry import REGISTRY, from_spec, register
 from posterity.models.updater import Updater
@@ -21,24 +28,34 @@ from posterity.models.updater import Updater
 __all__ = [
     "REGISTRY",
     "Bernoulli",
+    "BetaBinomial",
+    "Between",
     "Categorical",
     "ChangePoint",
     "Diagnostic",
     "Exponential",
+    "Fixed",
+    "Flat",
     "Grid",
     "Hypotheses",
+    "Likelihood",
     "LocalLevel",
     "LogNormal",
+    "Logistic",
     "Mixture",
     "Model",
+    "NegativeBinomialModel",
     "Normal",
     "NormalMean",
     "Poisson",
     "Posterior",
     "Posteriors",
+    "RandomEffects",
     "Regression",
+    "StudentTModel",
     "Updater",
     "Urn",
+    "Weibull",
     "from_spec",
     "register",
 ]
@@ -56,5 +73,11 @@ register(LogNormal)
 register(Regression)
 register(Mixture)
 register(Grid)
+register(Weibull)
+register(NegativeBinomialModel)
+register(BetaBinomial)
+register(StudentTModel)
+register(RandomEffects)
+register(Logistic)
 register(ChangePoint)
 register(LocalLevel)

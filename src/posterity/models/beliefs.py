@@ -1,7 +1,7 @@
 """What some keys' posteriors say, however they were worked out. `Posteriors` asks nothing else of a model."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 class Beliefs:
     """Every figure is an array with an entry for each key, and NaN where it is undefined."""
 
-    questions: ClassVar[tuple[str, ...]] = ()
+    questions: tuple[str, ...] = ()
     """What `predictive` is given besides an observation's inputs, such as "ahead"; None if it wasn't asked."""
 
     def parameters(self) -> dict[str, Any]:

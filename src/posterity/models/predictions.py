@@ -24,12 +24,13 @@ _MOST_LISTED = 1000
 def predicted(model: Model, beliefs: Beliefs, inputs: Mapping[str, Any], asking: SummaryOptions) -> dict[str, Any]:
     """The figures that apply, as a tree."""
     names = [column.name for column in model.columns[1:] if column.kind == "number" and column.name != "count"]
-    taken = [*names, *beliefs.questions]
+    taken = list(dict.fromkeys([*names, *beliefs.questions]))
     if unknown := [name for name, value in inputs.items() if name not in taken and value is not None]:
         takes = f"only {listed(taken)}" if taken else "no inputs"
         raise InputError(f"The {model.kind} model's prediction takes {takes}, not {listed(unknown)}.")
     value = model.columns[0]
-    given = model.read({name: inputs.get(name) for name in names} | {"value": value.show(0.0)})
+    optional = {name: 1 for name in beliefs.questions if name in names and inputs.get(name) is None}
+    given = model.read({name: inputs.get(name) for name in names} | optional | {"value": value.show(0.0)})
     for name, holds, template in model.rules(given):
         if name != "value" and not holds:
             raise InputError(f"The {name} {quoted(inputs.get(name))} {model.complaint(template, given)}.")

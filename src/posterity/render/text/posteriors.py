@@ -1,6 +1,7 @@
 """Posteriors as a terminal shows them."""
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from textwrap import fill
 from typing import Any
 
@@ -133,22 +134,73 @@ def _keys(many: Posteriors) -> list[str]:
     if not shown.marginals and len(many) <= _FEW:
         for entry in entries:
             heading = "" if alone else printable(f"{entry['key']}: {counted(entry['observations'], 'observation')}\n")
-            parts.append(heading + bars("hypothesis", entry["parameters"]))
-        return parts
+            parts += [heading + bars("hypothesis", entry["parameters"]), _change(entry)]
+        return [*parts, units_left_out(many)]
     if alone:
         parts[0] += f"\n{paragraph(words)}" if (words := in_words(first["parameters"])) else ""
         names = [_main(shown), *list(first["summary"])[1:]]
         summaries = list(first["summary"].values())
         parts.append(columns_of({"": list(map(clipped, names)), **figures(summaries, many.asking, ("sd", "median"))}))
+        parts.append(_change(first))
     else:
         parts[0] += printable(f"; {_main(shown)}") if shown.marginals else ""
         counts = [entry["observations"] for entry in entries]
-        parts.append(columns_of({"key": keys, "observations": counts, **_answers(shown, entries)}))
+        parts.append(
+            columns_of(
+                {
+                    "key": keys,
+                    "observations": counts,
+                    **_pending(entries),
+                    **_answers(shown, entries),
+                    **_regimes(entries),
+                }
+            )
+        )
     if len(many) > _ROWS:
         parts.append(f"... and {counted(len(many) - _ROWS, 'more key')}. {_REST}")
     if len(many) <= _FEW:
         parts.append(_densities([shown], [_main(shown)] if alone else keys))
-    return [*parts, reasons([shown])]
+    return [*parts, units_left_out(many), reasons([shown])]
+
+
+def _since(change: Entry) -> str | None:
+    if isinstance(since := change["since"], str):
+        return f"{datetime.fromisoformat(since):%A %Y-%m-%d %H:%M} UTC"
+    return f"observation {since:,}" if since else None
+
+
+def _change(entry: Entry) -> str:
+    """What a changepoint model says of the present regime."""
+    if not (change := entry.get("change")) or not (since := _since(change)):
+        return ""
+    said = f"The chance of a change so far is {chance(change['probability'])}. "
+    said += f"The present regime most likely began {'on' if isinstance(change['since'], str) else 'with'} {since}."
+    if change["pruned"] >= 1e-6:
+        said += f" Pruning moved {100 * change['pruned']:.2g}% of the weight to nearby starts."
+    return paragraph(said)
+
+
+def _pending(entries: Sequence[Entry]) -> Columns:
+    columns = {name: [entry.get(name) for entry in entries] for name in ("pending", "crossed")}
+    return {name: cells for name, cells in columns.items() if any(cells)}
+
+
+def _regimes(entries: Sequence[Entry]) -> Columns:
+    changes = [entry["change"] for entry in entries if "change" in entry]
+    chances = [chance(each["probability"]) for each in changes]
+    return {"P(change)": chances, "regime since": list(map(_since, changes))} if changes else {}
+
+
+def units_left_out(many: Posteriors) -> str:
+    """What a stream of events has not counted, and why."""
+    pending, crossed, early = (int(np.sum(many.extra.get(name, 0))) for name in ("pending", "crossed", "too_early"))
+    reasons = {
+        f"{counted(pending, 'unit')} pending, whose window is still open": pending,
+        f"{counted(crossed, 'unit')} crossed, seen under two keys": crossed,
+        f"{counted(early, 'event')} that came before the unit's start": early,
+    }
+    said = "; ".join(text for text, count in reasons.items() if count)
+    return paragraph(f"Not counted: {said}.") if said else ""
 
 
 def reasons(groups: Sequence[Posteriors]) -> str:
@@ -189,7 +241,7 @@ def _history(many: Posteriors) -> list[str]:
         "time (UTC)": [entry["time"][:16].replace("T", " ") for entry in entries],
         "key": clipped_all((entry["key"] for entry in entries), 16),
     }
-    lines = columns_of(columns | _answers(shown, entries)).split("\n")
+    lines = columns_of(columns | _pending(entries) | _answers(shown, entries)).split("\n")
     if size > _ROWS:
         lines.insert(edge + 1, f"... {size - 2 * edge:,} more rows. --every thins them; {_REST}")
     title = f"{many.stream}: {many.model.kind}" + (f"; {_main(shown)}" if shown.marginals else "")
