@@ -23,7 +23,7 @@ def _written(stream: str, output: str) -> Output:
     return message({"stream": stream, "output": output}, f"Wrote {quoted(output)}.")
 
 
-@command("coin", "ab --kind history --every day --output ab.svg", "fleet --kind rank --top 10 --pooled")
+@command("coin", "ab --kind history --every day --output ab.svg", "fleet --kind rank --top 10", "errors --kind changes")
 def plot(
     store: "Store",
     stream: StreamName,
@@ -34,7 +34,7 @@ def plot(
     view: View,
     drawing: DrawingOptions,
 ) -> Output:
-    """Draw the posterior, its history, a comparison or a ranking."""
+    """Draw the posterior, its history, a comparison, a ranking or changes."""
     store[stream].plot(output := output or _beside(stream, ".png"), kind=kind, key=key, **view, **drawing)
     return _written(stream, output)
 

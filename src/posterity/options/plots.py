@@ -7,7 +7,7 @@ from posterity.options.decisions import VerdictOptions
 from posterity.options.ranking import RankingOptions
 from posterity.options.view import View
 
-KINDS = ("posterior", "history", "compare", "difference", "rank")
+KINDS = ("posterior", "history", "compare", "difference", "rank", "changes")
 
 
 class DrawingOptions(VerdictOptions, RankingOptions, total=False):

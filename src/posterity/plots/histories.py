@@ -53,7 +53,7 @@ def history(
     if not len(steps):
         return blank(ax, "No observations yet.")
     keys = list(dict.fromkeys(steps.keys if keys is None else keys))
-    places = steps.numbers if zone is None else _days(steps.times)
+    places = steps.numbers if zone is None else days(steps.times)
     rows = {key: _thinned(np.flatnonzero(steps.keys == key)) for key in keys[:FEW]}
     ax.grid(axis="y", color=FAINT)
 
@@ -68,19 +68,24 @@ def history(
         ax.set_ylabel(label(parameter or next(iter(steps[:1].marginals))))
         entries = _estimates(ax, lines, level, "" if len(keys) <= FEW else f", first {FEW} of {len(keys):,} keys")
 
-    if zone is None:
-        ax.xaxis.set_major_locator(_ticker.MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
-        ax.xaxis.set_major_formatter(_ticker.EngFormatter(sep=" ") if np.ptp(places) > 5e5 else "{x:,.0f}")
-    else:
-        ax.xaxis.set_major_locator(locator := _dates.AutoDateLocator(zone, minticks=3, maxticks=7))
-        ax.xaxis.set_major_formatter(_dates.ConciseDateFormatter(locator, zone))
+    along(ax, places, zone)
     entries += _marks(ax, corrections, steps, places if zone else None)
     if entries:
         legend(ax, entries)
     return ax
 
 
-def _days(microseconds: Any) -> Any:
+def along(ax: Axes, places: Any, zone: tzinfo | None) -> None:
+    """Ticks for an axis of observations' numbers; or, given a zone, of times."""
+    if zone is None:
+        ax.xaxis.set_major_locator(_ticker.MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
+        ax.xaxis.set_major_formatter(_ticker.EngFormatter(sep=" ") if np.ptp(places) > 5e5 else "{x:,.0f}")
+    else:
+        ax.xaxis.set_major_locator(locator := _dates.AutoDateLocator(zone, minticks=3, maxticks=7))
+        ax.xaxis.set_major_formatter(_dates.ConciseDateFormatter(locator, zone))
+
+
+def days(microseconds: Any) -> Any:
     return _dates.date2num(microseconds.astype("datetime64[us]"))
 
 

@@ -1,8 +1,11 @@
-"""Questions about many keys at once."""
+"""Looking over many keys for trouble: `rank`, `check` and `changes`."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from posterity.analysis import ranking
+from posterity.analysis.changes.course import Course, course_of
 from posterity.analysis.changes.report import RegimeChange, find_changes
 from posterity.analysis.check import findings
 from posterity.analysis.observed import Observed
@@ -53,10 +56,22 @@ def check(ledger: Ledger, key: str | None, options: CheckOptions) -> list[findin
 
 def changes(ledger: Ledger, key: str | None, view: View) -> list[RegimeChange]:
     with ledger.reading() as log:
-        return find_changes(searchable(log, key, view))
+        return find_changes(_searchable(log, key, view))
 
 
-def searchable(log: Log, key: str | None, view: View) -> Observed:
+def courses(ledger: Ledger, key: str | None, view: View, most: int) -> list[Course]:
+    """Those of all the keys if they are few, and otherwise of those that changed most surely."""
+    with ledger.reading() as log:
+        observed = _searchable(log, key, view)
+        found, keys = find_changes(observed), observed.posteriors
+        positions: Sequence[int] = range(len(keys))
+        if len(keys) > most:
+            surest = dict.fromkeys(change.key for change in sorted(found, key=lambda change: change.p_value))
+            positions = [keys.position(name) for name in list(surest)[:most]] or positions[:1]
+        return [course_of(observed, position, found) for position in positions]
+
+
+def _searchable(log: Log, key: str | None, view: View) -> Observed:
     """The view's rows, if changes can be looked for in them."""
     observed = _observed(log, key, view, "changes")
     if not observed.channels:

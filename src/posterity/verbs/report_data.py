@@ -25,6 +25,7 @@ from posterity.options.ranking import RankingOptions
 from posterity.options.summary import SummaryOptions
 from posterity.options.view import View
 from posterity.plots.bars import MOST_ROWS, shares
+from posterity.plots.changes import regimes
 from posterity.plots.style import FEW, Panel
 from posterity.verbs import fleets, records
 from posterity.verbs.decisions import compare
@@ -33,6 +34,7 @@ from posterity.verbs.views import outline, posteriors, trajectory
 
 _CORRECTIONS = 100
 _LISTED = 20
+_COURSES = 4
 _FIGURES = 4_000_000  # in a history: a wide model, such as a grid, gets fewer points
 
 
@@ -156,6 +158,7 @@ class ReportData:
             "difference": self._difference,
             "history": self._history,
             "rank": self._ranking,
+            "changes": self._changes,
             "other end": partial(self._ranking, reverse=True),
         }
         if kind is not None and kind not in KINDS:
@@ -196,6 +199,14 @@ class ReportData:
         how = f", by {self.asked['by']}" if "by" in self.asked else ""
         title = f"{which} {len(found)} of {len(self.posteriors):,} keys{how}{', pooled' * ('prior' in found.extra)}"
         return partial(plots.ranking, found, level=self.level, title=title)
+
+    def _changes(self) -> Panel:
+        courses = fleets.courses(self._ledger, self._key, self._view, _COURSES)
+        which = (
+            f" in {len(courses)} of {len(self.posteriors):,} keys" if len(self.posteriors) > len(courses) > 0 else ""
+        )
+        changed = any(course.changes for course in courses)
+        return partial(regimes, courses, zone=self.zone, which=which if changed else "")
 
     def _history(self) -> Panel:
         if (count := len(self.posteriors)) > FEW:

@@ -41,6 +41,17 @@ class RegimeChange:
     p_value: float
     """Allowing for every place and key that was searched."""
 
+    @property
+    def span(self) -> tuple[int, int]:
+        """`earliest` and `latest`, with times as microseconds."""
+        earliest, latest = (end if isinstance(end, int) else clock.instant(end) for end in (self.earliest, self.latest))
+        return earliest, latest
+
+    @property
+    def place(self) -> int:
+        """Where it is within `span`."""
+        return self.number if isinstance(self.earliest, int) else clock.instant(self.time)
+
     def to_json(self) -> dict[str, Any]:
         fields = asdict(self)
         times = {name: each.isoformat() for name, each in fields.items() if isinstance(each, datetime)}

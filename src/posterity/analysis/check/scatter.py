@@ -56,7 +56,7 @@ class RowTest:
     def finding(self, at: int) -> str:
         raise NotImplementedError
 
-    def _sum(self, rows: Stretch, **terms: Real) -> None:
+    def _sum(self, rows: Stretch, /, **terms: Real) -> None:
         for name, term in terms.items():
             if name not in self.sums:
                 self.sums[name] = np.zeros(len(self.observed.codes) + 1)
