@@ -15,7 +15,7 @@ from posterity.models.lattice import marginals, predictive
 from posterity.models.lattice.fits import Fit, Status, fit_at
 from posterity.models.lattice.laying import MOST_NODES
 from posterity.models.lattice.survey import Survey
-from posterity.models.lattice.unknowns import Unknown
+from posterity.models.lattice.unknowns import Unknown, typical_point
 from posterity.models.states import States
 
 ERROR = 1e-3
@@ -41,6 +41,7 @@ class LatticeModel(Protocol):
     def prior_fit(self) -> Fit: ...
     @property
     def prior_log_mass(self) -> float: ...
+    def log_densities(self, fit: Fit) -> Floats: ...
     def why_improper(self, fit: Fit) -> str: ...
     def sampling_at(self, given: Mapping[str, Any], points: Floats) -> Any: ...
     def chances_at(self, given: Mapping[str, Any], points: Floats) -> Iterator[Floats]: ...
@@ -57,9 +58,9 @@ class LatticeBeliefs(Beliefs):
     def _surveys(self, at: int) -> list[Survey]:
         """None where the posterior is undefined. The first is aligned with the main unknown."""
         fit = self._fit(at)
-        return (
-            fit.coverage.surveys(fit.values, list(self._model.unknowns.values())) if fit.status == Status.LAID else []
-        )
+        if fit.status != Status.LAID:
+            return []
+        return fit.coverage.surveys(self._model.log_densities(fit), list(self._model.unknowns.values()))
 
     def _moments(self) -> Floats:
         if not self._empty.any():
@@ -126,8 +127,8 @@ class LatticeBeliefs(Beliefs):
         return Discrete(chances / chances.sum(axis=1, keepdims=True), np.arange(given["trials"] + 1))
 
     def _averaged(self, sampling: Callable[[Floats], Any]) -> Distribution:
-        size, middle = self._states.size, [each.quantile(np.array([0.5])) for each in self._model.unknowns.values()]
-        kind = predictive.AveragedCount if hasattr(sampling(np.array(middle)), "pmf") else predictive.Averaged
+        size, example = self._states.size, sampling(typical_point(self._model.unknowns))
+        kind = predictive.AveragedCount if hasattr(example, "pmf") else predictive.Averaged
         averages: list[predictive.Average | None] = [None] * size
         moments = np.full((2, size), np.nan)
         for key in range(size):

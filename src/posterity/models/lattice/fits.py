@@ -15,12 +15,13 @@ from posterity.models.lattice.geometry import Lattice
 from posterity.models.lattice.laying import UnresolvedError, lay
 from posterity.models.lattice.search import find_modes
 from posterity.models.lattice.survey import KEPT, Survey
-from posterity.models.lattice.target import Target
+from posterity.models.lattice.target import Target, WeightedRows
 from posterity.models.lattice.unknowns import Unknown
 from posterity.models.states import States
 
 _GROWTH = 1.5  # of the rows' weight, after which the search for modes is made again
 _SCOUTS = 24
+_FEW_ROWS, _MANY_POINTS, _QUICK_CELLS = 64, 1500, 1 << 22
 _SAFE_DEPTH, _SCOUT_RISE = 25.0, 5.0  # in log density
 
 
@@ -80,7 +81,9 @@ class Fit(NamedTuple):
     layout: Floats = np.empty(0)
     """Its coverage, written."""
     values: Floats = np.empty(0)
-    """The log density at the coverage's points. While it is improper, the rows that decide whether it still is."""
+    """The log density at the coverage's points, unless it is worked out from `rows` when it is needed."""
+    rows: Floats = np.empty(0)
+    """A table of all its rows, where that is far smaller. While it is improper, of those that make it so."""
 
     @staticmethod
     def without_lattice(status: Status, unknowns: int) -> Fit:
@@ -99,11 +102,18 @@ def as_states(fits: Sequence[Fit], unknowns: int) -> States:
         room=np.array([fit.room for fit in fits], float),
         layout=np.fromiter((fit.layout for fit in fits), object, len(fits)),
         values=np.fromiter((fit.values for fit in fits), object, len(fits)),
+        rows=np.fromiter((fit.rows for fit in fits), object, len(fits)),
     )
 
 
 def fit_at(states: States, at: int) -> Fit:
     return Fit(Status(states["status"][at]), *(states[name][at] for name in Fit._fields[1:]))
+
+
+def compacted(fit: Fit, rows: WeightedRows) -> Fit:
+    """A few rows leave a wide posterior, which needs many points. Then the rows are kept, and not the values."""
+    worthwhile = len(rows) <= _FEW_ROWS and _MANY_POINTS < len(fit.values) <= _QUICK_CELLS / max(len(rows), 1)
+    return fit._replace(values=np.empty(0), rows=rows.table()) if worthwhile else fit
 
 
 def fitted(target: Target, starts: int) -> Fit:

@@ -15,7 +15,7 @@ from posterity.errors import InputError, ModelError, listed, quoted
 from posterity.models.base import Row
 from posterity.models.distributions.base import quiet
 from posterity.models.lattice.beliefs import ERROR, LatticeBeliefs
-from posterity.models.lattice.fits import Fit, Status, as_states, fit_at, fitted, stepped
+from posterity.models.lattice.fits import Fit, Status, as_states, compacted, fit_at, fitted, stepped
 from posterity.models.lattice.search import impossible_row
 from posterity.models.lattice.target import Target, WeightedRows
 from posterity.models.lattice.unknowns import Between, Fixed, Unknown, as_prior, restated
@@ -211,23 +211,23 @@ class Likelihood(Updater):
                 raise InputError(self._ruled_out(rows))
             return fit
         if fit.status == Status.LAID:
-            return stepped(fit, self._target(rows))
-        if fit.status == Status.IMPROPER and len(fit.values[0]) <= _MOST_DECIDING:
+            after = stepped(fit._replace(values=self.log_densities(fit)), self._target(rows))
+            return compacted(after, (self._from_table(fit.rows) + rows).distinct()) if len(fit.rows) else after
+        if fit.status == Status.IMPROPER and len(fit.rows[0]) <= _MOST_DECIDING:
             self._target(rows).probe()
-            return self._improper((self._from_table(fit.values) + rows).distinct()) or self._bare(Status.STALE)
+            return self._improper((self._from_table(fit.rows) + rows).distinct()) or self._bare(Status.STALE)
         return self._bare(Status.STALE)
 
     def _fitted(self, rows: WeightedRows) -> Fit:
         if fit := self._improper(rows):
             self._target(rows).probe()
             return fit
-        return fitted(self._target(rows), self.starts)
+        return compacted(fitted(self._target(rows), self.starts), rows)
 
     def _improper(self, rows: WeightedRows) -> Fit | None:
         if not any(map(self.is_flat, self.unknowns)) or (len(rows) and not self.improper(rows)):
             return None
-        kept = self.deciding(rows) if len(rows) else rows
-        return self._bare(Status.IMPROPER)._replace(values=np.array([*(kept[n] for n in self._names), kept.weights]))
+        return self._bare(Status.IMPROPER)._replace(rows=(self.deciding(rows) if len(rows) else rows).table())
 
     def _ruled_out(self, rows: WeightedRows) -> str:
         if (alone := impossible_row(self._target(rows))) is None:
@@ -246,8 +246,13 @@ class Likelihood(Updater):
 
     # What its beliefs ask
 
+    def log_densities(self, fit: Fit) -> Floats:
+        if len(fit.values):
+            return fit.values
+        return np.fmax(self._target(self._from_table(fit.rows)).log_density(fit.coverage.points), -np.inf)
+
     def why_improper(self, fit: Fit) -> str:
-        rows = self._from_table(fit.values)
+        rows = self._from_table(fit.rows)
         return f"the prior is improper, and the posterior needs {(len(rows) and self.improper(rows)) or self.needs}"
 
     def sampling_at(self, given: Row, points: Floats) -> Any:

@@ -72,7 +72,7 @@ def _heights(target: Target, points: Floats) -> Floats:
 @cache
 def _design(count: int) -> Floats:
     """Points spread evenly through the unit cube: Roberts's sequence, from the root of x**4 = x + 1."""
-    return np.asarray((0.5 + np.outer(1.2207440846057596 ** -np.arange(1.0, 4), np.arange(count))) % 1)
+    return np.asarray((0.51 + np.outer(1.2207440846057596 ** -np.arange(1.0, 4), np.arange(count))) % 1)
 
 
 def _candidates(target: Target, count: int) -> Floats:
@@ -86,7 +86,9 @@ def _candidates(target: Target, count: int) -> Floats:
         hinted = unknown.coordinate.position(hints)
         if len(hinted := np.sort(hinted[np.isfinite(hinted)])):
             chosen = (turn >> place) % 8 < (2 if unknown.proper else 7)
-            u = np.where(chosen & (turn > 0), hinted[(q * len(hinted)).astype(int)], u)
+            # Never quite an observed value, at which a density may have a pole.
+            nudge = 1 if unknown.discrete else 1 + 1e-13 * (np.roll(q, 7) - 0.5)
+            u = np.where(chosen & (turn > 0), hinted[(q * len(hinted)).astype(int)] * nudge, u)
         found.append(np.clip(u, *unknown.coordinate.limits(0.0, np.inf)) if unknown.discrete else np.nan_to_num(u))
     return np.array(found)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from posterity.core.types import Floats, Index
 from posterity.errors import InputError
-from posterity.models.lattice.unknowns import Unknown
+from posterity.models.lattice.unknowns import Unknown, typical_point
 
 _CELLS = 1 << 14  # rows times points in one call, so that its arrays stay in the processor's cache
 
@@ -30,6 +30,10 @@ class WeightedRows:
 
     def take(self, index: Index) -> WeightedRows:
         return WeightedRows({name: cells[index] for name, cells in self.columns.items()}, self.weights[index])
+
+    def table(self) -> Floats:
+        """A line for each column, and a last one for the weights."""
+        return np.array([*self.columns.values(), self.weights])
 
     def __add__(self, other: WeightedRows) -> WeightedRows:
         columns = {name: np.concatenate([cells, other[name]]) for name, cells in self.columns.items()}
@@ -94,7 +98,7 @@ class Target:
 
     def probe(self) -> None:
         """Try the function on the rows, where there is no lattice to try it on."""
-        self.log_likelihood(np.array([each.quantile(np.array([0.5])) for each in self.unknowns.values()]))
+        self.log_likelihood(typical_point(self.unknowns))
 
     def refuse(self, point: Floats) -> NoReturn:
         """Name a row for which the function has no value at a point."""

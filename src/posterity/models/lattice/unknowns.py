@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -114,6 +115,11 @@ class FromScipy(Unknown):
     def quantile(self, q: Floats) -> Floats:
         with np.errstate(divide="ignore"):
             return self.coordinate.position(np.asarray(self._inverse(q), float))
+
+
+def typical_point(unknowns: Mapping[str, Unknown]) -> Floats:
+    """As a column. It is a little off the priors' medians, which are often 0 or equal, and so may be singular."""
+    return np.array([each.quantile(np.array([0.51 + at / 100])) for at, each in enumerate(unknowns.values())])
 
 
 def as_prior(declared: object) -> Unknown | Fixed:
