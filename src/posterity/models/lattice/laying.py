@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from posterity.core.types import Floats
+from posterity.core.types import Floats, Mask
 from posterity.models.lattice.axes import Axis
 from posterity.models.lattice.geometry import Lattice
 from posterity.models.lattice.search import Mode
@@ -24,7 +24,7 @@ _SPACING, _EVEN, _SPAN = 0.65, 5.5, 7.0
 _MINOR = 25.0  # a mode with less than exp(-this) of the mass, and of the variance, is only watched
 _WHOLE_RANGE = 1 << 17  # a lattice no larger than this starts with every value of its discrete unknowns
 _DEAD = 1e-10
-_ROUNDS = 60
+_ROUNDS, _TURNS = 60, 3
 
 
 class Laid(NamedTuple):
@@ -42,21 +42,52 @@ class UnresolvedError(Exception):
         self.unbounded = unbounded
 
 
+class _AskewError(Exception):
+    """The lattice lies across a ridge. `frame` is a square root of the covariance that it found."""
+
+    def __init__(self, frame: Floats) -> None:
+        self.frame = frame
+
+
 def lay(target: Target, modes: Sequence[Mode]) -> list[Laid]:
     """One lattice along the unknowns' own axes; or, along a ridge, a sheared one for each unknown's marginal."""
     top, unknowns = modes[0], list(target.unknowns.values())
     modes = [mode for mode in modes if mode.log_mass + 2 * np.log1p(top.distance(mode.point)) > top.log_mass - _MINOR]
-    size, shears = len(unknowns), [np.eye(len(unknowns))]
-    spreads, widths = _spreads(top.frame)
-    if np.prod(spreads / widths) > 1.5 * size:
-        shears = [_shear(top.frame, first) for first in range(size)]
-    try:
-        return [_adapted(target, _first_lattice(unknowns, modes, shear)) for shear in shears]
-    except UnresolvedError as error:
-        if len(shears) == 1 or error.unbounded:
-            raise
-    # A hard edge or a second mode may lie across the ridge.
-    return [_adapted(target, _first_lattice(unknowns, modes, np.eye(size)))]
+    smooth = len(modes) == 1 and not any(unknown.discrete for unknown in unknowns)
+    for _ in range(_TURNS * smooth):
+        try:
+            return _along(target, modes, may_turn=True)
+        except _AskewError as error:
+            modes = [top._replace(frame=error.frame)]
+    return _along(target, modes, may_turn=False)
+
+
+def _along(target: Target, modes: Sequence[Mode], may_turn: bool) -> list[Laid]:
+    unknowns, frame = list(target.unknowns.values()), modes[0].frame
+    if _is_ridge(frame):
+        try:
+            shears = (_shear(frame, first) for first in range(len(frame)))
+            return [_adapted(target, _first_lattice(unknowns, modes, shear), may_turn) for shear in shears]
+        except UnresolvedError as error:  # a hard edge or a second mode may lie across the ridge
+            if error.unbounded:
+                raise
+            may_turn = False
+    return [_adapted(target, _first_lattice(unknowns, modes, np.eye(len(frame))), may_turn)]
+
+
+def _is_ridge(frame: Floats) -> bool:
+    """Whether a lattice along these coordinates would need more nodes than a sheared one for each of them."""
+    spreads, widths = _spreads(frame)
+    return bool(np.prod(spreads / widths) > 1.5 * len(frame))
+
+
+def _check_direction(survey: Survey) -> None:
+    """The mass as a whole may lie along another line than its top does, as where a dose nearly separates outcomes."""
+    lattice, masses = survey.lattice, survey.masses.ravel()
+    z = np.reshape(np.meshgrid(*lattice.nodes, indexing="ij"), (len(lattice.nodes), -1))
+    frame = np.linalg.qr(((z - (z @ masses)[:, None]) * np.sqrt(masses)).T, mode="r").T
+    if np.diag(frame).all() and _is_ridge(frame):
+        raise _AskewError(np.array(lattice.shear) @ frame)
 
 
 def _spreads(frame: Floats) -> tuple[Floats, Floats]:
@@ -97,14 +128,15 @@ def _first_lattice(unknowns: Sequence[Unknown], modes: Sequence[Mode], shear: Fl
     return Lattice(tuple(axes), tuple(origin.tolist()), tuple(map(tuple, shear.tolist())))
 
 
-def _adapted(target: Target, lattice: Lattice) -> Laid:
+def _adapted(target: Target, lattice: Lattice, may_turn: bool) -> Laid:
     """The mass is settled first, so that its quantiles stand even if a moment is out of reach."""
     unknowns, order = list(target.unknowns.values()), 0
     settled: Laid | None = None
+    known: Laid | None = None
     for _ in range(_ROUNDS):
         if lattice.size > MOST_NODES or any(axis.foci and axis.size < FEWEST_NODES for axis in lattice.axes):
             break
-        logs = _evaluated(target, lattice)
+        logs = _evaluated(target, lattice, known)
         if logs.max() == -np.inf:
             break
         survey = Survey(lattice, logs, unknowns)
@@ -114,19 +146,28 @@ def _adapted(target: Target, lattice: Lattice) -> Laid:
             settled = _trimmed(survey, logs, order)
             if order == 2:
                 return settled
-            order += 1 if survey.short(LAID, 2).any() else 2 - order
+            order += 1
         if survey.meets(KEPT, order):
             settled = Laid(lattice, logs, order)
-        short = survey.short(LAID, order)
-        lattice = _extended(survey, short) if short.any() else _refined(survey, logs, order)
+        if (short := survey.short(LAID, order)).any():
+            lattice, known = _extended(survey, short), Laid(lattice, logs, order)
+            continue
+        if may_turn and not settled:
+            _check_direction(survey)
+        lattice, known = _refined(survey, logs, order), None
     if settled is None:
         raise UnresolvedError(unbounded=False)
     return settled
 
 
-def _evaluated(target: Target, lattice: Lattice) -> Floats:
+def _evaluated(target: Target, lattice: Lattice, known: Laid | None) -> Floats:
     """Where the function has no value, the density counts as 0, unless that is next to the posterior's mass."""
-    logs = target.log_density(lattice.points).reshape(lattice.shape)
+    logs, new = np.empty(lattice.shape), np.ones(lattice.shape, bool)
+    if known:
+        pairs = zip(known.lattice.axes, lattice.axes, strict=True)
+        inside = tuple(slice(old.first - axis.first, old.last - axis.first + 1) for old, axis in pairs)
+        logs[inside], new[inside] = known.logs, False
+    logs[new] = target.log_density(lattice.points[:, new.ravel()])
     if (broken := np.isnan(logs)).any():
         logs[broken] = -np.inf
         heavy = logs > logs.max() + np.log(_DEAD)
@@ -138,7 +179,7 @@ def _evaluated(target: Target, lattice: Lattice) -> Floats:
     return logs
 
 
-def _extended(survey: Survey, short: Floats) -> Lattice:
+def _extended(survey: Survey, short: Mask) -> Lattice:
     axes = []
     for axis, (down, up), (least, most) in zip(survey.lattice.axes, short, survey.limits, strict=True):
         more = max(axis.size // 3, 3) if axis.foci else axis.size
