@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from posterity.engine.write.commit import Change, CommitInfo, Piece
 from posterity.engine.write.together import observed
 from posterity.engine.write.writer import Observation, Writer, by_halves
 from posterity.errors import ConflictError, InputError, PosterityError, quoted
-from posterity.models import Posterior
+from posterity.models import Model, Posterior
 from posterity.options.view import Time
 from posterity.verbs import views
 
@@ -50,8 +50,17 @@ def observe(
         values = tuple(several(values[0]))
     if id is not None and len(values) > 1:
         raise InputError(f"The id {quoted(id)} names one observation, but there are {len(values)} values.")
-    rows = [ledger.model.row({"value": value, **inputs}) for value in values]
+    if not inputs and len(values) == 1 and type(values[0]) in (int, bool, str):
+        rows = [_row_of(ledger.model, values[0])]
+    else:
+        rows = [ledger.model.row({"value": value, **inputs}) for value in values]
     return _commit(ledger, rows, _info("observe", note), key, time, id, overlap)
+
+
+@lru_cache(maxsize=256, typed=True)
+def _row_of(model: Model, value: int | str) -> dict[str, Any]:
+    """An outcome or a count, which is likely to come again."""
+    return model.row({"value": value})
 
 
 def weigh(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from types import TracebackType
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -17,6 +18,7 @@ from posterity.engine.write import chain, commit, dedupe, erased, running
 from posterity.engine.write.chain import MOST_OBSERVATIONS, CommitInfo
 from posterity.engine.write.commit import Change, CommitBuilder, Piece
 from posterity.errors import ConflictError, InputError, PosterityError, quoted
+from posterity.models import Model
 from posterity.options.settings import described
 from posterity.storage import ids, settings
 from posterity.storage.commits import PLAIN_ROWS
@@ -151,7 +153,7 @@ class Writer:
         for row in rows:
             if layout.text and any(row[name] for name in layout.text):
                 return None
-            totals += model.total_one(row)
+            totals += _total_of(model, *row.items())
         if model.impossible(totals) or totals["observations"].whole() > MOST_OBSERVATIONS:
             return None
         if id is not None:
@@ -190,6 +192,12 @@ class Writer:
             return f"The {name} {quoted(id if name == 'id' else self.log.model.columns[0].show(rows[at]['value']))}"
 
         return Piece(Rows(len(rows), columns, 0, [key], time, None if id is None else strings([id])), where)
+
+
+@lru_cache(maxsize=256, typed=True)
+def _total_of(model: Model, *cells: tuple[str, float | None]) -> Totals:
+    """Most streams see the same few rows again and again."""
+    return model.total_one(dict(cells))
 
 
 def cut(pieces: Iterable[Piece], every: int) -> Iterator[list[Piece]]:
