@@ -7,50 +7,33 @@ from typing import Any
 
 import numpy as np
 
-from posterity.analysis.continuous import Smooth
-from posterity.analysis.discrete import Lumpy
+from posterity.analysis.continuous import ContinuousArms
+from posterity.analysis.discrete import DiscreteArms
 from posterity.analysis.roots import root
 from posterity.analysis.scales import SCALES
+from posterity.analysis.tabulated import TabulatedArms
 from posterity.core.lazy import special
 from posterity.core.types import Floats
-from posterity.errors import ModelError, quoted
-from posterity.models import Posteriors
+from posterity.errors import ModelError
 from posterity.models.distributions import Discrete, Distribution, Mixed, transformed
 from posterity.models.distributions.base import quiet
 
-Arms = Smooth | Lumpy
-
-
-def main(found: Posteriors, verb: str) -> Distribution:
-    """The main parameter's distribution."""
-    if not found.marginals:
-        raise ModelError(
-            f"`{verb}` needs a model with a numeric parameter, such as bernoulli, poisson, normal or a grid. "
-            f"The {quoted(found.model.kind)} model has only a table of hypotheses."
-        )
-    return found.marginal()
-
-
-def check_defined(found: Posteriors, verb: str) -> None:
-    # A mean is quick to check, and only Student's t can be proper without one.
-    if not np.isnan(main(found, verb).moments()[0].sum()) or (defined := found.defined).all():
-        return
-    one = found[int(defined.argmin())]
-    whose = "The posterior" if one.key is None else f"The posterior of {quoted(one.key)}"
-    raise ModelError(f"{whose} is undefined: {one.undefined}. Wait for more data, or give it a proper prior.")
+Arms = ContinuousArms | DiscreteArms
 
 
 def lined_up(distributions: Sequence[Any]) -> Arms:
     """The entries of these distributions, end to end."""
     if all(isinstance(each, Discrete) for each in distributions):
-        return Lumpy.of(distributions)
+        return DiscreteArms.of(distributions)
+    if any(isinstance(each, Discrete) for each in distributions):
+        raise ModelError("The arms' posteriors must be all on grids, or none.")
     parts = [each.parts if isinstance(each, Mixed) else each for each in distributions]
     if len(kinds := set(map(type, parts))) > 1 or not kinds <= SCALES.keys():
-        raise ModelError("The arms' posteriors must be all on grids, or all Beta, Gamma, normal or t (or mixtures).")
+        return TabulatedArms.tabulate(distributions)
     scale, names = SCALES[kinds.pop()]
     if len(parts) == 1 and parts[0] is distributions[0]:
         parameters = [getattr(parts[0], name)[:, None] for name in names]
-        return Smooth(scale(*parameters), np.ones(parameters[0].shape))
+        return ContinuousArms(scale(*parameters), np.ones(parameters[0].shape))
     weights = [each.weights if isinstance(each, Mixed) else np.ones((*each.shape, 1)) for each in distributions]
     widest = max(each.shape[1] for each in weights)
 
@@ -59,7 +42,7 @@ def lined_up(distributions: Sequence[Any]) -> Arms:
         return np.concatenate([np.pad(each, ((0, 0), (0, widest - each.shape[1])), mode) for each in rows])
 
     parameters = [padded([getattr(part, name) for part in parts], "edge").reshape(-1, 1) for name in names]
-    return Smooth(scale(*parameters), padded(weights, "constant"))
+    return ContinuousArms(scale(*parameters), padded(weights, "constant"))
 
 
 def factors(arms: Any, controls: Any, by: float, upper: bool, ratio: bool = False) -> tuple[Floats, Floats]:
@@ -107,7 +90,7 @@ class Difference(Distribution):
                 return turn * (max(special.ndtri(min(self._chance(by, side), 1 - 1e-16)), -40) - z)
 
             found = root(gap, centre + turn * z * spread, spread / 4 or 1.0, 1e-13)
-            return self._control.tidied(found, self.ratio) if isinstance(self._control, Lumpy) else found
+            return self._control.tidied(found, self.ratio) if isinstance(self._control, DiscreteArms) else found
 
         return np.vectorize(one, [float])(q)
 
@@ -133,7 +116,7 @@ class Ratio(Difference):
 
     def moments(self) -> tuple[Any, Any]:
         arm, control = self._marginals
-        if isinstance(self._control, Smooth) and not self._control.positive:
+        if isinstance(self._control, ContinuousArms) and not self._control.positive:
             return np.nan, np.nan  # a divisor with density at 0
         (mean, sd), (inverse, spread) = arm.moments(), transformed(control, "reciprocal").moments()
         return mean * inverse, np.sqrt((sd * spread) ** 2 + (sd * inverse) ** 2 + (mean * spread) ** 2)
@@ -151,6 +134,19 @@ class Ratio(Difference):
     def quantile(self, q: Any, upper: bool) -> Any:
         found = super().quantile(q, upper)
         return np.exp(found) if self._control.positive else found
+
+
+class Growth(Difference):
+    """The exponential of a difference of logarithms: the ratio of two lognormal arms' medians."""
+
+    def moments(self) -> tuple[Any, Any]:
+        return np.nan, np.nan  # the exponential of Student's t has none
+
+    def tail(self, x: Any, upper: bool) -> Any:
+        return super().tail(np.log(np.maximum(x, 0)), upper)
+
+    def quantile(self, q: Any, upper: bool) -> Any:
+        return np.exp(super().quantile(q, upper))
 
 
 def _centre_and_spread(one: Distribution) -> tuple[float, float]:

@@ -2,47 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from posterity.analysis import given, sample_ratio, sequential_test
-from posterity.analysis.arms import Difference, Ratio
+from posterity.analysis import sample_ratio
+from posterity.analysis.arms import Difference, Growth, Ratio
+from posterity.analysis.bandit import Bandit
+from posterity.analysis.course import Course
 from posterity.analysis.experiment import Experiment
-from posterity.analysis.verdict import Rule, verdict
-from posterity.core.totals import Totals
-from posterity.errors import InputError, ModelError, quoted
-from posterity.models import LogNormal, Posterior
+from posterity.analysis.reasons import Reasons, no_verdict
+from posterity.analysis.results import Contrast, Verdict, finite
+from posterity.analysis.verdict import Rule
+from posterity.core.types import Floats
+from posterity.errors import InputError, ModelError, in_callers_terms, listed, quoted
+from posterity.models import Posterior
 from posterity.models.distributions import Distribution
 from posterity.models.distributions.base import quiet
-from posterity.models.summaries import Record, read_level, summary
-from posterity.options.decisions import ComparisonOptions
+from posterity.models.summaries import summary
+from posterity.options.base import validated
+from posterity.options.decisions import ComparisonOptions, FloorOption
+from posterity.options.summary import LEVEL
 
 _FIELDS = ("key", "observations", "mean", "p_best", "expected_loss", "p_beats_control", "difference", "ratio")
 
 
-def finite(value: Any) -> float | None:
-    return float(value) + 0.0 if np.isfinite(value) else None
+@dataclass(frozen=True)
+class Context:
+    """What the stream and the view add to a comparison's options."""
 
-
-def finished(figures: dict[str, Any]) -> Record:
-    return Record({name: finite(figure) for name, figure in figures.items()})
-
-
-class Growth(Difference):
-    """The exponential of a difference of logarithms: the ratio of two lognormal arms' medians."""
-
-    def moments(self) -> tuple[Any, Any]:
-        return np.nan, np.nan  # the exponential of Student's t has none
-
-    def tail(self, x: Any, upper: bool) -> Any:
-        return super().tail(np.log(np.maximum(x, 0)), upper)
-
-    def quantile(self, q: Any, upper: bool) -> Any:
-        return np.exp(super().quantile(q, upper))
+    label: str | None = None
+    split_is_stored: bool = False
+    partial_view: str | None = None
+    """The option, if any, that leaves out or discounts part of the test."""
 
 
 class Arm:
@@ -55,6 +51,7 @@ class Arm:
 
     @cached_property
     def posterior(self) -> Posterior:
+        """Under its own prior, and as the model has it, however much its rows vary."""
         return self._whole.experiment.own(self._at)[0]
 
     @property
@@ -63,27 +60,34 @@ class Arm:
 
     @property
     def mean(self) -> float | None:
-        return finite(self._whole.experiment.means[self._at])
+        return finite(self._whole.shown.means[self._at])
 
     @cached_property
+    @quiet
     def p_beats_control(self) -> float | None:
-        experiment = self._whole.experiment
-        return (
-            None
-            if self._is_control
-            else quiet(experiment.arms.beats)(self._at, experiment.control, self._whole.rule.sign)
+        shown = self._whole.shown
+        return None if self._is_control else shown.arms.beats(self._at, shown.control, self._whole.rule.sign)
+
+    @cached_property
+    def difference(self) -> Contrast | None:
+        return None if self._is_control else self._summary(self._whole.difference(self.key))
+
+    @cached_property
+    def ratio(self) -> Contrast | None:
+        """None too where the two intervals reach both sides of zero."""
+        shown = self._whole.shown
+        if self._is_control:
+            return None
+        if not self._whole.logarithmic:
+            ends = np.array([shown.marginal(at).interval(self._whole.level) for at in (self._at, shown.control)])
+            if ends.min() < 0 <= ends.max():
+                return None
+        return self._summary(self._whole.ratio(self.key))
+
+    def _summary(self, contrast: Distribution) -> Contrast:
+        return Contrast(
+            **{name: finite(each) for name, each in summary(contrast, {"level": self._whole.level}).items()}
         )
-
-    @cached_property
-    def difference(self) -> Record | None:
-        return self._summary(self._whole.difference)
-
-    @cached_property
-    def ratio(self) -> Record | None:
-        return self._summary(self._whole.ratio)
-
-    def _summary(self, contrast: Callable[[str], Distribution]) -> Record | None:
-        return None if self._is_control else finished(summary(contrast(self.key), {"level": self._whole.level}))
 
     def to_json(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _FIELDS}
@@ -97,38 +101,30 @@ class Comparison:
 
     number: int | None = None
     time: datetime | None = None
-    """In a trajectory, those of the last observation that it takes in."""
+    """In a trajectory, those of the last observation that it takes in; or, as believed, its commit's time."""
+    as_believed: bool = False
 
     @quiet
-    def __init__(
-        self,
-        experiment: Experiment,
-        options: ComparisonOptions,
-        objection: Callable[[], str | None] = lambda: None,
-        unweighted: Callable[[], Totals] | None = None,
-    ) -> None:
-        """`objection` says why there can be no verdict, if so. Under a half-life, `unweighted` gives the sizes."""
-        experiment.check("compare")
-        self.experiment, self.rule, self.level = experiment, Rule(options), read_level(options.get("level"))
-        self._objection, self._unweighted = objection, unweighted
-        self._shares = None if (plan := options.get("split")) is None else sample_ratio.planned(plan, experiment.keys)
-        self._best, self._losses = experiment.arms.contest(self.rule.sign)
+    def __init__(self, experiment: Experiment, course: Course, options: ComparisonOptions, context: Context) -> None:
+        """The experiment has been checked."""
+        self.experiment, self._course, self._context, self.label = experiment, course, context, context.label
+        self.logarithmic = experiment.family.logarithmic and experiment.on_main_parameter
+        self.rule, self.level = Rule(options, self.logarithmic), options.get("level") or LEVEL
+        self.control, self.parameter = experiment.keys[experiment.control], experiment.parameter
+        self._split = cast("Mapping[str, float] | Sequence[float] | None", options.get("split"))
+        if self._split is not None and self._shares is None and not context.split_is_stored:
+            raise InputError(f"--split must give one share for each arm: {listed(experiment.keys)}.")
+
+        excess = course.overdispersion
+        self.dispersion = excess.pooled if excess else 1.0
+        """How many times the model's variance the figures allow for."""
+        self.shown = experiment.widened(excess.factors) if excess else experiment
+        """The posteriors that the figures come from."""
+        self._best, self._losses = self.shown.arms.contest(self.rule.sign)
         if np.isnan(self._best.sum()):
             raise ModelError("The arms' posteriors are too narrow or too wide for floats to compare them.")
-        self.control = experiment.keys[experiment.control]
-        self.arms = [
-            Arm(self, *each)
-            for each in zip(range(len(self._best)), self._best.tolist(), self._losses.tolist(), strict=True)
-        ]
-        self.parameter = next(iter(experiment.groups[0].marginals))
-        self.notes = ["Observations without a key are left out."] * experiment.left_out
-        if isinstance(experiment.family, LogNormal):
-            self.notes.append(
-                "Medians are compared, not means. The ratio is of the medians, and the other figures are of their "
-                "logarithms. To compare means, such as revenue per user, use the normal model."
-            )
-        elif not isinstance(experiment.family, sequential_test.TESTED):
-            self.notes.append(f"The arms are compared on the model's first parameter, {quoted(self.parameter)}.")
+        figures = zip(self._best.tolist(), self._losses.tolist(), strict=True)
+        self.arms = [Arm(self, at, *each) for at, each in enumerate(figures)]
 
     def __getitem__(self, key: str) -> Arm:
         return self.arms[self.experiment.position(key)]
@@ -136,70 +132,148 @@ class Comparison:
     @quiet
     def difference(self, key: str) -> Difference:
         """The distribution of an arm's parameter less the control's."""
-        return self.experiment.contrast(self.experiment.position(key), Difference)
+        return self.shown.contrast(self.experiment.position(key), Difference)
 
     @quiet
     def ratio(self, key: str) -> Difference:
         """The distribution of an arm's parameter over the control's."""
-        kind = Growth if isinstance(self.experiment.family, LogNormal) else Ratio
-        return self.experiment.contrast(self.experiment.position(key), kind)
+        return self.shown.contrast(self.experiment.position(key), Growth if self.logarithmic else Ratio)
 
-    @cached_property
-    @quiet
-    def verdict(self) -> Record:
-        experiment = self.experiment
-        if objection := self._objection():
-            return verdict("none", f"No verdict: {objection}.")
-        if self.rule.name != "always-valid":
-            return self.rule.on_posteriors(self._best, self._losses, experiment.keys)
-        if not isinstance(experiment.family, sequential_test.TESTED):
-            lack = f"there is no always-valid test for the {experiment.family.kind} model"
-            return verdict("none", f"No verdict: {lack}. At a size fixed in advance, use --rule=probability.")
-        statistics = sequential_test.statistics(experiment.family, experiment.found.totals)
-        return self.rule.on_data(experiment.family, statistics, experiment.keys, experiment.control)
+    # The split
 
     @property
     def measure(self) -> str:
         """What `sizes` count."""
-        return sample_ratio.measure(self.experiment.family) or "observations"
-
-    @cached_property
-    def _totals(self) -> Totals:
-        return self._unweighted() if self._unweighted else self.experiment.found.totals
+        return self.experiment.family.size_input or "observations"
 
     @property
     def sizes(self) -> list[float]:
-        return list(sample_ratio.sizes_of(self.experiment.family, self._totals).tolist())
+        return [float(size) for size in self._course.sizes]
+
+    @cached_property
+    def _shares(self) -> Floats | None:
+        return sample_ratio.planned(self._split, self.experiment.keys, self._course.sizes) if self._split else None
+
+    @cached_property
+    def _mismatch(self) -> str | None:
+        return None if self._shares is None else self._course.mismatch(self._shares)
+
+    @property
+    def warnings(self) -> list[str]:
+        if self._split and self._shares is None:
+            keys = listed(self.experiment.keys)
+            return [f"The stream's split has no share for each of {keys}, so their sizes weren't checked against it."]
+        advice = "Check the assignment and the logging before you trust this comparison."
+        return [f"The arms' sizes don't fit the split: {self._mismatch}. {advice}"] if self._mismatch else []
+
+    # The verdict
 
     @cached_property
     @quiet
-    def warnings(self) -> list[str]:
-        if self._shares is None:
-            return []
-        found = sample_ratio.mismatch(self.experiment.family, self._totals, self._shares, self.experiment.keys)
-        return [found] if found else []
+    def verdict(self) -> Verdict:
+        if objection := self._objection():
+            return no_verdict(objection)
+        experiment = self.experiment
+        reasons = Reasons(self.rule, experiment.keys, experiment.control, self._best, self._effect)
+        if self.rule.name != "always-valid":
+            return reasons.on_posteriors(self._losses)
+        if not experiment.on_main_parameter or (sample := self._course.sample) is None:
+            return no_verdict(
+                f"there is no always-valid test for {quoted(self.parameter)} in the {experiment.found.model.kind} "
+                "model. At a size fixed in advance, use --rule=probability"
+            )
+        return reasons.on_data(sample)
+
+    def _objection(self) -> str | None:
+        if option := self._context.partial_view:
+            return f"{option} leaves out or discounts part of the test, and a verdict holds only for the whole of it"
+        if self._mismatch:
+            return f"the arms' sizes don't fit the split ({self._mismatch}), so they may not be alike in other ways"
+        if drift := self._course.drift:
+            return (
+                f"the split has drifted ({drift}), so a change over time could pass for a difference between the "
+                "arms. Start a new stream for each split"
+            )
+        if self.experiment.family.hazard and not self.rule.directed:
+            return (
+                "an event may be a death or a recovery. Say which way the hazard should go, with --lower-is-better "
+                "or --higher-is-better, here or in `configure`"
+            )
+        return None
+
+    def _effect(self, at: int, shown_lead: float | None) -> str:
+        """An arm against the control, in the table's own figures unless a prior has turned those against the data."""
+        arm, what = self.arms[at], f" in {self.label}" if self.label else ""
+        found = arm.ratio if self.logarithmic else arm.difference
+        if found is None or found.median is None or found.lower is None or found.upper is None:
+            return f"{quoted(arm.key)} is set against {quoted(self.control)}"
+        level = float(self.logarithmic)
+        lead, ends = found.median - level, (found.lower, found.upper)
+        overruled = shown_lead is not None and min(shown_lead * (end - level) for end in ends) <= 0
+        side = "higher" if (shown_lead or lead) >= 0 else "lower"
+        start = f"{quoted(arm.key)} is {side}{what} than {quoted(self.control)}"
+        if overruled and shown_lead:
+            return f"{start} by {abs(shown_lead):.3g} in the data alone, which the priors hide in the table"
+        if self.logarithmic:
+            size, ends = f"a factor of {found.median:.4g}", ends
+        else:
+            size, ends = f"{abs(lead):.3g}", ends if lead >= 0 else (-ends[1], -ends[0])
+        return f"{start} by {size} ({100 * self.level:.10g}% interval {ends[0]:.3g} to {ends[1]:.3g})"
+
+    @cached_property
+    @quiet
+    def notes(self) -> list[str]:
+        experiment, said = self.experiment, []
+        if experiment.left_out:
+            said.append("Observations without a key are left out.")
+        if self.logarithmic:
+            said.append(
+                "Medians are compared, not means. The ratio is of the medians, and the other figures are of their "
+                "logarithms. To compare means, such as revenue per user, use the normal model."
+            )
+        if self.dispersion > 1:
+            said.append(
+                f"The rows vary {float(f'{self.dispersion:.3g}'):,g} times as much as the {experiment.family.kind} "
+                "model allows, and every figure here allows for that. `show` doesn't; see `check`."
+            )
+        if experiment.priors and self.rule.name == "always-valid":
+            said.append("--prior shapes the table, but doesn't enter the verdict, which is from the data alone.")
+        if self._leads_on_its_prior():
+            leader = quoted(experiment.keys[int(self._best.argmax())])
+            said.append(f"The P(best) of {leader} comes from its prior alone: its data don't put it ahead.")
+        if not self._course.split_followed:
+            said.append("The arms share only one period of time, so a change of split wasn't checked for.")
+        return list(map(in_callers_terms, said))
+
+    def _leads_on_its_prior(self) -> bool:
+        leader = int(self._best.argmax())
+        if self._best[leader] < 2 / 3 or self._context.partial_view:
+            return False
+        if not self.experiment.on_main_parameter or (sample := self._course.sample) is None:
+            return not self.arms[leader].observations
+        rates = self.rule.sign * sample.outcome / sample.size
+        return bool(np.isnan(rates[leader]) or (np.delete(rates, leader) >= rates[leader]).any())
+
+    # Thompson sampling
+
+    def _bandit(self, floor: float | str | None) -> Bandit:
+        return Bandit(self.shown, self.rule.sign, float(validated(FloorOption, {"floor": floor}).get("floor") or 0))
 
     def weights(self, floor: float | str | None = None) -> dict[str, float]:
-        """Thompson sampling's share of traffic for each arm: `floor` each, and the rest by the chance to be best."""
-        least = 0.0 if floor is None else given.figure("floor", floor)
-        if not 0 <= least * len(self.arms) <= 1:
-            raise InputError(f"--floor {quoted(floor)} is not from 0 to 1/{len(self.arms)}, an equal share.")
-        return {arm.key: least + (1 - least * len(self.arms)) * arm.p_best for arm in self.arms}
+        """Each arm's share of traffic: `floor` each, and the rest by the chance to be best."""
+        return self._bandit(floor).weights()
 
     def choose(self, seed: int | np.random.Generator | None = None, floor: float | str | None = None) -> str:
-        """An arm drawn at those weights, which is the same as taking the best of one draw from each posterior."""
-        weights = list(self.weights(floor).values())
-        return self.arms[given.generator(seed).choice(len(weights), p=weights)].key
+        """An arm drawn at those weights."""
+        return self._bandit(floor).choose(seed)
 
     def to_json(self) -> dict[str, Any]:
-        when = {} if self.time is None else {"number": self.number, "time": self.time.isoformat()[:-6] + "Z"}
+        step = {}
+        if self.time is not None:
+            step = {"number": self.number, "time": self.time.isoformat()[:-6] + "Z", "as_believed": self.as_believed}
         arms = [arm.to_json() for arm in self.arms]
-        said = {"parameter": self.parameter, "warnings": self.warnings, "notes": self.notes}
-        return {**when, "control": self.control, "verdict": self.verdict, "arms": arms, **said}
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A pickle can't ask the store later, so it takes the answers along."""
-        return {"verdict": self.verdict, "_totals": self._totals, **vars(self), "_objection": None, "_unweighted": None}
+        said = {name: getattr(self, name) for name in ("parameter", "label", "dispersion", "warnings", "notes")}
+        return {**step, "control": self.control, "verdict": self.verdict, "arms": arms, **said}
 
     def __repr__(self) -> str:
         return f"<Comparison: {', '.join(f'{quoted(arm.key)} {arm.p_best:.4g}' for arm in self.arms[:10])}>"

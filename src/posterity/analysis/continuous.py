@@ -25,10 +25,9 @@ _MARGIN = 40
 _LEAST = 1e-280
 """Smaller chances are given as 0."""
 _ROUNDS = 20
-TOL = [1e-6, 1e-6]
 
 
-class Smooth:
+class ContinuousArms:
     """An arm is a row of `weights`, with a column for each hump of its mixture."""
 
     def __init__(self, scale: Scale, weights: Floats) -> None:
@@ -37,9 +36,9 @@ class Smooth:
     def __len__(self) -> int:
         return len(self.weights)
 
-    def take(self, index: Any) -> Smooth:
+    def take(self, index: Any) -> ContinuousArms:
         parameters = (each.reshape(self.weights.shape)[index].reshape(-1, 1) for each in self.scale.parameters)
-        return Smooth(type(self.scale)(*parameters), self.weights[index])
+        return ContinuousArms(type(self.scale)(*parameters), self.weights[index])
 
     def _mixed(self, humps: Floats) -> Any:
         if self.weights.shape[1] == 1:
@@ -153,7 +152,7 @@ class Smooth:
     def edges(self) -> Any:
         return self._edges(_NEAR)
 
-    def facing(self, other: Smooth, by: float, ratio: bool) -> tuple[Floats, Floats]:
+    def facing(self, other: ContinuousArms, by: float, ratio: bool) -> tuple[Floats, Floats]:
         """Nodes and each arm's masses at them, and fine enough for `other` at the moved nodes. See `tail`."""
         own, theirs = self.edges, other.edges
         if by and self.positive:  # the move squeezes a whole tail against one point, which panels must close in on

@@ -1,4 +1,4 @@
-"""Arms whose posteriors lie on a grid's points: the questions of `smooth`, by sums. Here arms can tie."""
+"""Arms whose posteriors lie on a grid's points: the questions of `continuous`, by sums. Here arms can tie."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from posterity.models.distributions import Discrete
 from posterity.models.fields import check_cells
 
 
-class Lumpy:
+class DiscreteArms:
     positive = False
     origin = 0.0
 
@@ -22,19 +22,19 @@ class Lumpy:
         self.probabilities, self.points = probabilities[:, possible], points[possible]
 
     @staticmethod
-    def of(grids: Sequence[Discrete]) -> Lumpy:
+    def of(grids: Sequence[Discrete]) -> DiscreteArms:
         points = np.unique(np.concatenate([grid.points for grid in grids]))
         check_cells(sum(grid.shape[0] for grid in grids) * len(points), "probabilities")
         rows = [np.zeros((*grid.shape, len(points))) for grid in grids]
         for row, grid in zip(rows, grids, strict=True):
             row[:, points.searchsorted(grid.points)] = grid.probabilities
-        return Lumpy(np.concatenate(rows), points)
+        return DiscreteArms(np.concatenate(rows), points)
 
     def __len__(self) -> int:
         return len(self.probabilities)
 
-    def take(self, index: Any) -> Lumpy:
-        return Lumpy(self.probabilities[index], self.points)
+    def take(self, index: Any) -> DiscreteArms:
+        return DiscreteArms(self.probabilities[index], self.points)
 
     def leads(self, arm: int) -> Any:
         return (self.probabilities[arm] - self.probabilities) @ (self.points - self.points[0])
@@ -72,7 +72,7 @@ class Lumpy:
             else round(found, 13 - int(np.log10(np.abs(self.points).max() or 1)))
         )
 
-    def facing(self, other: Lumpy, by: float, ratio: bool) -> tuple[Floats, Floats]:
+    def facing(self, other: DiscreteArms, by: float, ratio: bool) -> tuple[Floats, Floats]:
         return self.points, self.probabilities
 
     def tail(self, y: Floats, upper: bool) -> Any:

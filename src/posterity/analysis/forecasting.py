@@ -1,47 +1,49 @@
 """The predictive probability of success: the chance that a trial, once complete, shows what it set out to.
 
-Counts are enumerated, so the answer is exact. Measurements are simulated, and their answer states its error.
+Counts are enumerated, so the answer is exact. Other futures are simulated, and their answer states its error.
 """
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import cast
 
 import numpy as np
 
-from posterity.analysis import given, predictive_totals, sample_ratio
+from posterity.analysis import predictive_totals
 from posterity.analysis.experiment import Experiment
 from posterity.analysis.goals import Goal
+from posterity.analysis.results import Forecast
+from posterity.analysis.verdict import CONFIDENCE, direction
 from posterity.core.totals import Totals
-from posterity.errors import InputError, quoted
-from posterity.models import Poisson, Posteriors
+from posterity.core.types import Floats, Ints, Mask
+from posterity.errors import InputError, ModelError, quoted
+from posterity.models import Posteriors
 from posterity.models.distributions import Discrete, Distribution
 from posterity.models.distributions.base import quiet
 from posterity.models.fields import check_cells
-from posterity.models.summaries import Record
 from posterity.options.decisions import MOST_OUTCOMES, MOST_SLOW_RUNS, PredictiveOptions
 
 _NEGLIGIBLE = 1e-17
 _TIE = 1e-12  # a chance that equals the confidence doesn't pass it, whichever way it was rounded
 
 
-class _Arm:
-    """An arm with `left` still to come."""
+class _Future:
+    """Of an arm with `left` still to come, and for durations `at_risk` who have had no event yet."""
 
-    def __init__(self, now: Posteriors, left: float) -> None:
-        self.now, self.left, self.family = now, left, given.family(now.model)
+    def __init__(self, now: Posteriors, left: float, at_risk: float) -> None:
+        self.now, self.left, self.at_risk, self.family = now, left, at_risk, now.model.likelihood_model
 
     def after(self, more: Totals) -> Posteriors:
         return predictive_totals.under(self.now.model, more + self.now.totals.take(0))
 
-    def after_counts(self, counts: Any) -> Posteriors:
+    def after_counts(self, counts: Floats) -> Posteriors:
         return self.after(predictive_totals.counted(self.family, counts, self.left))
 
-    def predictive(self) -> Any:
+    def predictive(self) -> Distribution:
         if not self.left:
             return Discrete(np.ones((1, 1)), np.zeros(1))
-        return self.now.model.predictive(self.now.whole, {str(sample_ratio.measure(self.family)): self.left})
+        return cast(Distribution, self.now.beliefs.predictive({str(self.family.size_input): self.left}))
 
-    def outcomes(self) -> tuple[Posteriors, Any]:
+    def outcomes(self) -> tuple[Posteriors, Floats]:
         """The final posterior after each count that can come, and its chance."""
         coming = self.predictive()
         low, high = coming.ppf(_NEGLIGIBLE)[0], coming.isf(_NEGLIGIBLE)[0]
@@ -55,68 +57,98 @@ class _Arm:
         chances = coming.probabilities[0, counts.astype(int)] if isinstance(coming, Discrete) else coming.pdf(counts)
         return self.after_counts(counts), chances
 
-    def simulated(self, runs: int, rng: np.random.Generator) -> Posteriors:
-        truth = self.now.model.draw(self.now.whole, rng, runs)
-        return self.after(predictive_totals.drawn(self.family, truth, self.left, runs, rng))
+    def simulated(self, runs: int, follow_up: float | None, rng: np.random.Generator) -> Posteriors:
+        truth = self.now.beliefs.draw(rng, runs)
+        if follow_up is None:
+            return self.after(predictive_totals.drawn(self.family, truth, self.left, rng))
+        sums = self.family.simulate_follow_up(truth, int(self.at_risk + self.left), follow_up, rng)
+        return self.after(predictive_totals.as_totals(self.family, sums, runs))
 
 
 @quiet
-def forecast(experiment: Experiment, unweighted: Totals, options: PredictiveOptions) -> list[Record]:
-    family, paired = experiment.family, options.get("control") is not None
+def forecast(experiment: Experiment, unweighted: Totals, options: PredictiveOptions) -> list[Forecast]:
+    family, paired = experiment.family, experiment.stated_control is not None
+    if family.kernel is None or not family.sums():
+        raise ModelError(
+            "`forecast` needs a model that can simulate its totals, such as bernoulli, poisson, exponential or normal; "
+            f"not {quoted(experiment.found.model.kind)}."
+        )
     experiment.check("forecast", least=2 if paired else 1)
-    predictive_totals.check_family(family, "forecast")
-    goal, confidence = Goal.of(options), given.chance("confidence", options.get("confidence")) + _TIE
-    if options.get("lower_is_better") and (goal or not paired):
-        raise InputError("--lower-is-better stands for --below 0 against a --control. Give --above or --below alone.")
-    if goal is None and not paired:
-        raise InputError("Say what success is: --above X or --below X; or, to beat another arm, --control KEY.")
-    goal = goal or Goal(0.0, not options.get("lower_is_better"))
-    arms = [_Arm(experiment.own(at), left) for at, left in enumerate(_left(experiment, unweighted, options))]
+    goal, confidence = _goal(experiment, options), (options.get("confidence") or CONFIDENCE) + _TIE
+    at_risk, left = _at_risk(experiment, unweighted, options), _left(experiment, unweighted, options)
+    arms = [_Future(experiment.own(at), *each) for at, each in enumerate(zip(left, at_risk.tolist(), strict=True))]
     control = arms.pop(experiment.control) if paired else None
-    if isinstance(family, predictive_totals.COUNTED):
+    if predictive_totals.is_counted(family):
         against = control.outcomes() if control else None
         chances = [_two(arm, *against, goal, confidence) if against else _one(arm, goal, confidence) for arm in arms]
-        return [Record(key=arm.now.keys[0], p_success=min(float(p), 1.0)) for arm, p in zip(arms, chances, strict=True)]
+        return [Forecast(key=arm.now.keys[0], p_success=min(p, 1.0)) for arm, p in zip(arms, chances, strict=True)]
 
-    runs = given.count("runs", options.get("runs"), min(4000, MOST_SLOW_RUNS // len(arms)), MOST_SLOW_RUNS // len(arms))
-    rng, found = given.generator(options.get("seed") or 0), []
-    controls = control.simulated(runs, rng) if control else None
+    most = MOST_SLOW_RUNS // len(arms)
+    if (runs := options.get("runs") or min(4000, most)) > most:
+        raise InputError(f"--runs {quoted(runs)} is more than {most:,}, the limit for this forecast.")
+    rng, follow_up, found = np.random.default_rng(options.get("seed") or 0), options.get("follow_up"), []
+    controls = control.simulated(runs, follow_up, rng) if control else None
     for arm in arms:
-        ends = arm.simulated(runs, rng)
+        ends = arm.simulated(runs, follow_up, rng)
         p = float(((goal.of_pairs(ends, controls) if controls else goal.chance(ends.marginal())) > confidence).mean())
-        found.append(Record(key=arm.now.keys[0], p_success=p, error=(p * (1 - p) / runs) ** 0.5, runs=runs))
+        found.append(Forecast(key=arm.now.keys[0], p_success=p, error=(p * (1 - p) / runs) ** 0.5, runs=runs))
     return found
 
 
-def _left(experiment: Experiment, totals: Totals, options: Any) -> list[float]:
-    name, other = ("exposure", "trials") if isinstance(experiment.family, Poisson) else ("trials", "exposure")
-    if name == "exposure" and options.get(other) is not None and not (totals[name] - totals["observations"]).ints.any():
-        name, other = other, name  # each observation is one unit of exposure, so a number of them says the same
-    if options.get(name) is None or options.get(other) is not None:
+def _goal(experiment: Experiment, options: PredictiveOptions) -> Goal:
+    goal, sign, paired = Goal.of(options), direction(options), experiment.stated_control is not None
+    if sign and (goal or not paired):
+        flag, side = ("--higher-is-better", "--above") if sign > 0 else ("--lower-is-better", "--below")
+        raise InputError(f"{flag} stands for {side} 0 against a --control. Give --above or --below alone.")
+    if goal:
+        return goal
+    if not paired:
+        raise InputError("Say what success is: --above X or --below X; or, to beat another arm, --control KEY.")
+    if experiment.family.hazard and not sign:
+        raise InputError("Say which way the hazard should go, with --lower-is-better or --higher-is-better.")
+    return Goal(0.0, sign >= 0)
+
+
+def _at_risk(experiment: Experiment, totals: Totals, options: PredictiveOptions) -> Floats:
+    if (events := experiment.family.events(totals)) is None:
+        if "follow_up" in options:
+            raise InputError(f"--follow-up is for durations, not for the {experiment.family.kind} model.")
+        return np.zeros(len(experiment.keys))
+    at_risk: Floats = totals["observations"].rounded() - events
+    if at_risk.any() and "follow_up" not in options:
         raise InputError(
-            f"The {experiment.family.kind} forecast needs each arm's final size as --{name}, and no --{other}."
+            f"{at_risk.sum():,.0f} of these durations are censored, and may yet end in events. "
+            "Say how much longer they, and any still to come, are followed: --follow-up T."
         )
-    if isinstance(sizes := given.by_arm(name, options[name]), dict):
-        if sizes.keys() != set(experiment.keys):
-            raise InputError(f"--{name} {quoted(options[name])} must give each arm's size, or one size for all.")
-        sizes = [sizes[key] for key in experiment.keys]
-    elif len(sizes) == 1:
-        sizes *= len(experiment.keys)
-    else:
-        raise InputError(f"--{name} {quoted(options[name])} is not one size, nor KEY=SIZE for each arm.")
+    return at_risk
+
+
+def _left(experiment: Experiment, totals: Totals, options: PredictiveOptions) -> list[float]:
+    family, keys = experiment.family, experiment.keys
+    done = family.sizes(totals)
+    given = {"--trials": options.get("trials"), "--exposure": options.get("exposure")}
+    name, other = ("--exposure", "--trials") if family.size_input == "exposure" else ("--trials", "--exposure")
+    if name == "--exposure" and given[other] and (done == totals["observations"].rounded()).all():
+        name, other = other, name  # each observation is one unit of exposure, so a number of them says the same
+    if "follow_up" in options and not any(given.values()):
+        return [0.0] * len(keys)
+    if not given[name] or given[other]:
+        raise InputError(f"The {family.kind} forecast needs each arm's final size as {name}, and no {other}.")
+    sizes = cast("Mapping[str, float] | Sequence[float]", given[name])
+    if sizes.keys() != set(keys) if isinstance(sizes, Mapping) else len(sizes) != 1:
+        raise InputError(f"{name} must be one size for all, or KEY=SIZE for each arm.")
     left = []
-    for key, size, done in zip(
-        experiment.keys, sizes, sample_ratio.sizes_of(experiment.family, totals).tolist(), strict=True
-    ):
-        predictive_totals.check_size(experiment.family, name, size)
-        if size < done * (1 - 1e-14):
+    for key, reached in zip(keys, done.tolist(), strict=True):
+        size = sizes[key] if isinstance(sizes, Mapping) else sizes[0]
+        predictive_totals.check_size(family, name, size)
+        if size < reached * (1 - 1e-14):
             who = "the trial" if key is None else quoted(key)
-            raise InputError(f"--{name} {size:.15g} is the size in all, and {who} already has {done:.15g}.")
-        left.append(max(size - done, 0.0))
+            raise InputError(f"{name} {size:.15g} is the size in all, and {who} already has {reached:.15g}.")
+        left.append(max(size - reached, 0.0))
     return left
 
 
-def _first(holds: Callable[[Any], Any], low: Any, high: Any) -> Any:
+def _first(holds: Callable[[Ints], Mask], low: Ints, high: Ints) -> Ints:
     """The least whole number from `low` at which a condition holds from there on; `high + 1` if there is none."""
     last, high = high, high + 1
     while (open_ := low < high).any():
@@ -126,19 +158,19 @@ def _first(holds: Callable[[Any], Any], low: Any, high: Any) -> Any:
     return low
 
 
-def _one(arm: _Arm, goal: Goal, confidence: float) -> Any:
+def _one(arm: _Future, goal: Goal, confidence: float) -> float:
     """Under any prior a higher count moves the posterior up, so the counts that succeed are those past one count."""
-    coming: Distribution = arm.predictive()
+    coming = arm.predictive()
 
-    def higher(counts: Any) -> Any:
-        return (goal.chance(arm.after_counts(counts).marginal()) > confidence) == goal.above
+    def higher(counts: Ints) -> Mask:
+        return np.equal(goal.chance(arm.after_counts(counts.astype(float)).marginal()) > confidence, goal.above)
 
-    most = coming.isf(_NEGLIGIBLE)[0] if isinstance(arm.family, Poisson) else arm.left
-    edge = _first(higher, np.zeros(1), np.array([min(most, 2.0**52)]))[0]
-    return (coming.sf if goal.above else coming.cdf)(edge - 1)[0]
+    most = int(min(coming.isf(_NEGLIGIBLE)[0], 2.0**52))
+    edge = _first(higher, np.zeros(1, np.int64), np.array([most]))[0]
+    return float((coming.sf if goal.above else coming.cdf)(edge - 1)[0])
 
 
-def _two(arm: _Arm, controls: Posteriors, control_chances: Any, goal: Goal, confidence: float) -> Any:
+def _two(arm: _Future, controls: Posteriors, control_chances: Floats, goal: Goal, confidence: float) -> float:
     """The same, for each count of the control's."""
     ends, chances = arm.outcomes()
     left, right = goal.factors(ends, controls)
@@ -146,4 +178,4 @@ def _two(arm: _Arm, controls: Posteriors, control_chances: Any, goal: Goal, conf
         left, chances = left[::-1], chances[::-1]
     start = np.zeros(len(right), np.int64)
     edges = _first(lambda rows: np.einsum("ij,ij->i", left[rows], right) > confidence, start, start + len(left) - 1)
-    return np.append(chances[::-1].cumsum()[::-1], 0)[edges] @ control_chances
+    return float(np.append(chances[::-1].cumsum()[::-1], 0)[edges] @ control_chances)

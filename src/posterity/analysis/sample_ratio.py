@@ -1,153 +1,114 @@
-"""How the traffic was shared between the arms: against the plan, and through time."""
+"""Sample ratio mismatch: the arms' shares of the traffic against the plan, and against time."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from posterity.analysis import given
-from posterity.analysis.sequential_test import deviance
+from posterity.analysis.cells import Cells
 from posterity.core.lazy import special
-from posterity.core.totals import Totals, starts_of
+from posterity.core.totals import starts_of
 from posterity.core.types import Floats
-from posterity.errors import InputError, listed, quoted
-from posterity.models import Bernoulli, Model, Poisson
+from posterity.errors import quoted
+from posterity.models import Model
+from posterity.models.kernels import count_deviance
 
 _RARE = 1e-3
 """The chance that either check fires on a sound test, at one reading."""
 _STRETCHES = 32
-_LUMP = 500
-"""How many units a row that sums up an exposure is taken to stand for; the unit of exposure doesn't say."""
+_HARMLESS = 1.05
+"""A share whose odds move by less than this factor hasn't drifted."""
+_MEDIAN_SQUARE = 0.455  # of a standard normal
 
 
-class Traffic(NamedTuple):
-    """A row for each moment in order, and a column for each arm."""
-
-    sizes: Floats
-    observations: Floats
-    events: float = 0
-    """For counts over an exposure, the mean count in a row."""
-
-
-def measure(family: Model) -> str | None:
-    """The input, and the total, that an arm's size is the sum of. If None, it is the number of observations."""
-    return "trials" if isinstance(family, Bernoulli) else "exposure" if isinstance(family, Poisson) else None
-
-
-def sizes_of(family: Model, totals: Totals) -> Any:
-    return totals[measure(family) or "observations"].rounded()
+def planned(split: Mapping[str, float] | Sequence[float], keys: Sequence[str], sizes: Floats) -> Floats | None:
+    """Each arm's intended share, if the split has one for each. Shares without names go to the arms by size."""
+    if isinstance(split, Mapping):
+        if not split.keys() >= set(keys):
+            return None
+        shares = np.array([split[key] for key in keys])
+    elif len(split) == len(keys) or (len(split) > len(keys) and len(set(split)) == 1):
+        shares = np.sort(np.array(split))[sizes.argsort(kind="stable").argsort()]
+    else:
+        return None
+    shares = shares / shares.max()
+    return shares / float(shares.sum())
 
 
-def events_in(family: Model, totals: Totals) -> float:
-    """`Traffic.events`."""
-    rows = max(totals["observations"].rounded().sum(), 1)
-    return float(totals["events"].rounded().sum() / rows) if isinstance(family, Poisson) else 0
+def _holds_totals(cells: Cells) -> bool:
+    """Totals, for a day or a segment, come to every arm alike. Single users fall to the arms by chance."""
+    return bool(np.ptp(cells.observations, axis=1).max(initial=0) <= 1)
 
 
-def as_counts(family: Model, traffic: Traffic) -> Any:
-    """Sizes scaled to vary as counts do."""
-    sizes, observations, events = traffic
-    if not isinstance(family, Poisson) or (sizes == observations).all():
-        return sizes
-    # Rows that are single units fall to the arms by chance. Totals, for a day or a segment, come to each alike.
-    alike = (observations == observations[:, :1]).all(axis=1).mean() > 0.9
-    lumped = observations.max() <= 2 and (observations > 0).all(axis=1).mean() > 0.9
-    units = _LUMP if lumped else min(events, _LUMP) if alike and events >= 10 else 1 / 3
-    return sizes * (observations.sum() / sizes.sum() * units)
+def _units_in_totals(family: Model, cells: Cells) -> Floats:
+    """Sizes scaled to vary as counts do, and by no less than the rows of one cell differ from each other."""
+    size = float(cells.size.sum())
+    if not (family.kernel and family.size_input and size):
+        return cells.observations
+    scatter = (cells.squared_sizes - cells.size**2 / np.maximum(cells.observations, 1)).sum()
+    units = family.kernel.units(cells.outcome.sum(), size, cells.observations.sum())
+    return cells.size * float(min(units / size, size / scatter if scatter > 0 else np.inf))
 
 
-def planned(split: Any, keys: Sequence[str]) -> Any:
-    """Each arm's intended share."""
-    text = split.replace("/", ",").replace(":", ",") if isinstance(split, str) and "=" not in split else split
-    shares = given.by_arm("split", text)
-    if len(shares) != len(keys) or (isinstance(shares, Mapping) and shares.keys() != set(keys)):
-        raise InputError(f"--split {quoted(split)} must give one share for each arm: {listed(keys)}.")
-    found = np.array([shares[key] for key in keys] if isinstance(shares, Mapping) else shares)
-    if found.min() <= 0:
-        raise InputError(f"--split {quoted(split)} has a share that is not more than 0.")
-    found /= found.max()
-    return found / found.sum()
+def mismatch(family: Model, cells: Cells, shares: Floats, keys: Sequence[str]) -> str | None:
+    """What is wrong, if the arms' sizes are too far from their shares to be chance."""
 
+    def misfit(counts: Floats) -> tuple[Floats, float]:
+        each = count_deviance(counts, shares * counts.sum())
+        return each, float(special.chdtrc(len(keys) - 1, each.sum()))
 
-def mismatch(family: Model, totals: Totals, shares: Floats, keys: Sequence[str]) -> str | None:
-    """A warning, if the arms' sizes are too far from their shares to be chance."""
-    traffic = Traffic(sizes_of(family, totals)[None], totals["observations"].rounded()[None], events_in(family, totals))
-    counts = as_counts(family, traffic)[0]
-    each = deviance((counts, shares * counts.sum()))
-    if not (p := special.chdtrc(len(keys) - 1, each.sum())) < _RARE:
+    counts = cells.observations.sum(axis=0)
+    if _holds_totals(cells) or np.ptp(counts) <= 1:
+        counts = _units_in_totals(family, cells).sum(axis=0)
+    elif family.size_input and misfit(cells.size.sum(axis=0) * cells.size.sum() / cells.squared_sizes.sum())[1] > 0.05:
+        return None  # the sizes fit, so these may be totals of which the lesser arm lacks some
+    each, p = misfit(counts)
+    if not p < _RARE:
         return None
     at = int(each.argmax())
     return (
-        f"The arms' sizes don't fit the split: {quoted(keys[at])} has {counts[at] / counts.sum():.2%} of the traffic, "
-        f"not {shares[at]:.2%} (p {f'= {p:.1g}' if p > 1e-12 else '< 1e-12'}). "
-        "Check the assignment and the logging before you trust this comparison."
+        f"{quoted(keys[at])} has {counts[at] / counts.sum():.2%} of the traffic, not {shares[at]:.2%} "
+        f"(p {f'= {p:.1g}' if p > 1e-12 else '< 1e-12'})"
     )
 
 
-def rounds(observations: Floats) -> Any:
-    """The moments at which rounds start, each ending once every arm has had a turn."""
-    moments = len(observations)
-    turns = np.where(observations > 0, np.arange(moments)[:, None], moments)
-    ends = np.minimum.accumulate(turns[::-1], axis=0)[::-1].max(axis=1).tolist()
-    starts, at = [], 0
-    while at < moments and ends[at] < moments:
-        starts.append(at)
-        at = ends[at] + 1
-    return np.array(starts, np.int64)
-
-
-def pacers(observations: Floats) -> Any:
-    """The arms whose turns mark time: all, unless a stray or late one holds up two that keep taking theirs."""
-    present = observations > 0
-    beside = present | np.roll(present, -1, axis=0)
-    pair = np.argsort(-(present & (beside.sum(axis=1, keepdims=True) > 1)).sum(axis=0), kind="stable")[:2]
-    return pair if len(rounds(observations[:, pair])) > 2 * len(rounds(observations)) else slice(None)
-
-
-def drift(family: Model, traffic: Traffic, keys: Sequence[str]) -> str | None:
-    """How the split has changed, if it has.
-
-    Arms are often recorded in turn, so moments are gathered into rounds. Neighbouring moments of one arm may be one
-    turn or several, and only a change that shows in both readings counts.
-    """
-    counts, present = as_counts(family, traffic), traffic.observations > 0
-    alone = np.where(present.sum(axis=1) == 1, present.argmax(axis=1), -1 - np.arange(len(present)))
-    pace = pacers(traffic.observations)
-    regular = (present[:, pace].sum(axis=0) == len(rounds(counts[:, pace]))).all()  # one moment each in each round
-    for turns in (np.arange(len(counts)), starts_of(alone))[: 1 if regular else 2]:
-        table = np.add.reduceat(counts, turns)
-        if len(starts := rounds(paced := table[:, pace])) < 2:
-            return None
-        end = starts[-1] + (paced[starts[-1] :] > 0).argmax(axis=0).max() + 1
-        if (paced[end:] > 0).sum(axis=0).max() == 1 and len(turns) == len(counts):
-            table = table[:end]  # the latest round has only begun
-        if not (found := shift(np.add.reduceat(table, starts), keys)):
-            return None
-    return found
-
-
-def shift(table: Floats, keys: Sequence[str]) -> str | None:
-    """Whether an arm's share up to some point, or in one stretch, differs from its share in the rest."""
-    sums = table.sum(axis=1)
+def drift(family: Model, cells: Cells, keys: Sequence[str]) -> str | None:
+    """How the split has changed, if an arm's share up to some period, or in one, differs from its share in the rest."""
+    if cells.present[:-1].any(axis=0).all() and (cells.present[-2] & ~cells.present[-1]).any():
+        cells = cells.take(slice(-1))  # the latest period's rows may not all have come
+    table = _units_in_totals(family, cells) if _holds_totals(cells) else cells.observations
+    sums = (table := table[table.any(axis=1)]).sum(axis=1)
     if len(table) > _STRETCHES:
         table = np.add.reduceat(table, starts_of((sums.cumsum() - sums) * _STRETCHES // sums.sum()))
     if len(table) < 2:
         return None
     inside = np.vstack([table.cumsum(axis=0)[:-1], table])
     outside = np.maximum(table.sum(axis=0) - inside, 0)
-    scores = np.nan_to_num(_unlike(inside, outside))
-    # Daily totals often vary more than counts do, without going anywhere. Neighbours show by how much.
-    noise = np.clip(np.median(_unlike(table[1:], table[:-1])) / 0.455, 1, 10) if len(table) > 5 else 1
-    if not special.chdtrc(1, scores.max() / noise) < _RARE / scores.size:
+    within, beyond = (part / part.sum(axis=1, keepdims=True) for part in (inside, outside))
+    odds_ratios = within * (1 - beyond) / (beyond * (1 - within))
+    scores = np.where(np.abs(np.log(odds_ratios)) > np.log(_HARMLESS), _deviances(inside, outside), 0)
+    if not _chance(float(scores.max()), table) < _RARE / scores.size:
         return None
     at, arm = np.unravel_index(scores.argmax(), scores.shape)
-    within, beyond = (f"{part[at, arm] / part[at].sum():.1%}" for part in (inside, outside))
-    how = f"at first, and {beyond} later" if at < len(table) - 1 else f"for a while, and {beyond} otherwise"
-    return f"{quoted(keys[arm])} had {within} of the traffic {how}"
+    when, otherwise = ("at first", "later") if at < len(table) - 1 else ("for a while", "otherwise")
+    return f"{quoted(keys[arm])} had {within[at, arm]:.1%} of the traffic {when}, and {beyond[at, arm]:.1%} {otherwise}"
 
 
-def _unlike(first: Floats, second: Floats) -> Any:
-    """The deviance between each arm's shares of two tables' rows."""
+def _chance(score: float, table: Floats) -> float:
+    """Of so large a deviance. Totals often vary more than counts do without going anywhere, as visits do.
+
+    Each period against its two neighbours shows by how much. From seven periods on, no step or ramp moves the median.
+    """
+    wobbles = _deviances(table[1:-1], table[:-2] + table[2:])[:, table.any(axis=0)]
+    noise = float(np.median(wobbles)) / _MEDIAN_SQUARE if len(table) >= 7 else 1.0
+    if noise <= 1:
+        return float(special.chdtrc(1, score))
+    freedom = len(wobbles) / 3 * (noise / (noise - 1)) ** 2  # a median of overlapping terms is worth a third of them
+    return float(special.fdtrc(1, freedom, score / noise))
+
+
+def _deviances(first: Floats, second: Floats) -> Floats:
+    """Between each arm's shares of two tables' rows."""
     n, m = first.sum(axis=1, keepdims=True), second.sum(axis=1, keepdims=True)
     p = (first + second) / (n + m)
-    return deviance((first, n * p), (n - first, n * (1 - p)), (second, m * p), (m - second, m * (1 - p)))
+    cells = (first, n * p), (n - first, n * (1 - p)), (second, m * p), (m - second, m * (1 - p))
+    return np.nan_to_num(np.sum([count_deviance(*cell) for cell in cells], axis=0))

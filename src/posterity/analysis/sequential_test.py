@@ -1,109 +1,131 @@
-"""The always-valid test: a likelihood ratio, mixed over the size of the effect, between each arm and the control.
+"""The always-valid test (mSPRT): a likelihood ratio, mixed over the effect's size, of each arm against the control.
 
 With no true difference the ratio is a martingale that starts at 1, so the chance that it ever reaches 1/a is at most a
 (Ville's inequality), however often it is read. The ratio is taken in its normal form, with the deviance in place of z
-squared, which keeps it in hand for rare events and uneven splits. Only the data enter it: no prior can name a winner.
+squared, which keeps it in hand for rare events and uneven splits. The deviance is divided by the rows' own dispersion,
+and discounted as Student's t is where few rows measure that. Only the data enter it: no prior can name a winner.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from posterity.core.exact import Exact
-from posterity.core.lazy import special
+from posterity.analysis.dispersion import Confounding, Dispersion
 from posterity.core.totals import Totals
-from posterity.models import Bernoulli, LogNormal, Model, Normal, NormalMean
-from posterity.models.families.rates import Rate
+from posterity.core.types import Floats, Real
+from posterity.models import Model
+from posterity.models.kernels import Kernel
 
-TESTED = (Bernoulli, Rate, Normal, NormalMean)
 
-_OF_RATES = np.array([0.03, 0.1, 0.3, 1])
-"""The standard deviations of the effects that are mixed over: log odds ratios and log rate ratios."""
-_OF_MEANS = np.array([0.01, 0.03, 0.1, 0.3, 1, 3])
-"""The same for differences of means, in standard deviations of one observation."""
+class Sample(NamedTuple):
+    """The arms' data. Arms are along the last axis, and any axes before it are separate tests."""
+
+    kernel: Kernel
+    observations: Floats
+    outcome: Floats
+    size: Floats
+    variance_factors: Floats
+    """What each arm's variance is, as a multiple of its kernel's."""
+    freedom: float = np.inf
+    """Of those factors, where the kernel's variance is known and the rows have been read."""
+    confounding: Confounding | None = None
+
+    @staticmethod
+    def of(kernel: Kernel, family: Model, totals: Totals) -> "Sample":
+        """What the totals say, taking the model at its word."""
+        (outcome, size), factors = family.outcome_and_size(totals), np.ones(totals.size or 0)
+        if not kernel.known_variance and (squares := family.squared_outcomes(totals)) is not None:
+            factors = (squares * size - outcome * outcome) / (size * (size - 1))
+        return Sample(kernel, totals["observations"].rounded(), outcome.rounded(), size.rounded(), factors)
+
+    def dispersed(self, found: Dispersion) -> "Sample":
+        """With the rows' own variance.
+
+        A single count may be one user's, and says nothing until others show how counts vary. Rows that state their
+        size keep the model's variance, which is known, and only their excess over it is uncertain (Satterthwaite).
+        """
+        if self.kernel.counts and (self.size == self.observations).all():
+            freedom = found.freedom
+        else:
+            freedom = found.freedom * (found.pooled / (found.pooled - 1)) ** 2 if found.pooled > 1 else np.inf
+        return self._replace(variance_factors=found.factors, freedom=freedom)
+
+    def grown(self, factors: Floats) -> "Sample":
+        """A test for each factor: these data, were there so many times as much of them."""
+        by = factors[:, None]
+        return self._replace(
+            observations=self.observations * by,
+            outcome=self.outcome * by,
+            size=self.size * by,
+            variance_factors=self.variance_factors * np.ones_like(by),
+            freedom=self.freedom if self.freedom > 30 else np.inf,
+        )
 
 
 class Evidence(NamedTuple):
-    """Of arms against their control. Every field broadcasts."""
+    """Of arms against their control."""
 
-    base: Any
-    """The control's estimate."""
-    lead: Any
-    """The arm's estimate less the control's."""
-    error: Any
-    deviance: Any
-    information: Any
-    """About the effect, on the scale of `effects`."""
-    effects: Any
-    unit: Any
+    base: Floats
+    """The control's rate."""
+    lead: Floats
+    """The arm's rate less the control's."""
+    error: Floats
+    deviance: Floats
+    freedom: Real
+    gains: Floats
+    """Along a further axis, the variance of each effect that is mixed over, against that of the lead."""
+    magnitude: Floats
     """The size beside which a difference counts as small."""
 
-    def log_ratio(self, deviance: Any) -> Any:
-        gain = np.asarray(self.information)[..., None] * self.effects**2
-        each = (np.asarray(deviance)[..., None] * gain / (1 + gain) - np.log1p(gain)) / 2
-        return np.nan_to_num(np.logaddexp.reduce(each, axis=-1) - np.log(len(self.effects)), nan=0.0)
+    def log_ratio(self, deviance: Floats) -> Floats:
+        freedom = np.minimum(self.freedom, 1e15)
+        discounted = np.where(freedom > 0, (freedom + 1) * np.log1p(deviance / freedom), 0)
+        each = (discounted[..., None] * self.gains / (1 + self.gains) - np.log1p(self.gains)) / 2
+        return np.nan_to_num(np.logaddexp.reduce(each, axis=-1) - np.log(each.shape[-1]), nan=0.0)
 
-    def within(self, margin: Any) -> Any:
-        """The log ratio against a difference as large as `margin`."""
-        return self.log_ratio((np.maximum(margin - np.abs(self.lead), 0) / self.error) ** 2)
+    def short_of(self, gap: Floats) -> Floats:
+        """The log ratio against a true lead that lies `gap` beyond the one seen."""
+        return self.log_ratio(np.square(np.maximum(gap, 0) / self.error))
 
 
-def statistics(family: Model, totals: Totals) -> Any:
-    """What the test needs of each entry, as the rows of an array."""
-    if isinstance(family, Bernoulli):
-        found = [totals["successes"].rounded(), (totals["trials"] - totals["successes"]).rounded()]
-    elif isinstance(family, Rate):
-        found = [totals["events"].rounded(), totals["exposure"].rounded()]
-    elif isinstance(family, Normal):
-        n, (x, xx) = totals["n"], family.powers(totals)
-        found = [n.rounded(), x / n, (xx * n - x * x) / (n * (n - 1))]
+def evidence(sample: Sample, control: int) -> Evidence:
+    kernel = sample.kernel
+    (n, m), (y, x), (size, control_size), (factor, control_factor) = (
+        (each, each[..., control, None])
+        for each in (sample.observations, sample.outcome, sample.size, sample.variance_factors)
+    )
+    base, both = x / control_size, size + control_size
+    spread = 1 / size + 1 / control_size
+    scale: Floats = (factor / size + control_factor / control_size) / spread
+    freedom: Real = sample.freedom
+    if kernel.known_variance:
+        variance = factor * kernel.variance(kernel.padded_rate(y, size)) / size
+        variance = variance + control_factor * kernel.variance(kernel.padded_rate(x, control_size)) / control_size
     else:
-        n = totals["observations"]
-        found = [n.rounded(), totals["wx"] / totals["w"], Exact.of(n) / totals["w"]]
-    return np.array(found)
-
-
-def weighed(family: Model, arm: Any, control: Any) -> Evidence:
-    if isinstance(family, Bernoulli):
-        return _proportions(*arm, *control)
-    return _rates(*arm, *control) if isinstance(family, Rate) else _means(family, arm, control)
-
-
-def deviance(*cells: tuple[Any, Any]) -> Any:
-    """Of pairs of an observed count and an expected one."""
-    return 2 * sum(special.kl_div(seen, expected) for seen, expected in cells)
-
-
-def _proportions(won: Any, lost: Any, control_won: Any, control_lost: Any) -> Evidence:
-    n, m = won + lost, control_won + control_lost
-    p, q = (won + control_won) / (n + m), (lost + control_lost) / (n + m)
-    # Two more of each outcome keep the error honest where one of them is rare (Agresti and Coull).
-    variance = (won + 2) * (lost + 2) / (n + 4) ** 3 + (control_won + 2) * (control_lost + 2) / (m + 4) ** 3
-    found = deviance((won, n * p), (lost, n * q), (control_won, m * p), (control_lost, m * q))
-    information = n * m / (n + m) * np.maximum(p * q, 0.5 / (n + m))
-    base = control_won / m
-    return Evidence(base, won / n - base, np.sqrt(variance), found, information, _OF_RATES, np.minimum(p, q))
-
-
-def _rates(events: Any, time: Any, control_events: Any, control_time: Any) -> Evidence:
-    both, share = events + control_events, time / (time + control_time)
-    error = np.hypot(np.sqrt(events + 2) / time, np.sqrt(control_events + 2) / control_time)
-    found = deviance((events, both * share), (control_events, both * (1 - share)))
-    base, information = control_events / control_time, np.maximum(both, 0.5) * share * (1 - share)
-    return Evidence(base, events / time - base, error, found, information, _OF_RATES, base)
-
-
-def _means(family: Model, arm: Any, control: Any) -> Evidence:
-    (n, mean, variance), (m, base, control_variance) = arm, control
-    lead, information = mean - base, n * m / (n + m)
-    squared = variance / n + control_variance / m
-    if isinstance(family, Normal):
         # With skewed values and an uneven split, Welch's error is too small when the lesser arm lacks large values,
         # and the pooled one when it has them. The larger of the two is safe in both.
-        df = squared**2 / ((variance / n) ** 2 / (n - 1) + (control_variance / m) ** 2 / (m - 1))
-        squared = np.maximum(squared, ((n - 1) * variance + (m - 1) * control_variance) / (n + m - 2) / information)
-        found = (df + 1) * np.log1p(lead**2 / squared / df)
-    else:
-        found = lead**2 / squared
-    unit = np.minimum(1 if isinstance(family, LogNormal) else np.abs(base), np.sqrt(control_variance))
-    return Evidence(base, lead, np.sqrt(squared), found, information, _OF_MEANS, unit)
+        freedom = (scale * spread) ** 2 / ((factor / n) ** 2 / (n - 1) + (control_factor / m) ** 2 / (m - 1))
+        scale = np.maximum(scale, ((n - 1) * factor + (m - 1) * control_factor) / (n + m - 2))
+        variance = scale * spread
+
+    padded, sd = kernel.padded_rate(y + x, both), np.sqrt(scale * (n + m) / both)
+    gains = kernel.effects(padded, sd) ** 2 / (scale * spread * kernel.variance(padded))[..., None]
+    rate = (y + x) / both
+    deviance = (kernel.deviance(y, size, rate) + kernel.deviance(x, control_size, rate)) / scale
+    inflation = confounded_variance(sample.confounding, variance)
+    return Evidence(
+        base,
+        y / size - base,
+        np.sqrt(variance * inflation),
+        deviance / inflation,
+        freedom,
+        gains / inflation[..., None],
+        kernel.magnitude(rate, sd),
+    )
+
+
+def confounded_variance(found: Confounding | None, variance: Floats) -> Floats:
+    """A factor that adds the squared bias, less what chance would give it: no bias can then pass for a difference."""
+    if found is None:
+        return np.ones_like(variance)
+    return 1 + np.fmax(found.bias**2 / variance - 4 * found.noise, 0)

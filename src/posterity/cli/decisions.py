@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from posterity.cli.app import Key, StreamName, command
-from posterity.cli.output import Output, of_posteriors, say
+from posterity.cli.output import Output, say
 from posterity.core.lazy import Lazy
 from posterity.errors import printable
 from posterity.options.decisions import (
@@ -16,15 +16,10 @@ from posterity.options.decisions import (
     SimulateOptions,
     VaccineOptions,
 )
-from posterity.options.ranking import RankingOptions
-from posterity.options.summary import SummaryOptions
-from posterity.options.view import View
+from posterity.options.view import BelievedOption, View
 
 if TYPE_CHECKING:
     from posterity import Store
-
-ALERT = 3
-"""The exit status of `rank --fdr` when it lists any key."""
 
 _tables, _formats = Lazy("posterity.render.text.decisions"), Lazy("posterity.render.table_files")
 
@@ -43,11 +38,12 @@ def compare(
     ] = None,
     *,
     comparing: ComparisonOptions,
+    believed: BelievedOption,
     view: View,
 ) -> Output:
     """Compare the keys as the arms of a test, with a verdict."""
     target = store[stream]
-    found = target.compare(every=every, **comparing, **view)
+    found = target.compare(every=every, **comparing, **believed, **view)
     steps = found if isinstance(found, list) else [found]
     for warning in steps[-1].warnings if steps else ():
         say(f"Warning: {warning}")
@@ -55,7 +51,7 @@ def compare(
     def rows() -> list[dict[str, Any]]:
         entries = [step.to_json() for step in steps]
         return [
-            {name: each[name] for name in ("number", "time") if name in each}
+            {name: each[name] for name in ("number", "time", "as_believed") if name in each}
             | {**arm, "control": each["control"], "verdict": each["verdict"]}
             for each in entries
             for arm in each["arms"]
@@ -85,17 +81,6 @@ def weights(store: "Store", stream: StreamName, *, choosing: BanditOptions, view
     """Share traffic between the arms by Thompson sampling."""
     found = store[stream].weights(**choosing, **view)
     return Output(lambda: [{"key": key, "weight": each} for key, each in found.items()], lambda: _tables.weights(found))
-
-
-@command("fleet --top 10 --by lower --pooled", "fleet --half-life 7d", "fleet --above 0.02 --fdr 0.05")
-def rank(store: "Store", stream: StreamName, *, ranking: RankingOptions, view: View, asking: SummaryOptions) -> Output:
-    """Show the highest or lowest keys. With --fdr, the exit status is 3 if any is listed."""
-    found = store[stream].rank(**ranking, **view, **asking)
-    output, alert = of_posteriors(found), "fdr" in ranking
-    if alert and not len(found):
-        return Output(list, str, output.arrow)  # cron sends mail whenever there is output
-    output.table, output.status = lambda: _tables.ranking(found, ranking), ALERT if alert else 0
-    return output
 
 
 @command("trial --trials 40 --above 0.6 --confidence 0.9", "trial --trials 300 --control placebo --below 0")

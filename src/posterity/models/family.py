@@ -150,6 +150,11 @@ class Family(Summing):
         """The inputs in which a value's mean is linear. Each is also an unknown, as `intercept` may be."""
         return ()
 
+    def sizes(self, totals: Totals) -> Floats:
+        """Each key's sum of `size_input`, or else its observations."""
+        found: Floats = (self.outcome_and_size(totals)[1] if self.size_input else totals["observations"]).rounded()
+        return found
+
     # For forecasts and simulations
 
     def simulate(self, truth: Truth, size: float, rng: np.random.Generator) -> Simulated:

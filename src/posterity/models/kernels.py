@@ -43,6 +43,10 @@ class Kernel:
         """The size beside which a difference from a rate counts as small."""
         return rate
 
+    def units(self, outcome: float, size: float, rows: float) -> float:
+        """How many users, or other units assigned to an arm by chance, some rows of totals stand for."""
+        return size
+
     def prior_fields(self, outcome: Real, size: Real) -> dict[str, Real]:
         """The fields of the conjugate prior that is worth this outcome in this size."""
         raise NotImplementedError
@@ -82,6 +86,9 @@ class PoissonKernel(Kernel):
 
     def padded_rate(self, outcome: Floats, size: Floats) -> Floats:
         return (outcome + 2) / size
+
+    def units(self, outcome: float, size: float, rows: float) -> float:
+        return min(max(outcome, size), 500 * rows)  # an exposure may be in seconds or in centuries
 
     def prior_fields(self, outcome: Real, size: Real) -> dict[str, Real]:
         return {"shape": outcome, "rate": size}

@@ -1,13 +1,27 @@
 """The options of `compare`, `choose`, `efficacy`, `forecast` and `simulate`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import Annotated, Any, Literal
 
 from typing_extensions import TypedDict
 
-from posterity.options.base import AS_GIVEN, Help
+from posterity.core.names import as_name
+from posterity.errors import InputError
+from posterity.options.base import (
+    AS_GIVEN,
+    Help,
+    Number,
+    PositiveNumber,
+    Probability,
+    ReadBy,
+    finite,
+    positive,
+    whole_from,
+)
+from posterity.options.settings import read_margin, read_split
 from posterity.options.summary import LevelOption
-from posterity.options.view import View
+from posterity.options.view import BelievedOption, View
 
 MOST_ARMS = 1_000
 MOST_LOOKS = 1_000
@@ -18,8 +32,79 @@ MOST_SLOW_RUNS = 200_000
 MOST_OUTCOMES = 20_000
 """The outcomes of one arm that a two-arm forecast enumerates."""
 
-Figure = Annotated[float | str | None, AS_GIVEN]
-"""A number, or its text."""
+ByArm = Mapping[str, float] | Sequence[float] | float | str | None
+"""A number for each arm: `0.1,0.2` or `a=0.1,b=0.2`, a list or a mapping. Once read, it is one of the last two."""
+Looks = Mapping[str, Sequence[float] | float | str] | Sequence[float] | float | str | None
+"""Rising sizes, for all arms or for each. Once read, they are a list, or a mapping of lists."""
+
+
+def _name(value: object) -> str:
+    try:
+        return as_name(value, "key")
+    except InputError:
+        raise ValueError("is not a name") from None
+
+
+def _names(value: object) -> list[str]:
+    return [_name(each) for each in (value if isinstance(value, Iterable) and not isinstance(value, str) else [value])]
+
+
+def _items(value: object) -> list[object]:
+    if isinstance(value, str):
+        return list(value.split(","))
+    return list(value) if isinstance(value, Iterable) else [value]
+
+
+def _named(value: object) -> dict[str, list[object]] | None:
+    """Each arm's items, if arms are named. In `a=1,2,b=3,4`, an item without a name belongs to the arm before."""
+    pairs: list[tuple[object, list[object]]] = []
+    if isinstance(value, Mapping):
+        pairs = [(key, _items(each)) for key, each in value.items()]
+    elif not (items := _items(value)) or "=" not in str(items[0]):
+        return None
+    else:
+        for item in items:
+            key, equals, rest = str(item).rpartition("=")
+            if equals:
+                pairs.append((key, []))
+            pairs[-1][1].append(rest)
+    if len(found := {_name(key): each for key, each in pairs}) < len(pairs):
+        raise ValueError("names an arm twice")
+    return found
+
+
+def _by_arm(value: object) -> dict[str, float] | list[float]:
+    if (named := _named(value)) is None:
+        return [finite(item) for item in _items(value)]
+    if any(len(items) != 1 for items in named.values()):
+        raise ValueError("must give one number for each arm that it names")
+    return {key: finite(items[0]) for key, items in named.items()}
+
+
+def _floor(value: object) -> float:
+    if not 0 <= (found := finite(value)) <= 1:
+        raise ValueError("is not a share from 0 to 1")
+    return found
+
+
+def _rising(items: list[object]) -> list[float]:
+    if len(items) == 1 and "x" in str(items[0]):
+        times, step = map(positive, str(items[0]).split("x", 1))
+        sizes = [] if times % 1 or times > MOST_LOOKS else [step * look for look in range(1, int(times) + 1)]
+    else:
+        sizes = [positive(item) for item in items]
+    if not 0 < len(sizes) <= MOST_LOOKS or any(later <= earlier for earlier, later in pairwise(sizes)):
+        raise ValueError(f"must be from 1 to {MOST_LOOKS:,} sizes, each more than the last")
+    return sizes
+
+
+def _looks(value: object) -> dict[str, list[float]] | list[float]:
+    if (named := _named(value)) is None:
+        return _rising(_items(value))
+    found = {key: _rising(items) for key, items in named.items()}
+    if len({len(sizes) for sizes in found.values()}) != 1:
+        raise ValueError("must give every arm the same number of looks")
+    return found
 
 
 class PriorOptions(TypedDict, total=False):
@@ -33,84 +118,114 @@ class PriorOptions(TypedDict, total=False):
 class ArmOptions(PriorOptions, total=False):
     """Which arms take part."""
 
-    arm: Annotated[Sequence[str] | None, AS_GIVEN, Help("KEY", "Only these arms; may be repeated.", list)]
+    arm: Annotated[Sequence[str] | None, ReadBy(_names), Help("KEY", "Only these arms; may be repeated.", list)]
 
 
-class ControlOptions(ArmOptions, total=False):
-    control: Annotated[str | None, AS_GIVEN, Help("KEY", "The arm that the others are set against.")]
+class ControlOption(TypedDict, total=False):
+    control: Annotated[str | None, ReadBy(_name), Help("KEY", "The arm that the others are set against.")]
+
+
+class ParameterOption(TypedDict, total=False):
+    parameter: Annotated[str | None, ReadBy(_name), Help("NAME", "The unknown to compare, if not the main one.")]
 
 
 class Direction(TypedDict, total=False):
     lower_is_better: Annotated[bool, Help("", "The best arm is the lowest, as with deaths or delays.", bool)]
+    higher_is_better: Annotated[bool, Help("", "The best arm is the highest, as with sales or cures.", bool)]
 
 
-class VerdictOptions(Direction, total=False):
+class MarginOption(TypedDict, total=False):
+    margin: Annotated[
+        float | str | None,
+        ReadBy(read_margin),
+        Help("X|X%", "The largest difference that doesn't matter, such as 0.002 or 5%."),
+    ]
+
+
+class SplitOption(TypedDict, total=False):
+    split: Annotated[
+        ByArm,
+        ReadBy(read_split),
+        Help("SHARES", "The intended split, as 50/50 or control=90,b=10; no verdict if the sizes disagree."),
+    ]
+
+
+class VerdictOptions(Direction, MarginOption, total=False):
     """How a verdict is reached."""
 
     rule: Annotated[
         Literal["always-valid", "probability", "loss"] | None,
         Help("always-valid|probability|loss", "Only the first, the default, is safe to read every day."),
     ]
-    confidence: Annotated[Figure, Help("C", "How sure the rule must be (0.95).")]
-    loss: Annotated[Figure, Help("X", "Ship an arm once its expected loss is below X.")]
-    margin: Annotated[Figure, Help("X|X%", "The largest difference that doesn't matter, such as 0.002 or 5%.")]
+    confidence: Annotated[Probability, Help("C", "How sure the rule must be (0.95).")]
+    loss: Annotated[PositiveNumber, Help("X", "Ship an arm once its expected loss is below X.")]
 
 
-class ComparisonOptions(ControlOptions, VerdictOptions, LevelOption, total=False):
-    split: Annotated[
-        Mapping[str, float] | Sequence[float] | str | None,
-        AS_GIVEN,
-        Help("SHARES", "The intended split, as 50/50 or control=90,b=10; warns if the sizes disagree."),
-    ]
+class ExperimentOptions(ArmOptions, ControlOption, ParameterOption, total=False):
+    """Which arms are set against which, and on what."""
 
 
-class BanditOptions(ArmOptions, Direction, total=False):
-    floor: Annotated[Figure, Help("P", "The least share of traffic for any arm (0).")]
+class ComparisonOptions(ExperimentOptions, VerdictOptions, SplitOption, LevelOption, total=False):
+    pass
 
 
-class VaccineOptions(ControlOptions, LevelOption, total=False):
+class FloorOption(TypedDict, total=False):
+    floor: Annotated[float | str | None, ReadBy(_floor), Help("P", "The least share of traffic for any arm (0).")]
+
+
+class BanditOptions(ArmOptions, ParameterOption, Direction, FloorOption, total=False):
+    pass
+
+
+class VaccineOptions(ArmOptions, ControlOption, LevelOption, total=False):
     """What is asked of a vaccine's efficacy."""
 
-    above: Annotated[Figure, Help("X", "Give the chance that efficacy is above X (0).")]
+    above: Annotated[Number, Help("X", "Give the chance that efficacy is above X (0).")]
 
 
 class GoalOptions(TypedDict, total=False):
     """What a trial sets out to show: of one arm's parameter, or of an arm's difference from the control."""
 
-    above: Annotated[Figure, Help("X", "Success is to show that the parameter, or the difference, is above X.")]
-    below: Annotated[Figure, Help("X", "Success is to show that it is below X.")]
+    above: Annotated[Number, Help("X", "Success is to show that the parameter, or the difference, is above X.")]
+    below: Annotated[Number, Help("X", "Success is to show that it is below X.")]
 
 
 class SimulationOptions(TypedDict, total=False):
-    runs: Annotated[int | None, Help("N", "How many trials are simulated.", int)]
-    seed: Annotated[int | None, AS_GIVEN, Help("N", "The seed of the simulation (0).", int)]
+    runs: Annotated[int | None, whole_from(1, MOST_RUNS), Help("N", "How many trials are simulated.", int)]
+    seed: Annotated[int | None, whole_from(0), Help("N", "The seed of the simulation (0).", int)]
 
 
-class PredictiveOptions(ControlOptions, Direction, GoalOptions, SimulationOptions, total=False):
-    trials: Annotated[
-        Mapping[str, float] | Figure, AS_GIVEN, Help("N", "Each arm's size in all, at the end; or a=N,b=M.")
+class TrialsOption(TypedDict, total=False):
+    trials: Annotated[ByArm, ReadBy(_by_arm), Help("N", "Each arm's size in all, at the end; or a=N,b=M.")]
+
+
+class PredictiveOptions(
+    ArmOptions, ControlOption, Direction, GoalOptions, TrialsOption, SimulationOptions, total=False
+):
+    exposure: Annotated[ByArm, ReadBy(_by_arm), Help("T", "Each arm's final exposure (poisson).")]
+    follow_up: Annotated[
+        PositiveNumber, Help("T", "How much longer those at risk, and any to come, are followed (durations).")
     ]
-    exposure: Annotated[Mapping[str, float] | Figure, AS_GIVEN, Help("T", "Each arm's final exposure (poisson).")]
-    confidence: Annotated[Figure, Help("C", "The final posterior must put more than C there (0.95).")]
+    confidence: Annotated[Probability, Help("C", "The final posterior must put more than C there (0.95).")]
 
 
-class SimulateOptions(PriorOptions, VerdictOptions, GoalOptions, SimulationOptions, total=False):
+class SimulateOptions(PriorOptions, VerdictOptions, GoalOptions, TrialsOption, SimulationOptions, total=False):
     model: Annotated[Any, Help("SPEC", "The model (bernoulli).")]
     rates: Annotated[
-        Mapping[str, float] | Sequence[float] | Figure,
-        AS_GIVEN,
+        ByArm,
+        ReadBy(_by_arm),
         Help("RATES", "Each arm's true rate or mean, the control's first: 0.1,0.12 or control=0.1,b=0.12."),
     ]
     looks: Annotated[
-        Sequence[float] | Figure,
-        AS_GIVEN,
-        Help("SIZES", "Each arm's size at each look: 100,200,300, or 28x500 for 28 steps."),
+        Looks,
+        ReadBy(_looks),
+        Help("SIZES", "Each arm's size at each look: 100,200,300; 28x500 for 28 steps; or control=3,6,b=12,24."),
     ]
-    futility: Annotated[Figure, Help("P", "With --above or --below, give up once the chance is under P.")]
-    sd: Annotated[Figure, Help("X", "The true standard deviation of one observation (normal, lognormal).")]
+    futility: Annotated[Probability, Help("P", "With --above or --below, give up once the chance is under P.")]
+    sd: Annotated[PositiveNumber, Help("X", "The true standard deviation of one observation (normal, lognormal).")]
 
 
-class CompareOptions(ComparisonOptions, View, total=False):
+class CompareOptions(ComparisonOptions, BelievedOption, View, total=False):
     pass
 
 

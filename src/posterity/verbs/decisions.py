@@ -1,188 +1,154 @@
 """From posteriors to decisions."""
 
-from bisect import bisect_left
-from collections.abc import Callable, Mapping
-from functools import cache, partial
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from posterity.analysis import forecasting
-from posterity.analysis.comparison import Comparison
+from posterity.analysis.bandit import Bandit
+from posterity.analysis.comparison import Comparison, Context
+from posterity.analysis.course import Course
 from posterity.analysis.efficacy import efficacy as vaccine_efficacy
 from posterity.analysis.experiment import Experiment
-from posterity.analysis.sample_ratio import events_in
+from posterity.analysis.goals import Goal
+from posterity.analysis.results import Efficacy, Forecast
+from posterity.analysis.verdict import direction
 from posterity.core import progress
-from posterity.core.keyed import Keyed
-from posterity.core.names import as_name
-from posterity.core.totals import Totals
 from posterity.engine.ledger import Ledger
-from posterity.engine.read import history, views
-from posterity.errors import ModelError
-from posterity.models import Model, Posteriors
-from posterity.models.summaries import Record
-from posterity.options.base import only
+from posterity.engine.read import views
+from posterity.engine.read.log import Log
+from posterity.engine.read.periods import read_every
+from posterity.errors import InputError, ModelError
+from posterity.models import Model
+from posterity.options.base import flag, only, validated
 from posterity.options.decisions import (
     ChooseOptions,
     CompareOptions,
     ComparisonOptions,
-    ControlOptions,
     EfficacyOptions,
+    ExperimentOptions,
     ForecastOptions,
 )
 from posterity.options.view import View
-from posterity.verbs import traffic
+from posterity.verbs.experiments import (
+    ReadTotals,
+    read_course,
+    read_experiment,
+    stated_control,
+    stated_direction,
+    unweighted,
+)
 from posterity.verbs.simulation import read_priors
-from posterity.verbs.views import with_names
+from posterity.verbs.traffic import Traffic, believed_steps, corrected_steps
+
+_BANDITS: WeakKeyDictionary[Ledger, tuple[bytes, ChooseOptions, Bandit]] = WeakKeyDictionary()
+"""Each open stream's latest, with the hash of the head and the options that it stands for."""
 
 
 def compare(ledger: Ledger, files: bool, options: CompareOptions) -> Comparison:
-    view = only(View, options)
-    experiment, window = _experiment(ledger, view, options, read_priors(options.get("prior"), files))
-    return _compared(ledger, experiment, window, view, options, partial(_drift, ledger, experiment, window))
-
-
-def choose(ledger: Ledger, seed: int | np.random.Generator | None, options: ChooseOptions) -> str:
-    return _bandit(ledger, options).choose(seed, options.get("floor"))
-
-
-def weights(ledger: Ledger, options: ChooseOptions) -> dict[str, float]:
-    return _bandit(ledger, options).weights(options.get("floor"))
-
-
-def forecast(ledger: Ledger, key: str | None, options: ForecastOptions) -> list[Record]:
-    view = only(View, options)
-    if key is not None:
-        options["arm"] = [key]
-    experiment, window = _experiment(
-        ledger, view, options, read_priors(options.get("prior")), options.get("control") is None
-    )
-    return forecasting.forecast(experiment, _unweighted(ledger, experiment, window), options)
-
-
-def efficacy(ledger: Ledger, options: EfficacyOptions) -> list[Record]:
-    experiment, _ = _experiment(ledger, only(View, options), options, read_priors(options.get("prior")))
-    return vaccine_efficacy(experiment, options)
-
-
-def _bandit(ledger: Ledger, options: Any) -> Comparison:
-    experiment, _ = _experiment(ledger, only(View, options), options, read_priors(options.get("prior")), new=True)
-    return Comparison(experiment, options)
-
-
-def _experiment(
-    ledger: Ledger,
-    view: View,
-    options: ControlOptions,
-    priors: Mapping[str, Model],
-    keyless: bool = False,
-    new: bool = False,
-    totals: Callable[..., Keyed] = views.totals,
-) -> tuple[Experiment, views.Window]:
-    """The keys with something in the view, and those that an option names.
-
-    `keyless` admits the observations that have no key, and `new` admits keys that the stream has never had.
-    """
-    control = None if (name := options.get("control")) is None else as_name(name, "key")
-    named = [*priors, *([] if control is None else [control])]
+    if options.get("as_believed"):
+        raise InputError("--as-believed goes with --every. For what was believed at one time, use --as-of.")
+    priors = read_priors(options.get("prior"), files)
     with ledger.reading() as log:
-        window = views.resolve(log, view)
-        if arms := options.get("arm"):
-            named = [as_name(key, "key") for key in ([arms] if isinstance(arms, str) else arms)]
-        codes = {code for key in named if (code := log.code(key)) is not None} if arms else None
-        found = with_names(log, window, None, ledger.model, totals(log, window, codes), {})
-        keys = [] if arms else [key for key in found.keys if keyless or key is not None]
-        for key in () if new and arms else named:
-            views.code_of(log, key)
-    keys, had = list(dict.fromkeys(keys + named)), list(found.keys)
-    experiment = Experiment(found if keys == had else _only(found, keys), priors, control)
-    experiment.left_out = None in had and None not in keys and not arms
-    return experiment, window
-
-
-def _unweighted(ledger: Ledger, experiment: Experiment, window: views.Window) -> Totals:
-    """The arms' totals as they are without a half-life."""
-    if not window.half_life:
-        return experiment.found.totals
-    with ledger.reading() as log:
-        totals = views.totals(log, window._replace(half_life=None))
-        return _only(with_names(log, window, None, ledger.model, totals, {}), experiment.keys).totals
-
-
-def _compared(
-    ledger: Ledger,
-    experiment: Experiment,
-    window: views.Window,
-    view: View,
-    options: ComparisonOptions,
-    drift: Callable[[], str | None],
-) -> Comparison:
-    def objection() -> str | None:
-        for name in "half_life", "since":
-            if view.get(name) is not None:
-                return (
-                    f"--{name.replace('_', '-')} leaves out or discounts part of the test, "
-                    "and a verdict's guarantee holds only for the whole of it"
-                )
-        if not (moved := drift()):
-            return None
-        return (
-            f"the split has drifted ({moved}), so a change over time could pass for a difference between the arms. "
-            "Start a new stream for each split"
-        )
-
-    return Comparison(experiment, options, objection, partial(_unweighted, ledger, experiment, window))
-
-
-def _drift(ledger: Ledger, experiment: Experiment, window: views.Window) -> str | None:
-    if experiment.found.totals["rows"].ints.max() < 2:
-        return None
-    with ledger.reading() as log:
-        events = events_in(experiment.family, experiment.found.totals)
-        return traffic.drift(log, window.selection, experiment.family, experiment.keys, events)
+        parts = _parts(ledger, log, options, priors)
+    return Comparison(*parts)
 
 
 def compare_every(ledger: Ledger, every: int | str, files: bool, options: CompareOptions) -> list[Comparison]:
     """A comparison for each step, from the first at which there is one."""
-    view, priors = only(View, options), read_priors(options.get("prior"), files)
-    whole, window = _experiment(ledger, view, options, priors)
+    priors, believed = read_priors(options.get("prior"), files), bool(options.get("as_believed"))
     with ledger.reading() as log:
-        steps = traffic.steps(log, window, every)
-    fixed: Any = {**options, "arm": whole.keys, "control": whole.keys[whole.control] if whole.keys else None}
-    final = _compared(ledger, whole, window, view, options, partial(_drift, ledger, whole, window))
-    found: list[Comparison] = []
-    states: list[tuple[Experiment, views.Window]] = []
-
-    @cache
-    def drift(at: int) -> str | None:
-        return _drift(ledger, *states[at])
-
-    def drifted(at: int) -> str | None:
-        """A split that has drifted stays so, and halving finds when it began in a few scans."""
-        first = (
-            bisect_left(range(len(steps)), True, key=lambda at: bool(drift(at))) if drift(len(steps) - 1) else at + 1
-        )
-        return drift(first) if first <= at else None
-
-    growing = views.Growing()
-    for at, (number, time) in enumerate(steps):
+        window = views.resolve(log, only(View, options))
+        steps = (believed_steps if believed else corrected_steps)(log, window, read_every(every))
+        last = only(CompareOptions, {**options, **steps[-1].view}) if steps else options
+        whole = _parts(ledger, log, last, priors)[0]
+    keys = whole.keys
+    traffic, totals = Traffic(ledger, keys), views.totals if believed else views.Growing()
+    found = []
+    for at, step in enumerate(steps):
         progress.advance("Comparing", at / len(steps))
-        then: Any = {"until": time} if every in history.PERIODS else {"at": number}
-        states.append(
-            _experiment(ledger, {**view, "as_of": window.selection.commit, **then}, fixed, priors, totals=growing)
-        )
         try:
-            step = final if at == len(steps) - 1 else _compared(ledger, *states[at], view, fixed, partial(drifted, at))
+            with ledger.reading() as log:
+                then = only(CompareOptions, {**options, **step.view, "arm": keys})
+                parts = _parts(ledger, log, then, priors, traffic, totals)
         except ModelError:  # an arm's posterior is not yet defined
             continue
-        step.number, step.time = number, time
-        found.append(step)
+        comparison = Comparison(replace(parts[0], left_out=whole.left_out), *parts[1:])
+        comparison.number, comparison.time, comparison.as_believed = step.number, step.time, believed
+        found.append(comparison)
     return found
 
 
-def _only(found: Posteriors, keys: list[Any]) -> Posteriors:
-    """These keys in this order. One that has nothing is left at its prior."""
-    places = {key: at for at, key in enumerate(found.keys)}
-    padded = Totals.join(found.model.layout, [found.totals, Totals(found.model.layout, 1)])
-    totals = padded.take(np.array([places.get(key, len(found)) for key in keys], np.int64))
-    return Posteriors(found.model, totals, keys, found.stream, found.commit)
+def _parts(
+    ledger: Ledger,
+    log: Log,
+    options: CompareOptions,
+    priors: Mapping[str, Model],
+    traffic: Traffic | None = None,
+    totals: ReadTotals = views.totals,
+) -> tuple[Experiment, Course, ComparisonOptions, Context]:
+    """What a comparison is made of. The stream's settings stand in for the options that weren't given."""
+    window = views.resolve(log, only(View, options))
+    stored = log.settings(window.selection.commit)
+    always_valid = options.get("rule", "always-valid") == "always-valid" and "loss" not in options
+    defaults = {"split": stored.get("split"), "margin": stored.get("margin") if always_valid else None}
+    stated = {**stated_direction(options, stored), "control": stated_control(log, options, stored)}
+    settled = only(ComparisonOptions, {**validated(ComparisonOptions, defaults), **options, **stated})
+    experiment = read_experiment(log, window, settled, priors, totals=totals)
+    experiment.check("compare")
+    course = read_course(log, window, experiment, traffic or Traffic(ledger, experiment.keys))
+    partial_view = next((flag(name) for name in ("half_life", "since") if options.get(name) is not None), None)
+    return experiment, course, settled, Context(stored.get("label"), "split" not in options, partial_view)
+
+
+def choose(ledger: Ledger, seed: int | np.random.Generator | None, options: ChooseOptions) -> str:
+    return _bandit(ledger, options).choose(seed)
+
+
+def weights(ledger: Ledger, options: ChooseOptions) -> dict[str, float]:
+    return _bandit(ledger, options).weights()
+
+
+def _bandit(ledger: Ledger, options: ChooseOptions) -> Bandit:
+    with ledger.reading() as log:
+        if (known := _BANDITS.get(ledger)) and known[0] == log.head.hash and known[1] == options:
+            return known[2]
+        window = views.resolve(log, only(View, options))
+        sign = direction(stated_direction(options, log.settings(window.selection.commit)))
+        priors = read_priors(options.get("prior"))
+        experiment = read_experiment(log, window, only(ExperimentOptions, options), priors, new=True)
+    if experiment.family.hazard and not sign:
+        raise InputError("Say which way the hazard should go, with --lower-is-better or --higher-is-better.")
+    bandit = Bandit(experiment, sign or 1, float(options.get("floor") or 0))
+    if options.keys().isdisjoint({"prior", "as_of"}):  # a prior's file, or a tag, can change without a commit
+        _BANDITS[ledger] = log.head.hash, options, bandit
+    return bandit
+
+
+def forecast(ledger: Ledger, key: str | None, options: ForecastOptions) -> list[Forecast]:
+    arms = validated(ExperimentOptions, {"arm": [key]}) if key is not None else {}
+    arms = only(ExperimentOptions, {**options, **arms})
+    with ledger.reading() as log:
+        window = views.resolve(log, only(View, options))
+        stored = log.settings(window.selection.commit)
+        if key is None:
+            arms["control"] = stated_control(log, arms, stored)
+        paired = arms.get("control") is not None
+        experiment = read_experiment(log, window, arms, read_priors(options.get("prior")), keyless=not paired)
+        totals = unweighted(log, window, experiment)
+    if paired and not Goal.of(options):
+        options = only(ForecastOptions, {**options, **stated_direction(options, stored)})
+    return forecasting.forecast(experiment, totals, options)
+
+
+def efficacy(ledger: Ledger, options: EfficacyOptions) -> list[Efficacy]:
+    arms = only(ExperimentOptions, options)
+    with ledger.reading() as log:
+        window = views.resolve(log, only(View, options))
+        arms["control"] = stated_control(log, arms, log.settings(window.selection.commit))
+        experiment = read_experiment(log, window, arms, read_priors(options.get("prior")))
+        experiment.check("efficacy")
+        course = read_course(log, window, experiment, Traffic(ledger, experiment.keys))
+    return vaccine_efficacy(experiment, course, options)

@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from typing import Any, Unpack
 
 from posterity.analysis import simulation
+from posterity.analysis.results import Simulation
 from posterity.core.names import as_name
 from posterity.errors import InputError, quoted
 from posterity.models import Model, from_spec
-from posterity.models.summaries import Record
 from posterity.options.base import validated
 from posterity.options.decisions import SimulateOptions
 from posterity.readers.specs import load_model
 
 
-def simulate(**options: Unpack[SimulateOptions]) -> Record:
+def simulate(**options: Unpack[SimulateOptions]) -> Simulation:
     """For a rule, a schedule of `looks` and true `rates`: the chance of each outcome, and the expected size."""
     options = validated(SimulateOptions, options)
     model = load_model(options.get("model") or "bernoulli")

@@ -1,118 +1,141 @@
-"""A test's course through time, from one scan of the log: its steps, and whether the arms' split has drifted."""
+"""A test's course through time, read from the log: its totals by period and arm, and the steps of a trajectory."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
-from typing import Any
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from posterity.analysis import sample_ratio
-from posterity.core import clock, progress
+from posterity.analysis.cells import Cells, RowSquares
+from posterity.analysis.course import Tables
+from posterity.core import clock
 from posterity.core.dates import DAY
-from posterity.core.rows import Rows
 from posterity.core.totals import starts_of
-from posterity.engine.read import history
+from posterity.core.types import Ints
+from posterity.engine.ledger import Ledger
+from posterity.engine.read import views
+from posterity.engine.read.believed import commits_in
 from posterity.engine.read.block_index import Selection
 from posterity.engine.read.log import Log
-from posterity.engine.read.views import Window
+from posterity.engine.read.periods import PERIODS, Every, Periods, by_period, time_range
 from posterity.errors import InputError, quoted
 from posterity.models import Model
 from posterity.options.decisions import MOST_LOOKS
-from posterity.storage.runs import COLUMNS, NUMBERS, TIMES
+from posterity.options.view import View
+from posterity.storage.runs import NUMBERS, TIMES
 
-_MOMENTS = 4096
-
-
-class _Table:
-    """Sums by moment and arm. Moments are merged in twos as needed, so memory doesn't grow with the rows."""
-
-    def __init__(self, arms: int) -> None:
-        self.arms, self.shift = arms, 0
-        self.moments, self.sums = np.empty(0, np.int64), np.empty((0, arms, 2))
-
-    def add(self, moments: Any, arms: Any, sizes: Any, counts: Any) -> None:
-        starts = starts_of(arms, moments := moments >> self.shift)
-        merged, more = np.sort(np.append(moments := moments[starts], self.moments)), 0
-        while len(merged := merged[starts_of(merged)]) > _MOMENTS:
-            merged, more = merged >> 1, more + 1
-        sums = np.zeros((len(merged), self.arms, 2))
-        np.add.at(sums, merged.searchsorted(self.moments >> more), self.sums)
-        cells = merged.searchsorted(moments >> more) * self.arms + arms[starts]
-        for column, values in zip(sums.reshape(-1, 2).T, (sizes, counts), strict=True):
-            column += np.bincount(cells, np.add.reduceat(values, starts), len(column))
-        self.moments, self.sums, self.shift = merged, sums, self.shift + more
-
-    def traffic(self, events: float) -> sample_ratio.Traffic:
-        return sample_ratio.Traffic(self.sums[..., 0], self.sums[..., 1], events)
+_Unit = Literal["day", "hour", "commit"]
 
 
-def drift(log: Log, selection: Selection, family: Model, keys: Sequence[str], events: float) -> str | None:
-    """By the observations' times; or, where those don't spread the arms over several rounds, by order of arrival."""
-    measure, places = sample_ratio.measure(family), np.full(log.head.key_count, -1)
-    for at, key in enumerate(keys):
-        if (code := log.code(key)) is not None:
-            places[code] = at
+class Traffic:
+    """Reads some arms' tables. Asked for a window that only adds to the last one, it reads only what is added."""
 
-    def scan(field: int) -> Iterator[tuple[Rows, Any, Any, Any]]:
-        done = 0
-        for rows in log.live(selection, [COLUMNS, field]):
-            progress.advance("Checking the split", (done := done + rows.size) / selection.last)
-            if (arms := places[rows.full(rows.keys)]).min() < 0:
-                rows, arms = rows.take(arms >= 0), arms[arms >= 0]
-            if rows.size:
-                counts = rows.full(rows.columns["count"])
-                yield rows, arms, counts * rows.columns[measure] if measure else counts, counts
+    def __init__(self, ledger: Ledger, keys: Sequence[str]) -> None:
+        self._ledger, self._keys = ledger, keys
+        self._before: tuple[tuple[_Unit, bool], Selection, Periods] | None = None
 
-    table, rises, falls = _Table(len(keys)), False, False
-    for rows, arms, sizes, counts in scan(TIMES):
-        table.add(rows.full(rows.times), arms, sizes, counts)
-        if not (rises and falls):
-            changes, summed = np.diff(rows.full(rows.columns["value"]))[arms[1:] == arms[:-1]], (sizes != counts).any()
-            rises, falls = rises or summed or (changes > 0).any(), falls or summed or (changes < 0).any()
-    # Rows that are sorted by value, or a call for each arm's successes and one for its failures, say nothing of time.
-    by_value, traffic = not (rises and falls), table.traffic(events)
-    if by_value and np.count_nonzero(traffic.observations) == len(table.moments) <= 2 * len(keys):
+    def tables(self, window: views.Window, squares: bool) -> Tables:
+        window, family = window._replace(half_life=None), self._ledger.model.likelihood_model
+        with self._ledger.reading() as log:
+            unit = _unit(log, window)
+            model = RowSquares(family=family) if squares else log.model
+            # Where every row is read anyway, hours cost no more than days, and hourly totals can be matched.
+            fine = self._periods(log, window, "hour" if squares and unit == "day" else unit, model, squares)
+            places = np.full(log.head.key_count, -1)
+            for at, key in enumerate(self._keys):
+                if (code := log.code(key)) is not None:
+                    places[code] = at
+
+        def cells(found: Periods) -> Cells:
+            return Cells.of(model.likelihood_model, found.totals, found.periods, places[found.codes], len(self._keys))
+
+        fine = fine.take(places[fine.codes] >= 0)
+        if squares and unit == "day" and len(fine):
+            days = replace(fine, periods=clock.periods(fine.periods, unit, self._ledger.timezone)).merged()
+            return Tables(cells(fine), cells(days), unit)
+        return Tables(both := cells(fine), both, unit)
+
+    def _periods(self, log: Log, window: views.Window, unit: _Unit, model: Model, squares: bool) -> Periods:
+        whole, before = window.selection, self._before
+        if before and before[0] == (unit, squares) and (added := _added(log, before[1], whole)):
+            more = by_period(log, window._replace(selection=added), unit, model)
+            found = Periods.join(model.layout, [before[2], more]).in_order().merged()
+        else:
+            found = by_period(log, window, unit, model)
+        self._before = (unit, squares), whole, found
+        return found
+
+
+def _unit(log: Log, window: views.Window) -> _Unit:
+    """Days; or, for a test shorter than one, hours; or, for one shorter than that, commits."""
+    first, last = time_range(log, window) or (0, 0)
+    return "day" if last - first >= DAY else "hour" if last - first >= DAY // 24 else "commit"
+
+
+def _added(log: Log, before: Selection, now: Selection) -> Selection | None:
+    """What one selection has beyond another, if it has all of that one."""
+    if log.commit(before.commit).all_retracted != log.commit(now.commit).all_retracted:
         return None
-    if len(sample_ratio.rounds(traffic.observations[:, sample_ratio.pacers(traffic.observations)])) > 1:
-        return sample_ratio.drift(family, traffic, keys)
-    for length, most in (DAY, len(keys)), (DAY // 24, 2 * len(keys)):  # arms that ran one after another
-        if len(spans := starts_of((table.moments << table.shift) // length)) > most:
-            return sample_ratio.shift(np.add.reduceat(sample_ratio.as_counts(family, traffic), spans), keys)
-    if by_value:
-        return None
-
-    table = _Table(len(keys))
-    for rows, arms, sizes, counts in scan(NUMBERS):
-        # An arm's consecutive observations are one turn, unless each is a total of its own.
-        breaks = (arms[1:] != arms[:-1]) | (np.diff(rows.numbers) != 1) | (sizes != counts)[1:]
-        starts = np.flatnonzero(np.append(True, breaks))
-        table.add(rows.numbers[starts], arms[starts], np.add.reduceat(sizes, starts), np.add.reduceat(counts, starts))
-    return sample_ratio.drift(family, table.traffic(events), keys)
+    if now.until == before.until and now.last > before.last:
+        return now._replace(first=before.last + 1)
+    return now._replace(since=before.until + 1) if now.last == before.last and now.until > before.until else None
 
 
-def steps(log: Log, window: Window, every: int | str) -> list[tuple[int, datetime]]:
-    """The last number and the latest time in each step. A number counts the observations of all arms together."""
-    last, size = window.selection.last, str(every)
-    if size.isascii() and size.isdigit() and len(size) < 19 and int(size):
-        _check_steps(-(-last // int(size)), every)
-        ends = np.append(np.arange(int(size), last, int(size)), last)
-        marks = [
-            (rows.numbers, rows.full(rows.times))
-            for rows in log.added(log.whole()._replace(numbers=ends), [NUMBERS, TIMES])
-        ]
+class Step(NamedTuple):
+    view: View
+    """What narrows the whole view to this step."""
+    number: int
+    time: datetime
+
+
+def corrected_steps(log: Log, window: views.Window, every: Every) -> list[Step]:
+    """Each has its last number and its latest time. A number counts the observations of all arms together."""
+    if isinstance(every, int):
+        ends = _every_number(window.selection.last, every)
+        found = log.added(log.whole()._replace(numbers=ends), [NUMBERS, TIMES])
+        marks = [(rows.numbers, rows.full(rows.times)) for rows in found]
         numbers, times = np.concatenate([np.empty((2, 0), np.int64), *marks], axis=1)
         groups = numbers
     else:
-        _, numbers, times, groups = history.history(log, window._replace(half_life=None), every)
-        if every in history.PERIODS:
-            groups = clock.periods(times, every, log.ledger.timezone)
+        periods = by_period(log, window._replace(half_life=None), every)
+        numbers, times, groups = periods.last_numbers, periods.last_times, periods.periods
     order = np.argsort(groups, kind="stable")
     _check_steps(len(starts := starts_of(groups[order])), every)
-    numbers, times = (np.maximum.reduceat(each[order], starts).tolist() for each in (numbers, times))
-    return [(number, clock.as_datetime(time)) for number, time in zip(numbers, times, strict=True)]
+    steps = []
+    for number, time in np.maximum.reduceat(np.stack([numbers, times], axis=1)[order], starts).tolist():
+        then = clock.as_datetime(time)
+        view = View(until=then) if every in PERIODS else View(at=number)
+        steps.append(Step(view | View(as_of=window.selection.commit), number, then))
+    return steps
 
 
-def _check_steps(count: int, every: int | str) -> None:
+def believed_steps(log: Log, window: views.Window, every: Every) -> list[Step]:
+    """Each is the last commit of its period, or the one that holds its last number. Times are the commits' own."""
+    if not (span := commits_in(log, window)):
+        return []
+    commits = np.array([(each.number, each.last_number, each.time) for each in log.tables.commits(span[0], span[-1])])
+    if isinstance(every, int):
+        holding = commits[:, 1].searchsorted(_every_number(window.selection.last, every))
+        chosen = np.unique(np.minimum(np.append(holding, len(span)), len(span) - 1))
+    else:
+        groups = clock.periods(commits[:, 2], str(every), log.ledger.timezone) if every in PERIODS else commits[:, 0]
+        chosen = np.append(starts_of(groups)[1:], len(groups)) - 1
+    _check_steps(len(chosen), every)
+    steps = []
+    for commit, last, time in commits[chosen].tolist():
+        number = min(last, window.selection.last)
+        view = View(as_of=commit, at=number if number < last else None, since=None, until=None)
+        steps.append(Step(view, number, clock.as_datetime(time)))
+    return steps
+
+
+def _every_number(last: int, every: int) -> Ints:
+    _check_steps(-(-last // every), every)
+    return np.append(np.arange(every, last, every), last)
+
+
+def _check_steps(count: int, every: Every) -> None:
     if count > MOST_LOOKS:
         raise InputError(
             f"--every {quoted(every)} makes {count:,} steps; the limit is {MOST_LOOKS:,}. Take longer ones."

@@ -1,18 +1,17 @@
-"""Comparisons, rankings and forecasts as a terminal shows them."""
+"""Comparisons and forecasts as a terminal shows them."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from posterity.analysis import sample_ratio
 from posterity.analysis.comparison import Comparison
-from posterity.analysis.given import family
+from posterity.analysis.results import Efficacy, Forecast, Simulation
 from posterity.core.clock import zone
 from posterity.errors import counted
-from posterity.models import Posteriors
-from posterity.models.summaries import Record, read_level
+from posterity.options.decisions import VaccineOptions
+from posterity.options.summary import LEVEL
 from posterity.render.figures import Figure, bar, chance, clipped, clipped_all, clipped_apart, interval, percent, width
 from posterity.render.text.grid import grid
-from posterity.render.text.posteriors import columns_of, figures, in_words, paragraph, reasons
+from posterity.render.text.posteriors import columns_of, paragraph
 
 _FEW = 5  # arms that each get a column in a trajectory
 _CONTRASTS = 30
@@ -28,13 +27,19 @@ def _sizes(name: str, sizes: Sequence[float]) -> dict[str, list[Any]]:
 
 def comparison(found: Comparison) -> str:
     experiment, arms, level = found.experiment, found.arms, percent(found.level)
-    better = "lower" if found.rule.sign < 0 else "higher"
-    title = f"{experiment.found.stream}: {experiment.found.model.kind}; {better} {found.parameter} is better"
+    what = found.label or found.parameter
+    if found.rule.directed:
+        better = f"{what}, where {'lower' if found.rule.sign < 0 else 'higher'} is better"
+    else:
+        better = f'{what}, where "best" means highest'
+    title = f"{experiment.found.stream}: {experiment.found.model.kind}; {better}"
+    events = experiment.family.events(experiment.found.totals) if experiment.family.sums() else None
     means = [arm.mean for arm in arms if arm.mean is not None] or [0]
     short = clipped_apart(experiment.keys)
     overall = {
         "arm": [short[arm.key] for arm in arms],
         **_sizes(found.measure, found.sizes),
+        **({} if events is None else _sizes("events", events.tolist())),
         "mean": [Figure(arm.mean, 10 * (max(means) - min(means))) for arm in arms],
         "P(best)": [chance(arm.p_best) for arm in arms],
         "expected loss": [Figure(arm.expected_loss) for arm in arms],
@@ -43,10 +48,11 @@ def comparison(found: Comparison) -> str:
     leading = sorted(others, key=lambda arm: -arm.p_best)[:_CONTRASTS]
     rows = []
     for arm in filter(leading.__contains__, others):
-        for name in "difference", "ratio":
-            each = getattr(arm, name)
+        for name, each in ("difference", arm.difference), ("ratio", arm.ratio):
+            if each is None:
+                continue
             first = [short[arm.key], chance(arm.p_beats_control)] if name == "difference" else [None, None]
-            rows.append([*first, name, Figure(each["median"], 10 * (width(each) or 0)), interval(each)])
+            rows.append([*first, name, Figure(each.median, 10 * (width(each) or 0)), interval(each)])
     headers = [
         f"against {clipped_apart(experiment.keys, 16)[found.control]}",
         "P(beats)",
@@ -78,7 +84,11 @@ def course(steps: Sequence[Comparison], timezone: str) -> str:
     table = columns_of(columns, ())
     if len(last.arms) > _FEW:
         table += f"\n... and {counted(len(last.arms) - _FEW, 'other arm')}; --format csv or json has them all."
-    return _joined(table, *map(paragraph, [*last.notes, last.verdict.reason]))
+    if last.as_believed:
+        title = "As believed: each step is what the store held then."
+    else:
+        title = "As corrected: each step is from today's rows. --as-believed shows what was said at the time."
+    return _joined(paragraph(title), table, *map(paragraph, [*last.notes, last.verdict.reason]))
 
 
 def weights(found: Mapping[str, float]) -> str:
@@ -86,51 +96,24 @@ def weights(found: Mapping[str, float]) -> str:
     return grid(["arm", "weight", ""], [(short[key], chance(share), bar(share)) for key, share in found.items()])
 
 
-def ranking(found: Posteriors, options: Mapping[str, Any]) -> str:
-    if not (entries := found.to_json()):
-        return "There are no observations in this view."
-    name, kind = next(iter(found.marginals)), family(found.model)
-    name = f"{transform}({name})" if (transform := found.asking.get("transform")) else name
-    if "fdr" in options:
-        side = "above" if "above" in found.asking else "below"
-        title = f"{counted(len(entries), 'key')} with {name} {side} {found.asking.get(side)}"
-        title += f", at a false discovery rate of {options['fdr']}"
-    else:
-        title = f"the {'lowest' if options.get('lowest') else 'highest'} {name}, by {options.get('by', 'mean')}"
-    lines = [paragraph(f"{found.stream}: {title}")]
-    if prior := found.extra.get("prior"):
-        lines.append(paragraph("Pooled prior: " + in_words({n: v for n, v in prior.items() if n != "kind"})))
-    size = (
-        "weighted " * ("half_life" in options) + measure if (measure := sample_ratio.measure(kind)) else "observations"
-    )
-    columns: dict[str, list[Any]] = {
-        "key": clipped_all(entry["key"] for entry in entries),
-        **_sizes(size, sample_ratio.sizes_of(kind, found.totals).tolist()),
-        **figures([next(iter(entry["summary"].values())) for entry in entries], found.asking, ()),
-    }
-    return _joined("\n".join(lines), columns_of(columns), reasons([found]))
-
-
-def forecast(found: Sequence[Record]) -> str:
+def forecast(found: Sequence[Forecast]) -> str:
     short = clipped_apart(each.key for each in found)
-    rows = [
-        (short[each.key], chance(each.p_success), Figure(each.error) if "error" in each else None) for each in found
-    ]
+    rows = [(short[each.key], chance(each.p_success), Figure(each.error) if each.runs else None) for each in found]
     return grid(["key", "P(success)", "simulation error"], rows)
 
 
-def efficacy(found: Sequence[Record], options: Mapping[str, Any]) -> str:
+def efficacy(found: Sequence[Efficacy], options: VaccineOptions) -> str:
     columns: dict[str, list[Any]] = {
         "arm": clipped_all(each.key for each in found),
         "cases": [f"{each.cases:g} against {each.control_cases:g}" for each in found],
         "efficacy": [Figure(each.efficacy.median) for each in found],
-        f"{percent(read_level(options.get('level')))} interval": [interval(each.efficacy) for each in found],
+        f"{percent(options.get('level') or LEVEL)} interval": [interval(each.efficacy) for each in found],
         f"P(> {options.get('above', 0)})": [chance(each.efficacy.p_above) for each in found],
     }
     return _joined(paragraph(f"Against {found[0].control}; the efficacy shown is the median."), columns_of(columns))
 
 
-def simulation(found: Record) -> str:
+def simulation(found: Simulation) -> str:
     rows = [
         (f"{each.outcome} {clipped(each.winner) or ''}", Figure(each.probability), Figure(round(each.error, 4)))
         for each in found.outcomes

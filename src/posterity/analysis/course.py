@@ -1,0 +1,122 @@
+"""What a test's rows say beyond their totals: how they vary, and how they fell to the arms over time."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from posterity.analysis import sample_ratio
+from posterity.analysis.cells import Cells
+from posterity.analysis.dispersion import Dispersion, confounding, dispersion
+from posterity.analysis.experiment import Experiment
+from posterity.analysis.sequential_test import Sample
+from posterity.core.totals import Totals
+from posterity.core.types import Floats
+from posterity.models import Model
+from posterity.models.distributions.base import quiet
+
+
+class Tables(NamedTuple):
+    """The same rows, by periods of up to two lengths."""
+
+    fine: Cells
+    """For their dispersion."""
+    coarse: Cells
+    """For the split."""
+    unit: str
+    """The coarse periods': day, hour or commit."""
+
+
+def needs_squares(family: Model, totals: Totals) -> bool:
+    """Whether only the rows themselves can say how much they vary."""
+    if family.kernel is None or not family.sums():
+        return family.kernel is not None
+    return bool(totals["rows"].ints.max() > 1) and family.squared_outcomes(totals) is None
+
+
+class Course:
+    """The log is read at most once, and only for an answer that needs it."""
+
+    def __init__(self, experiment: Experiment, totals: Totals, read: Callable[[bool], Tables]) -> None:
+        """`totals` are without any half-life. `read` is told whether the rows' squares are wanted."""
+        self._family, self._keys, self._control = experiment.family, experiment.keys, experiment.control
+        self._totals, self._read = totals, read
+        self._squares = needs_squares(self._family, totals)
+
+    @cached_property
+    @quiet
+    def _tables(self) -> Tables:
+        if self._squares or self._totals["rows"].ints.max() > 1:
+            return self._read(self._squares)
+        arms = np.arange(len(self._keys))
+        cells = Cells.of(self._family, self._totals, 0 * arms, arms, len(arms))
+        return Tables(cells, cells, "commit")
+
+    @property
+    def sizes(self) -> Floats:
+        """Each arm's trials, exposure or observations."""
+        if self._family.size_input and not self._family.sums():
+            return np.asarray(self._tables.coarse.size.sum(axis=0))
+        return self._family.sizes(self._totals)
+
+    # Dispersion
+
+    @cached_property
+    @quiet
+    def _dispersion(self) -> Dispersion | None:
+        kernel = self._family.kernel
+        if kernel is None or (self._family.sums() and self._family.squared_outcomes(self._totals) is not None):
+            return None
+        return dispersion(kernel, self._tables.fine)
+
+    @property
+    def overdispersion(self) -> Dispersion | None:
+        """The rows' dispersion, if it clearly makes the stream's posteriors too narrow."""
+        found = self._dispersion if self._squares and self._family.sums() else None
+        return found if found and found.clear else None
+
+    @cached_property
+    @quiet
+    def sample(self) -> Sample | None:
+        """What the always-valid test needs, if the family has one."""
+        if (kernel := self._family.kernel) is None:
+            return None
+        cells = self._tables.coarse
+        if self._family.sums():
+            sample = Sample.of(kernel, self._family, self._totals)
+        else:
+            observations, outcome, size = (table.sum(axis=0) for table in cells[:3])
+            sample = Sample(kernel, observations, outcome, size, np.ones(len(size)))
+        if len(cells.size) > 1:
+            sample = sample._replace(confounding=confounding(cells, self._control))
+        return sample.dispersed(self._dispersion) if self._dispersion else sample
+
+    # The split
+
+    @cached_property
+    def _periods(self) -> Cells | None:
+        """Those over which the split can be followed. Within a day, arms may just have been loaded one by one."""
+        _, cells, unit = self._tables
+        if unit == "commit":  # only those that hold both of the two largest arms
+            largest = cells.observations.sum(axis=0).argsort(kind="stable")[-2:]
+            cells = cells.take(cells.present[:, largest].all(axis=1))
+        several = len(cells.size) > 1 and (unit == "day" or cells.present.sum(axis=0).max() > 1)
+        return cells if several else None
+
+    @property
+    def split_followed(self) -> bool:
+        return self._periods is not None
+
+    @cached_property
+    @quiet
+    def drift(self) -> str | None:
+        return None if self._periods is None else sample_ratio.drift(self._family, self._periods, self._keys)
+
+    @quiet
+    def mismatch(self, shares: Floats) -> str | None:
+        return sample_ratio.mismatch(self._family, self._tables.coarse, shares, self._keys)
+
+    def __getstate__(self) -> dict[str, object]:
+        """A pickle can't ask the store later, so it takes the tables along."""
+        return {"_tables": self._tables, **vars(self), "_read": None}
