@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tracemalloc
+from contextlib import ExitStack
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +14,9 @@ from pyarrow import csv, parquet
 from servers import dead_port, wait_until
 
 import posterity as po
+from posterity.connectors.dask import cluster as driver
 from posterity.connectors.dask import workers
-from posterity.connectors.dask.cluster import Job, RemoteFeed
+from posterity.connectors.dask.cluster import Job
 from posterity.connectors.dask.scheduler import Scheduler
 from posterity.engine.ingest import feed
 
@@ -80,14 +82,14 @@ def twins(cluster, store, tmp_path, monkeypatch):
 @pytest.fixture
 def on_workers(twins, monkeypatch):
     """Fails a test in which the driver reads a file or is sent rows."""
-    opened = feed.Feed._open
+    pieces = feed.Feed._pieces
 
     def only_locally(self, *given):
         assert not self.options.get("cluster")
-        return opened(self, *given)
+        return pieces(self, *given)
 
-    monkeypatch.setattr(feed.Feed, "_open", only_locally)
-    monkeypatch.setattr(Job, "rows", lambda _: pytest.fail("rows came to the driver"))
+    monkeypatch.setattr(feed.Feed, "_pieces", only_locally)
+    monkeypatch.setattr(Job, "pieces", lambda _: pytest.fail("rows came to the driver"))
 
 
 @pytest.mark.parametrize(
@@ -133,7 +135,7 @@ def test_ids_are_sifted(twins):
 
 
 def test_overlaps_are_refused_added_or_replaced(twins):
-    files = [*days(2), write("again.csv", 1, note=np.ones(ROWS)), write("last.csv", 2)]
+    files = [*days(2), write("again.csv", 1, value=np.ones(ROWS)), write("last.csv", 2)]
     assert "again.csv, line 2" in twins.feed(*files)
     assert twins.feed("again.csv", overlap="replace").retracted == ROWS
     assert twins.feed(write("third.parquet", 1), overlap="add").added == ROWS
@@ -148,11 +150,11 @@ def test_repeated_grown_and_small_files_shift_the_numbers_of_later_ones(twins):
     assert twins.feed(*inputs).added == 5 * ROWS + 5
 
 
-def test_files_without_times_are_known_by_their_first_bytes(twins):
+def test_files_without_times_are_known_by_their_first_rows(twins):
     files = days(2, timed=False)
     with open(files[1]) as file:
         longer = append("longer.csv", file.read() + "1,2\n")
-    assert "begins with the bytes of" in twins.feed(*files, longer)
+    assert "begins with the rows of" in twins.feed(*files, longer)
 
 
 def test_each_file_is_read_like_the_one_before(twins):
@@ -191,15 +193,15 @@ def test_a_file_that_the_workers_lack_is_read_by_the_driver(twins, monkeypatch):
 
 
 def test_another_writer_may_come_between_the_packing_and_the_commit(twins, monkeypatch):
-    commits = feed.Feed.commits
+    commits, commit = feed.Feed.commits, driver._commit
 
-    def after_a_rival(self):
-        store = twins.remote if isinstance(self, RemoteFeed) else twins.local
-        store.stream("s", "normal").observe(1, key=self.stamp.source)
-        return commits(self)
+    def rival(store, name):
+        store.stream("s", "normal").observe(1, key=name)
 
-    monkeypatch.setattr(feed.Feed, "commits", after_a_rival)
-    assert twins.feed(*days(4)).commit == 8
+    monkeypatch.setattr(feed.Feed, "commits", lambda self: rival(twins.local, self.source.name) or commits(self))
+    monkeypatch.setattr(driver, "_commit", lambda *given: rival(twins.remote, given[1].order.name) or commit(*given))
+    files = [write(f"{day}.csv", day, key=np.arange(ROWS) % 3) for day in range(4)]
+    assert twins.feed(*files).commit == 8
 
 
 def test_every_task_may_run_twice(twins, on_workers, monkeypatch):
@@ -259,3 +261,13 @@ def test_the_command_starts_a_local_cluster(twins, location):
     words = f"-m posterity feed s {' '.join(days(2))} --model normal --cluster local --format json --db".split()
     done = subprocess.run([sys.executable, *words, location], capture_output=True, text=True)
     assert (done.stderr, json.loads(done.stdout)["added"]) == ("", 2 * ROWS)
+
+
+def test_a_local_cluster_keeps_within_the_cpu_limit(monkeypatch):
+    asked = []
+    monkeypatch.setattr("dask.system.cpu_count", lambda: 3)
+    monkeypatch.setattr("os.cpu_count", lambda: 64)
+    monkeypatch.setattr("posterity.connectors.dask.scheduler.local_cluster", asked.append)
+    with pytest.raises(po.PosterityError, match="both it and the workers need Posterity"), ExitStack() as stack:
+        Scheduler("local", 10, stack)
+    assert asked == [3]

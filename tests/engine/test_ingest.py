@@ -1,12 +1,19 @@
 """Nothing is counted twice, or dropped, on a guess."""
 
+import gzip
 import os
-from itertools import permutations
+from dataclasses import replace
 
+import numpy as np
+import pyarrow as pa
 import pytest
 
 import posterity as po
-from posterity.engine.write.commit import CommitBuilder
+from posterity.core.rows import Rows
+from posterity.engine.ingest.digests import row_hashes
+from posterity.engine.ingest.feed import Feed
+from posterity.engine.write.writer import Writer
+from posterity.readers.source import Source
 from posterity.storage.tables import Tables
 
 
@@ -57,19 +64,8 @@ def test_a_grown_file_adds_its_new_rows_and_is_replaced_as_one(feed):
     assert feed("a.csv", day(1) + " 2026-03-01,a,NA") == (2, 0)
     assert feed("a.csv", day(1) + " 2026-03-01,a,NA 2026-03-01,a,0 2026-03-02,a,1") == (2, 0)
     assert feed.last.missing == 0
-    assert feed("b.csv", "time,key,value 2026-03-01,a,0 2026-03-02,a,0", overlap="replace") == (2, 3)
+    assert feed("b.csv", "time,key,value 2026-03-01,a,0 2026-03-02,a,0", overlap="replace", scope="keys") == (2, 3)
     assert feed.stream.posterior("b").observations == 1
-
-
-def test_a_last_line_that_grew_is_no_new_line(store, tmp_path):
-    stream, path = store.stream("s", po.Normal()), tmp_path / "a.csv"
-    path.write_text("value\n1\n2")
-    stream.feed(path)
-    path.write_text("value\n1\n25\n")
-    with pytest.raises(po.ConflictError):
-        stream.feed(path)
-    path.write_text("value\n1\n2\n5\n")
-    assert stream.feed(path).added == 1
 
 
 def test_a_file_that_begins_with_an_earlier_one_is_a_question(feed):
@@ -81,18 +77,11 @@ def test_a_file_that_begins_with_an_earlier_one_is_a_question(feed):
     assert feed("d.csv", "value T T", overlap="replace", commit=3) == (2, 2)
 
 
-def test_a_wholly_retracted_feed_was_never_made(feed):
-    feed("a.csv", day(1))
-    feed.stream.retract(key="a")
-    assert feed("a.csv") == (0, 0)
-    feed.stream.retract(key="b")
-    assert feed("a.csv") == (2, 0)
-
-
 def test_a_replacement_can_be_replaced_by_the_original(feed):
     feed("a.csv", day(1))
-    assert feed("b.csv", "time,key,value 2026-03-01,a,0", overlap="replace") == (1, 1)
-    assert feed("a.csv", overlap="replace", commit=[1, 2]) == (2, 2)
+    assert feed("b.csv", "time,key,value 2026-03-01,a,0", overlap="replace", scope="keys") == (1, 1)
+    assert feed("a.csv", overlap="replace") == (0, 0)
+    assert feed("a.csv", overlap="replace", commit=[1, 2], again=True) == (2, 2)
     assert feed.stream.posterior("a").parameters == {"alpha": 2, "beta": 1}
 
 
@@ -133,25 +122,6 @@ def test_a_frame_can_replace_a_frame(feed):
     frame = {"time": ["2026-03-01", "2026-03-02"], "value": [1, 1]}
     feed.stream.feed(frame)
     assert feed.stream.feed({**frame, "value": [0, 0]}, overlap="replace").retracted == 2
-
-
-def test_a_feed_cut_short_resumes(feed, store, monkeypatch):
-    finish = CommitBuilder.finish
-
-    def interrupted(draft):
-        if draft.base.number == 2:
-            raise KeyboardInterrupt
-        return finish(draft)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(CommitBuilder, "finish", interrupted)
-        feed("a.csv", "value 1 0 NA 1 1 0 0 1", commit_every=2)
-    assert feed.stream.posterior().observations == 4
-    assert feed("a.csv", commit_every=2) == (3, 0)
-    assert feed.last.missing == 1
-    assert feed("a.csv", commit_every=2) == feed("a.csv") == (0, 0)
-    assert [entry.added for entry in feed.stream.log()] == [2, 2, 2, 1]
-    assert feed.stream.export()["value"].to_pylist() == [1, 0, 1, 1, 0, 0, 1]
 
 
 def test_a_bad_row_refuses_the_whole_file_however_it_is_cut(feed):
@@ -209,7 +179,7 @@ def test_a_file_that_gives_no_rows_says_why(feed):
     feed("a.csv", "HTTH")
     assert feed.last.notes[0].endswith("a.csv has no rows of data.")
     feed("b.csv", "arm,value a,1", where="arm=b")
-    assert feed.last.notes[0].endswith("b.csv has no rows that match --where.")
+    assert feed.last.notes[0].endswith("b.csv has no rows that pass the filter.")
 
 
 @pytest.mark.parametrize(
@@ -224,7 +194,7 @@ def test_new_rows_may_not_change_how_the_old_ones_read(feed, tmp_path, monkeypat
     monkeypatch.chdir(tmp_path)
     feed("a.csv", old, **options)
     again = {name: value for name, value in options.items() if name != "date_format"}
-    with pytest.raises(po.ConflictError, match="read differently from what commit 1 stored"):
+    with pytest.raises(po.ConflictError, match="fed in commit 1.*overlap=.replace"):
         feed("a.csv", f"{old} {new}", **again, value="value")
 
 
@@ -274,15 +244,15 @@ def test_replace_asks_about_every_feed_in_its_span(feed):
     feed("a.csv", "time,value 2026-01-01T10:00,1")
     feed("b.csv", "time,value 2026-01-02T10:00,1")
     with pytest.raises(po.ConflictError, match="commit 1 and commit 2"):
-        feed("c.csv", "time,value 2026-01-01T10:00,1 2026-01-02T10:05,1", overlap="replace")
+        feed("c.csv", "time,value 2026-01-01T10:00,0 2026-01-02T10:05,1", overlap="replace")
     assert feed("c.csv", overlap="replace", commit=[1, 2]) == (2, 2)
 
 
 def test_undoing_a_correction_names_it_too(feed):
     feed("a.csv", day(1))
-    feed("b.csv", "time,key,value 2026-03-01,a,0", overlap="replace")
+    feed("b.csv", "time,key,value 2026-03-01,a,0", overlap="replace", scope="keys")
     with pytest.raises(po.ConflictError, match="commit 1 and commit 2"):
-        feed("a.csv", overlap="replace")
+        feed("a.csv", overlap="replace", again=True)
 
 
 def test_records_without_ids_among_others_are_known_by_key_and_time(feed):
@@ -296,19 +266,13 @@ def test_records_without_ids_among_others_are_known_by_key_and_time(feed):
         feed("c.jsonl", '{"uid":"z","value":1}', id="id")
 
 
-def test_a_file_with_ids_corrects_one_without_only_by_its_commit(feed):
-    feed("a.csv", "user,time,value 1,2026-03-01,1 2,2026-03-02,1")
-    assert feed("b.csv", "user,time,value 3,2026-03-02,0", id="user", overlap="replace") == (1, 0)
-    assert feed("c.csv", "user,time,value 1,2026-03-01,1 2,2026-03-02,0", overlap="replace", commit=1) == (2, 2)
-
-
 def test_a_label_that_was_forgotten_or_a_growing_file_under_new_labels_is_a_question(feed):
     feed("a.csv", "time,value 2026-03-01,1")
     with pytest.raises(po.ConflictError, match="other options"):
         feed("a.csv", as_key="A")
     assert feed("a.csv", as_key="A", overlap="replace") == (1, 1)
     feed("today.csv", "value 1", as_time="2026-03-08")
-    assert feed("today.csv", "value 1 0", as_time="2026-03-09") == (2, 0)
+    assert feed("today.csv", "value 0 1", as_time="2026-03-09") == (2, 0)
     feed("log.csv", "value" + " 1 0" * 10, as_time="2026-04-01")
     with pytest.raises(po.ConflictError, match="other options"):
         feed("log.csv", "value" + " 1 0" * 11, as_time="2026-04-02")
@@ -326,69 +290,6 @@ def test_a_file_without_the_key_column_leaves_it_remembered(feed):
     assert feed.stream.export()["key"].to_pylist() == ["a", "z", "z", "c"]
 
 
-@pytest.mark.parametrize("shared", ["by a backup", "fed to both", "only there"])
-def test_a_correction_that_both_stores_made_counts_once(feed, store, tmp_path, shared):
-    (first := tmp_path / "a.csv").write_text("time,key,value\n2026-01-01,a,1\n2026-01-02,a,1\n")
-    if shared != "only there":
-        feed("a.csv")
-    if shared == "by a backup":
-        store.backup(tmp_path / "other.db")
-    feed("b.csv", "time,key,value 2026-01-02,a,0", overlap="replace")
-    with po.Store(tmp_path / "other.db") as other:
-        other.feed("s", first, model="bernoulli")
-        other.feed("s", tmp_path / "b.csv", overlap="replace")
-        for _ in range(2):
-            store.merge(other.location)
-            other.merge(store.location)
-            assert feed.stream.posterior().parameters == other["s"].posterior().parameters == {"alpha": 2, "beta": 2}
-
-
-def test_a_merge_brings_in_a_file_that_was_read_again_another_way(feed, store, tmp_path):
-    feed("a.csv", "time,value 01/02/2026,1 03/02/2026,0", date_format="%m/%d/%Y")
-    with po.Store(store.backup(tmp_path / "other.db")) as other:
-        other.feed("s", tmp_path / "a.csv", date_format="%d/%m/%Y", overlap="replace")
-    store.merge(tmp_path / "other.db")
-    assert [time.month for time in feed.stream.export()["time"].to_pylist()] == [2, 2]
-
-
-@pytest.mark.parametrize("here", ["f", "fr", "frf", "fc"])
-@pytest.mark.parametrize("there", ["f", "fr", "frf", "fc"])
-@pytest.mark.parametrize("backed_up", [False, True])
-def test_stores_that_fed_retracted_or_corrected_one_file_end_alike(store, tmp_path, here, there, backed_up):
-    first, fix = tmp_path / "a.csv", tmp_path / "fix.csv"
-    first.write_text("time,value\n2026-03-01,1\n2026-03-02,1\n")
-    fix.write_text("time,value\n2026-03-01,0\n2026-03-02,1\n")
-    acts = {
-        "f": lambda s: s.feed(first),
-        "r": lambda s: s.retract(commit=1),
-        "c": lambda s: s.feed(fix, overlap="replace"),
-    }
-    store.feed("s", first, model="bernoulli")
-    with po.Store(store.backup(tmp_path / "o.db") if backed_up else tmp_path / "o.db") as other:
-        for each, steps in (store, here), (other, there):
-            for step in steps:
-                acts[step](each.stream("s", "bernoulli"))
-        for _ in range(2):
-            store.merge(other.location)
-            other.merge(store.location)
-        latest = {here, there} & {"frf", "fc"}
-        assert store["s"].posterior() == other["s"].posterior()
-        assert store["s"].posterior().observations == (2 * len(latest) or 2 * ("fr" not in (here, there)))
-
-
-def test_different_corrections_of_the_same_rows_do_not_merge(feed, store, tmp_path):
-    feed("a.csv", day(1))
-    with po.Store(store.backup(tmp_path / "o.db")) as other:
-        feed("mine.csv", day(1, a=0), overlap="replace")
-        (tmp_path / "theirs.csv").write_text(day(1, b=1).replace(" ", "\n"))
-        other.feed("s", tmp_path / "theirs.csv", overlap="replace")
-    with pytest.raises(po.ConflictError, match="different ways: this one in commit 2"):
-        store.merge(tmp_path / "o.db")
-    feed.stream.retract(commit=2)
-    store.merge(tmp_path / "o.db")
-    assert feed.stream.export()["value"].to_pylist() == [1, 1]
-
-
 def test_an_export_spares_a_file_that_was_fed_and_keeps_another_s_mode(feed, tmp_path):
     feed("a.csv", day(1))
     with pytest.raises(po.InputError, match="was fed"):
@@ -404,31 +305,6 @@ def test_an_export_spares_a_file_that_was_fed_and_keeps_another_s_mode(feed, tmp
             feed.stream.export(target)
 
 
-def test_a_retracted_feed_does_not_hide_its_live_successor_from_a_merge(feed, store, tmp_path):
-    feed("a.csv", day(1))
-    feed.stream.retract(commit=1)
-    with po.Store(tmp_path / "o.db") as other:
-        other.feed("s", tmp_path / "a.csv", model="bernoulli")
-        feed("a.csv", day(1) + " 2026-03-02,a,1")
-        other.feed("s", tmp_path / "a.csv")
-        with pytest.raises(po.ConflictError, match="count twice"):
-            other.merge(store.location)
-
-
-def test_a_twin_s_retractions_reach_a_store_that_has_its_rows_and_a_third(feed, store, tmp_path):
-    feed("a.csv", day(1))
-    (fix := tmp_path / "fix.csv").write_text(day(1, a=0).replace(" ", "\n"))
-    with po.Store(tmp_path / "b.db") as b, po.Store(tmp_path / "c.db") as c:
-        b.feed("s", fix, model="bernoulli")
-        b.merge(store.location)
-        feed("fix.csv", overlap="replace")
-        for into, source in (store, b), (b, store), (c, b), (c, store):
-            into.merge(source.location)
-        assert [each["s"].export()["value"].to_pylist() for each in (store, b, c)] == [[0, 0]] * 3
-        feed.stream.retract(commit=2)
-        assert (c.merge(store.location).retracted, c.verify()[0].stream) == (2, "s")
-
-
 def test_a_label_alone_on_a_file_with_no_rows_leaves_the_options(feed):
     feed("a.csv", "arm,value a,1", key="arm")
     feed("empty.csv", "value", as_time="2026-01-02")
@@ -436,24 +312,214 @@ def test_a_label_alone_on_a_file_with_no_rows_leaves_the_options(feed):
     assert feed.stream.export()["key"].to_pylist() == ["a", "b"]
 
 
-def test_a_merge_sees_shared_rows_after_a_first_commit_that_was_retracted(feed, store, tmp_path):
-    feed("a.csv", day(1))
-    feed("a.csv", day(1) + " 2026-03-02,a,1")
-    feed.stream.retract(commit=1)
-    with po.Store(tmp_path / "o.db") as other:
-        (tmp_path / "a.csv").write_text((tmp_path / "a.csv").read_text() + "2026-03-03,a,1\n")
-        other.feed("s", tmp_path / "a.csv", model="bernoulli")
-    with pytest.raises(po.ConflictError, match="retract commit=2"):
-        store.merge(tmp_path / "o.db")
 
 
-def test_three_stores_pair_a_file_that_one_fed_again_in_the_same_way(feed, store, tmp_path):
+def write(tmp_path, name, text):
+    (tmp_path / name).write_bytes(gzip.compress(text.encode()) if name.endswith(".gz") else text.encode())
+    return tmp_path / name
+
+
+def values(stream):
+    return sorted(stream.export()["value"].to_pylist())
+
+
+@pytest.fixture
+def numbers(store):
+    return store.stream("n", po.Normal())
+
+
+def test_the_same_rows_are_known_in_other_bytes_and_any_order(numbers, tmp_path):
+    numbers.feed(write(tmp_path, "a.csv", "time,key,value\n2026-03-01,a,1.5\n2026-03-02,b,0\n"))
+    other = write(tmp_path, "b.csv.gz", "value;time;key\r\n-0,0;2026-03-02 00:00;b\r\n1,50;2026-03-01 00:00;a\r\n")
+    assert numbers.feed(other).notes == [f"{other} was fed before, in commit 1, so nothing was added."]
+    with pytest.raises(po.ConflictError, match="same key and time"):  # the same cells, paired otherwise
+        numbers.feed(write(tmp_path, "c.csv", "time,key,value\n2026-03-01,a,0\n2026-03-02,b,1.5\n"))
+
+
+def test_an_untouched_file_is_not_parsed(feed, monkeypatch):
+    feed("a.csv", day(1))
+    feed("copy.csv", day(1))
+    feed("plain.csv", "value 1 0")
+    monkeypatch.setattr(Source, "chunks", lambda _: pytest.fail("parsed"))
+    assert feed("a.csv") == feed("copy.csv") == feed("plain.csv") == feed("a.csv", day(1)) == (0, 0)
+
+
+def test_a_new_file_and_a_grown_one_are_parsed_once(feed, monkeypatch):
+    passes, chunks = [], Source.chunks
+    monkeypatch.setattr(Source, "chunks", lambda self: passes.append(self) or chunks(self))
+    assert [feed("a.csv", day(1)), feed("a.csv", day(1) + " 2026-03-02,a,1"), feed("b.csv", day(3))][1] == (1, 0)
+    assert len(passes) == 3
+
+
+def test_rows_that_were_not_held_are_read_again(numbers, tmp_path, monkeypatch):
+    monkeypatch.setattr("posterity.engine.ingest.feed._HELD_CHUNKS", 1)
+    lines = [f"{n}.{'0' * 20}\n" for n in range(30_000)]
+    numbers.feed(write(tmp_path, "a.csv", "value\n" + "".join(lines[:10])))
+    assert numbers.feed(write(tmp_path, "a.csv", "value\n" + "".join(lines))).added == 29_990
+    assert values(numbers) == list(range(30_000))
+
+
+@pytest.mark.parametrize("every", [None, 1])
+@pytest.mark.parametrize(
+    ("header", "lines", "options"),
+    [
+        ("value", ["1", "25", "3", "4"], {}),
+        ("id,value", ["a,1", "b,25", "c,3", "d,4"], {"id": "id"}),
+        ("value,id", ["1,a", "25,bb", "3,c", "4,d"], {"id": "id"}),
+        ("time,value,key", [f"2026-03-01,{n},control" for n in (1, 25, 3, 4)], {}),
+    ],
+)
+def test_a_half_written_line_is_corrected(numbers, tmp_path, header, lines, options, every):
+    numbers.feed(write(tmp_path, "a.csv", "\n".join([header, *lines[:2]])[:-1]), **options)
+    done = numbers.feed(write(tmp_path, "a.csv", "\n".join([header, *lines])), commit_every=every, **options)
+    assert (done.added, done.retracted, values(numbers)) == (3, 1, [1, 3, 4, 25])
+    assert numbers.feed(tmp_path / "a.csv", **options).commit is None
+
+
+def test_a_whole_last_line_with_no_line_end_stays(numbers, tmp_path):
+    numbers.feed(write(tmp_path, "a.csv", "value\n1\n2"))
+    assert numbers.feed(write(tmp_path, "a.csv", "value\n1\n2\n5\n")).retracted == 0
+    with pytest.raises(po.ConflictError, match="has changed"):
+        numbers.feed(write(tmp_path, "a.csv", "value\n1\n2\n55\n"))
+
+
+def test_a_retracted_file_stays_out_until_it_is_fed_again(feed):
     feed("a.csv", day(1))
     feed.stream.retract(commit=1)
-    with po.Store(tmp_path / "b.db") as b, po.Store(store.backup(tmp_path / "c.db")) as c:
-        b.feed("s", tmp_path / "a.csv", model="bernoulli")
-        c.merge(b.location)
-        feed("a.csv")
-        for into, source in [*permutations((b, store, c), 2)] * 2:
-            into.merge(source.location)
-        assert [len(each["s"].export()) for each in (store, b, c)] == [2, 2, 2]
+    assert feed("a.csv") == feed("b.csv", day(1)) == feed("a.csv", overlap="replace") == (0, 0)
+    assert "2 have since been retracted or replaced" in feed.last.notes[0]
+    assert feed("a.csv", again=True) == (2, 0)
+    assert feed("a.csv") == feed("b.csv") == (0, 0)
+
+
+def test_add_counts_once_for_each_path_and_set_of_rows(feed, tmp_path):
+    assert feed("north.csv", day(1), overlap="add") == feed("south.csv", day(1), overlap="add") == (2, 0)
+    assert feed("north.csv", day(1), overlap="add") == feed("south.csv", day(1), overlap="add") == (0, 0)
+    assert feed("today.csv", "value 1 0", overlap="add") == (2, 0)
+    os.utime(tmp_path / "today.csv", (1, 1))
+    with pytest.raises(po.ConflictError, match="Pass again="):
+        feed("today.csv")
+    assert (feed("today.csv", overlap="add"), feed("today.csv", again=True)) == ((0, 0), (2, 0))
+
+
+def test_a_path_that_is_back_to_earlier_rows_is_a_question(feed):
+    feed("a.csv", day(1))
+    feed("a.csv", day(1, a=0), overlap="replace")
+    with pytest.raises(po.ConflictError, match="has changed"):
+        feed("a.csv", day(1))
+    assert (feed("a.csv", overlap="replace"), feed("a.csv")) == ((2, 2), (0, 0))
+
+
+@pytest.mark.parametrize(("scope", "left"), [("keys", [1, 4, 8, 16]), ("span", [1, 8, 16]), ("all", [8, 16])])
+def test_scope_says_what_is_replaced(numbers, tmp_path, scope, left):
+    numbers.feed(write(tmp_path, "a.csv", "time,key,value\n2026-03-01,a,1\n2026-03-02,a,2\n2026-03-02,b,4\n"))
+    fix = write(tmp_path, "b.csv", "time,key,value\n2026-03-02,a,8\n2026-03-03,a,16\n")
+    with pytest.raises(po.ConflictError, match=r"scope=.keys.*\(1\).*scope=.span.*\(2\).*scope=.all.*\(3\)"):
+        numbers.feed(fix, overlap="replace")
+    with pytest.raises(po.InputError, match="give both"):
+        numbers.feed(fix, scope=scope)
+    numbers.feed(fix, overlap="replace", scope=scope)
+    assert values(numbers) == left
+
+
+def test_a_window_at_one_path_replaces_its_span_and_keeps_what_came_before(numbers, tmp_path):
+    for last in range(3, 8):
+        days = [n for n in range(last - 2, last + 1) if (n, last) != (6, 7)]
+        text = "time,key,value\n" + "".join(f"2026-03-0{n},k{n},{n}\n" for n in days)
+        numbers.feed(write(tmp_path, "window.csv", text), overlap="replace")
+    assert values(numbers) == [1, 2, 3, 4, 5, 7]
+
+
+@pytest.mark.parametrize("names", ["aaa", "abc"])
+def test_with_a_scope_a_snapshot_drops_the_ids_that_it_lacks(numbers, tmp_path, names):
+    numbers.feed(write(tmp_path, "other.csv", "id,value\nz,100\n"), id="id")
+    for name, rows in zip(names, ["a,1 b,2 c,4", "a,1 b,2 c,4 d,8", "d,8 b,16 e,32"], strict=True):
+        file = write(tmp_path, f"{name}.csv", "id,value\n" + rows.replace(" ", "\n") + "\n")
+        done = numbers.feed(file, id="id", overlap="replace", scope="all")
+    assert (done.added, done.retracted, done.duplicates, values(numbers)) == (2, 3, 1, [8, 16, 32, 100])
+
+
+def test_skipping_replaced_rows_may_leave_no_gap(numbers, tmp_path):
+    lines = [f"2026-03-0{n},{n}\n" for n in (1, 2, 3, 4)]
+    numbers.feed(write(tmp_path, "a.csv", "time,value\n" + "".join(lines[:2])))
+    numbers.feed(write(tmp_path, "b.csv", "time,value\n2026-03-01,9\n" + "".join(lines[1:3])), overlap="replace")
+    whole = write(tmp_path, "c.csv", "time,value\n" + "".join(lines))
+    with pytest.raises(po.ConflictError, match="again="):
+        numbers.feed(whole, overlap="replace", scope="all")
+    numbers.feed(whole, overlap="replace", scope="all", again=True)
+    assert values(numbers) == [1, 2, 3, 4]
+
+
+def test_a_file_that_gains_ids_replaces_its_rows(feed):
+    feed("a.csv", "user,time,value 1,2026-03-01,1 2,2026-03-02,1")
+    with pytest.raises(po.ConflictError, match="same key and time"):
+        feed("b.csv", "user,time,value 2,2026-03-02,1 3,2026-03-03,0", id="user")
+    assert feed("b.csv", id="user", overlap="replace") == (2, 1)
+    feed("plain.csv", "user,value 7,1 8,0", value="value")
+    with pytest.raises(po.ConflictError, match="begins with the rows"):
+        feed("named.csv", "user,value 7,1 8,0 9,0", id="user")
+
+
+def test_a_retracted_id_stays_out_by_every_way_in(numbers):
+    numbers.observe(5, id="bot", key="a")
+    numbers.retract(id="bot")
+    numbers.observe(5, id="bot", key="a")
+    with numbers.batch() as batch:
+        batch.observe(5, id="bot", key="a")
+    records = [{"id": "bot", "key": "a", "value": 5}]
+    assert (numbers.feed(records, id="id").duplicates, values(numbers)) == (1, [])
+    assert [numbers.feed(records, id="id", again=True).added for _ in range(2)] == [1, 0]
+    numbers.retract(id="bot")
+    numbers.observe(6, id="bot", key="a")
+    assert values(numbers) == [6]
+
+
+def test_a_correction_keeps_the_key_and_time_that_it_leaves_out(numbers):
+    numbers.feed([{"id": n, "key": f"k{n}", "time": f"2026-03-0{n}", "value": n} for n in (1, 2, 3)], id="id")
+    assert numbers.feed([{"id": 1, "value": 10}, {"id": 3, "value": 3}], id="id", overlap="replace").duplicates == 1
+    numbers.feed([{"id": 2, "value": 20, "key": "moved"}], id="id", overlap="replace")
+    rows = [(row["key"], row["time"].day, row["value"]) for row in numbers.export().to_pylist()]
+    assert rows == [("k3", 3, 3), ("k1", 1, 10), ("moved", 2, 20)]
+    assert [each.key for each in numbers.posteriors()] == ["k1", "k3", "moved"]
+
+
+def test_a_feed_cut_short_resumes(feed, monkeypatch):
+    monkeypatch.setattr("posterity.engine.ingest.feed._CHAINED_ROWS", 4)
+    commit_each = Writer.commit_each
+
+    def interrupted(writer, *given, **named):
+        if writer.log.head.number == 2:
+            raise KeyboardInterrupt
+        return commit_each(writer, *given, **named)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Writer, "commit_each", interrupted)
+        feed("a.csv", "value 1 0 NA 1 1 0 0 1", commit_every=2)
+    assert feed.stream.posterior().observations == 4
+    assert feed("a.csv", commit_every=2) == (3, 0)
+    assert feed.last.missing == 1
+    assert feed("a.csv", commit_every=2) == feed("a.csv") == (0, 0)
+    assert [entry.added for entry in feed.stream.log()] == [2, 2, 2, 1]
+    assert feed.stream.export()["value"].to_pylist() == [1, 0, 1, 1, 0, 0, 1]
+
+
+def test_two_writers_do_not_both_feed_one_file(feed, location, tmp_path, monkeypatch):
+    parts = Feed._in_parts
+
+    def after_a_rival(self, every):
+        with po.Store(location) as other:
+            other["s"].feed(tmp_path / "a.csv")
+        return parts(self, every)
+
+    monkeypatch.setattr(Feed, "_in_parts", after_a_rival)
+    with pytest.raises(po.ConflictError, match="Another writer"):
+        feed("a.csv", "value 1 0 1", commit_every=1)
+    assert feed.stream.posterior().observations == 3
+
+
+def test_the_hash_of_a_row_is_part_of_the_format():
+    rows = Rows(2, {"value": np.array([1.5, 2.0]), "count": 1.0}, np.array([1, 0]), ["a", "b"], np.array([7, 8]))
+    assert row_hashes(rows).tolist() == [2891832744438825057, 14350105440804760803]
+    in_full = replace(rows, columns={**rows.columns, "count": np.ones(2), "unit": None}, ids=pa.nulls(2, pa.string()))
+    assert row_hashes(in_full).tolist() == row_hashes(rows).tolist()
+    assert row_hashes(replace(rows, columns={**rows.columns, "unit": pa.array(["u", None])}))[0] != row_hashes(rows)[0]

@@ -2,6 +2,7 @@
 
 import csv
 import threading
+from itertools import permutations
 
 import pytest
 
@@ -12,6 +13,25 @@ import posterity as po
 def site(tmp_path):
     with po.Store(tmp_path / "site.db") as opened:
         yield opened
+
+
+@pytest.fixture
+def feed(store, tmp_path):
+    """Write a file if lines are given, feed it, and give what was added and retracted."""
+    stream = store.stream("s", po.Bernoulli())
+
+    def feed(name, lines=None, **options):
+        if lines is not None:
+            (tmp_path / name).write_text(lines.replace(" ", "\n") + "\n")
+        feed.last = stream.feed(tmp_path / name, **options)
+        return feed.last.added, feed.last.retracted
+
+    feed.stream = stream
+    return feed
+
+
+def day(number, a=1, b=0):
+    return f"time,key,value 2026-03-0{number},a,{a} 2026-03-0{number},b,{b}"
 
 
 def held(store):
@@ -178,9 +198,6 @@ def test_a_file_that_the_stores_cut_differently_is_not_doubled(store, site, tmp_
     store.feed("s", path, model="normal")
     path.write_text(path.read_text() + more)
     site.feed("s", path, model="normal", commit_every=every)
-    with pytest.raises(po.ConflictError, match="retract commit=1"):
-        store.merge(site)
-    store["s"].retract(commit=1)
     assert [value for value, _ in exchange(store, site)] == [1, 2, 3][: 2 + bool(more)]
 
 
@@ -195,3 +212,171 @@ def test_replay_takes_a_list_of_models(store):
     store.stream("s", "bernoulli").observe(1)
     found = store["s"].replay(model=["bernoulli alpha=2", po.Bernoulli(alpha=3)])
     assert [each.parameters["alpha"] for each in found] == [3, 4]
+
+
+@pytest.mark.parametrize("shared", ["by a backup", "fed to both", "only there"])
+def test_a_correction_that_both_stores_made_counts_once(feed, store, tmp_path, shared):
+    (first := tmp_path / "a.csv").write_text("time,key,value\n2026-01-01,a,1\n2026-01-02,a,1\n")
+    if shared != "only there":
+        feed("a.csv")
+    if shared == "by a backup":
+        store.backup(tmp_path / "other.db")
+    feed("b.csv", "time,key,value 2026-01-02,a,0", overlap="replace")
+    with po.Store(tmp_path / "other.db") as other:
+        other.feed("s", first, model="bernoulli")
+        other.feed("s", tmp_path / "b.csv", overlap="replace")
+        for _ in range(2):
+            store.merge(other.location)
+            other.merge(store.location)
+            assert feed.stream.posterior().parameters == other["s"].posterior().parameters == {"alpha": 2, "beta": 2}
+
+
+def test_a_merge_brings_in_a_file_that_was_read_again_another_way(feed, store, tmp_path):
+    feed("a.csv", "time,value 01/02/2026,1 03/02/2026,0", date_format="%m/%d/%Y")
+    with po.Store(store.backup(tmp_path / "other.db")) as other:
+        other.feed("s", tmp_path / "a.csv", date_format="%d/%m/%Y", overlap="replace")
+    store.merge(tmp_path / "other.db")
+    assert [time.month for time in feed.stream.export()["time"].to_pylist()] == [2, 2]
+
+
+@pytest.mark.parametrize("here", ["f", "fr", "fra", "fc"])
+@pytest.mark.parametrize("there", ["f", "fr", "fra", "fc"])
+@pytest.mark.parametrize("backed_up", [False, True])
+def test_stores_that_fed_retracted_or_corrected_one_file_end_alike(store, tmp_path, here, there, backed_up):
+    first, fix = tmp_path / "a.csv", tmp_path / "fix.csv"
+    first.write_text("time,value\n2026-03-01,1\n2026-03-02,1\n")
+    fix.write_text("time,value\n2026-03-01,0\n2026-03-02,1\n")
+    acts = {
+        "f": lambda s: s.feed(first),
+        "r": lambda s: s.retract(commit=1),
+        "a": lambda s: s.feed(first, again=True),
+        "c": lambda s: s.feed(fix, overlap="replace"),
+    }
+    store.feed("s", first, model="bernoulli")
+    with po.Store(store.backup(tmp_path / "o.db") if backed_up else tmp_path / "o.db") as other:
+        for each, steps in (store, here), (other, there):
+            for step in steps:
+                acts[step](each.stream("s", "bernoulli"))
+        for _ in range(2):
+            store.merge(other.location)
+            other.merge(store.location)
+        latest = {here, there} & {"fra", "fc"}
+        assert store["s"].posterior() == other["s"].posterior()
+        assert store["s"].posterior().observations == (2 * len(latest) or 2 * ("fr" not in (here, there)))
+
+
+def test_different_corrections_of_the_same_rows_do_not_merge(feed, store, tmp_path):
+    feed("a.csv", day(1))
+    with po.Store(store.backup(tmp_path / "o.db")) as other:
+        feed("mine.csv", day(1, a=0), overlap="replace")
+        (tmp_path / "theirs.csv").write_text(day(1, b=1).replace(" ", "\n"))
+        other.feed("s", tmp_path / "theirs.csv", overlap="replace")
+    with pytest.raises(po.ConflictError, match="different ways: this one in commit 2"):
+        store.merge(tmp_path / "o.db")
+    feed("theirs.csv", overlap="replace")
+    store.merge(tmp_path / "o.db")
+    assert feed.stream.export()["value"].to_pylist() == [1, 1]
+
+
+def test_a_retracted_feed_does_not_hide_its_live_successor_from_a_merge(feed, store, tmp_path):
+    feed("a.csv", day(1))
+    feed.stream.retract(commit=1)
+    with po.Store(tmp_path / "o.db") as other:
+        other.feed("s", tmp_path / "a.csv", model="bernoulli")
+        feed("a.csv", day(1) + " 2026-03-02,a,1", again=True)
+        other.feed("s", tmp_path / "a.csv")
+        assert len(exchange(other, store)) == 3
+
+
+def test_a_shared_file_s_retractions_reach_a_store_that_has_its_rows_and_a_third(feed, store, tmp_path):
+    feed("a.csv", day(1))
+    (fix := tmp_path / "fix.csv").write_text(day(1, a=0).replace(" ", "\n"))
+    with po.Store(tmp_path / "b.db") as b, po.Store(tmp_path / "c.db") as c:
+        b.feed("s", fix, model="bernoulli")
+        b.merge(store.location)
+        feed("fix.csv", overlap="replace")
+        for into, source in (store, b), (b, store), (c, b), (c, store):
+            into.merge(source.location)
+        assert [each["s"].export()["value"].to_pylist() for each in (store, b, c)] == [[0, 0]] * 3
+        feed.stream.retract(commit=2)
+        assert (c.merge(store.location).retracted, c.verify()[0].stream) == (2, "s")
+
+
+def test_a_merge_sees_shared_rows_after_a_first_commit_that_was_retracted(feed, store, tmp_path):
+    feed("a.csv", day(1))
+    feed("a.csv", day(1) + " 2026-03-02,a,1")
+    feed.stream.retract(commit=1)
+    with po.Store(tmp_path / "o.db") as other:
+        (tmp_path / "a.csv").write_text((tmp_path / "a.csv").read_text() + "2026-03-03,a,1\n")
+        other.feed("s", tmp_path / "a.csv", model="bernoulli")
+        assert len(exchange(store, other)) == 2
+
+
+def test_three_stores_pair_a_file_that_one_fed_again_in_the_same_way(feed, store, tmp_path):
+    feed("a.csv", day(1))
+    feed.stream.retract(commit=1)
+    with po.Store(tmp_path / "b.db") as b, po.Store(store.backup(tmp_path / "c.db")) as c:
+        b.feed("s", tmp_path / "a.csv", model="bernoulli")
+        c.merge(b.location)
+        feed("a.csv", again=True)
+        for into, source in [*permutations((b, store, c), 2)] * 2:
+            into.merge(source.location)
+        assert [len(each["s"].export()) for each in (store, b, c)] == [2, 2, 2]
+
+
+def feed_lines(store, path, *lines, end="\n", **options):
+    path.write_text("\n".join(["time,value", *(f"2026-03-0{line}" for line in lines)]) + end)
+    return store.feed("s", path, model="normal", **options)
+
+
+def test_stores_that_corrected_in_opposite_directions_lose_nothing(store, site, tmp_path):
+    for each, versions in (store, "12"), (site, "21"):
+        for value in versions:
+            feed_lines(each, tmp_path / f"{value}.csv", f"1,{value}", overlap="replace")
+    with pytest.raises(po.ConflictError, match='overlap="replace" and again='):
+        store.merge(site)
+    store.feed("s", tmp_path / "1.csv", overlap="replace", again=True)
+    assert exchange(store, site) == [(1, "")]
+
+
+@pytest.mark.parametrize("half_here", [False, True])
+def test_a_half_written_line_must_be_finished_before_a_merge(store, site, tmp_path, half_here):
+    early, late = (store, site) if half_here else (site, store)
+    feed_lines(early, tmp_path / "a.csv", "1,1", "2,2", end="")
+    feed_lines(late, tmp_path / "a.csv", "1,1", "2,25", "3,3")
+    with pytest.raises(po.ConflictError, match="feed the finished file"):
+        store.merge(site)
+    early.feed("s", tmp_path / "a.csv")
+    assert [value for value, _ in exchange(store, site)] == [1, 3, 25]
+
+
+def test_two_sites_with_equal_rows_count_twice_in_each_store_and_no_more(store, site, tmp_path):
+    for each in (store, site):
+        for name in "AB":
+            feed_lines(each, tmp_path / f"{name}.csv", "1,5", overlap="add")
+    assert exchange(store, site) == [(5, "")] * 2
+
+
+def test_another_machines_file_at_the_same_path_leaves_ours_known(store, site, tmp_path):
+    feed_lines(site, tmp_path / "a.csv", "1,7")
+    feed_lines(store, tmp_path / "a.csv", "1,5")
+    assert len(exchange(store, site)) == 2
+    assert store.feed("s", tmp_path / "a.csv").commit is None
+
+
+def test_an_id_that_was_retracted_and_fed_again_travels(store, site):
+    for each in (store, site):
+        each.stream("s", "normal").observe(1, id="x")
+    site["s"].retract(id="x")
+    assert exchange(store, site) == []
+    site["s"].feed([{"id": "x", "value": 1}], id="id", again=True)
+    assert exchange(store, site) == [(1, "x")]
+    store["s"].retract(id="x")
+    assert exchange(store, site) == []
+
+
+def test_a_value_that_they_have_since_corrected_does_not_conflict(store, site):
+    store.stream("s", "normal").observe(2, id="x")
+    for value in (1, 2):
+        site.stream("s", "normal").feed([{"id": "x", "value": value}], id="id", overlap="replace")
+    assert exchange(store, site) == [(2, "x")]

@@ -3,6 +3,8 @@
 It only finds candidates. The log has the ids themselves, and says whether a row is still live.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
@@ -12,6 +14,7 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from posterity.core.arrays import parts
+from posterity.core.lazy import pa
 from posterity.core.totals import starts_of
 from posterity.core.types import Ints
 from posterity.storage import checksums
@@ -28,12 +31,13 @@ _SMALL = 2048  # bytes
 
 _bounded = (id_pieces.c.bucket.between(sa.bindparam("first"), sa.bindparam("last")),)
 _READ = Statement(lambda: sa.select(id_pieces.c.bucket, id_pieces.c.data).where(within(id_pieces), *_bounded))
+_ANY = Statement(lambda: sa.select(id_pieces.c.bucket).where(within(id_pieces)).limit(1))
 _DELETE = Statement(
     lambda: sa.delete(id_pieces).where(within(id_pieces), *_bounded, sa.func.length(id_pieces.c.data) < _SMALL)
 )
 
 
-def hashes_of(ids: Any) -> Hashes:
+def hashes_of(ids: pa.Array) -> Hashes:
     """A hash of each Arrow string, eight bytes at a time. It is part of the format."""
     ends, data = parts(ids)
     words = np.ndarray(len(data) + 1, "<u8", data + bytes(8), strides=(1,))
@@ -53,7 +57,7 @@ def hashes_of(ids: Any) -> Hashes:
     return hashes
 
 
-def _buckets(hashes: Hashes) -> Any:
+def _buckets(hashes: Hashes) -> Ints:
     return (hashes >> np.uint64(64 - _BITS)).astype(np.int64)
 
 
@@ -84,20 +88,24 @@ def _entries(pieces: list[bytes]) -> tuple[Hashes, Ints]:
     return entries[:, 0].view(np.uint64), entries[:, 1]
 
 
+def any_stored(tables: Tables) -> bool:
+    return bool(tables.run(_ANY).fetchall())
+
+
 def everything(tables: Tables) -> Iterator[tuple[Hashes, Ints]]:
     for first in range(0, 1 << _BITS, _AT_ONCE):
         yield _entries(_pieces(tables, first, first + _AT_ONCE - 1))
 
 
-def _beside(tables: Tables, wanted: Hashes) -> Iterator[tuple[Hashes, Ints]]:
-    """The entries of the buckets that these fall in, a few megabytes at a time. Crowded buckets are tidied."""
+def _beside(tables: Tables, wanted: Hashes, tidy: bool) -> Iterator[tuple[Hashes, Ints]]:
+    """The entries of the buckets that these fall in, a few megabytes at a time."""
     buckets = _buckets(wanted)
     starts = starts_of(buckets // _AT_ONCE if len(wanted) > 1 << _BITS else buckets)
     held: list[bytes] = []
     size = 0
     for first, last in zip(buckets[starts].tolist(), np.roll(buckets, 1)[np.roll(starts, -1)].tolist(), strict=True):
         pieces = _pieces(tables, first, last)
-        if first == last and len(small := [data for data in pieces if len(data) < _SMALL]) > _MOST_PIECES:
+        if tidy and first == last and len(small := [data for data in pieces if len(data) < _SMALL]) > _MOST_PIECES:
             tables.run(_DELETE, first=first, last=last)
             tables.session.insert(id_pieces, _row(tables, first, b"".join([data[:-4] for data in small])))
         held += pieces
@@ -107,13 +115,16 @@ def _beside(tables: Tables, wanted: Hashes) -> Iterator[tuple[Hashes, Ints]]:
     yield _entries(held)
 
 
-def find(tables: Tables, wanted: Hashes) -> tuple[Ints, Ints]:
-    """Every match of hashes in ascending order: its position among them, and its number. Only for writers."""
+def find(tables: Tables, wanted: Hashes, tidy: bool = True) -> tuple[Ints, Ints]:
+    """Every match of hashes in ascending order: its position among them, and its number.
+
+    A writer may `tidy` the crowded buckets that it meets.
+    """
     shift = np.uint64(64 - max((16 * len(wanted)).bit_length(), _BITS + 6))
     sieve = np.zeros(1 << 64 - int(shift), bool)  # much quicker than searching for every entry
     sieve[(wanted >> shift).view(np.int64)] = True
     positions, numbers = [], []
-    for hashes, stored in _beside(tables, wanted):
+    for hashes, stored in _beside(tables, wanted, tidy):
         likely = np.flatnonzero(sieve[(hashes >> shift).view(np.int64)])
         at = np.minimum(wanted.searchsorted(hashes[likely]), len(wanted) - 1)
         found = wanted[at] == hashes[likely]

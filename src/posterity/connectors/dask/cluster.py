@@ -1,18 +1,16 @@
 """Feeding on a Dask cluster: workers read and pack the files, and the driver commits them in order.
 
-Packing needs a file's key codes and first number, which follow from the files before it. So that workers needn't wait
-for those commits, the driver foresees both. It checks them under the stream's lock, and has the file packed again if
-it was wrong.
+Packing needs a file's key codes and first number. A file whose keys the stream has already is packed ahead, for the
+place that it will get if those before it are added whole; any other is packed once its commit has begun. A file that
+may repeat an earlier one, or that is refused, is read by the driver as in any feed.
 """
 
 from __future__ import annotations
 
 import os
 from collections import deque
-from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import Future
-from contextlib import ExitStack
-from dataclasses import replace
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, suppress
 from functools import cached_property, partial
 from itertools import accumulate, islice
 from pathlib import Path
@@ -25,43 +23,77 @@ from posterity.connectors.dask import workers
 from posterity.connectors.dask.scheduler import Scheduler
 from posterity.connectors.dask.workers import Order, Summary
 from posterity.core import progress
-from posterity.core.arrays import holds, strings, take, to_numpy
-from posterity.core.lazy import pa, pc
-from posterity.core.rows import NO_TIME, Rows
+from posterity.core.arrays import to_numpy
+from posterity.core.lazy import pc
+from posterity.core.rows import NO_TIME
 from posterity.core.types import Ints
-from posterity.engine.ingest import feed as local
-from posterity.engine.ingest.feed_records import FeedRecord, File, feeds
-from posterity.engine.ingest.overlaps import Overlaps
+from posterity.engine.ingest.feed import Feed, as_file, remembered
+from posterity.engine.ingest.feed_records import fed_paths
+from posterity.engine.ingest.intake import Intake
+from posterity.engine.ingest.memory import Remembered
 from posterity.engine.ledger import Ledger
-from posterity.engine.write.commit import SMALL_ROWS, Change, CommitBuilder
+from posterity.engine.write.commit import SMALL_ROWS, Change, CommitBuilder, Piece
+from posterity.engine.write.writer import Writer
 from posterity.errors import ConflictError, InputError, printable
+from posterity.options.base import only
 from posterity.options.feeding import FeedOptions
+from posterity.options.reading import ReadOptions
 from posterity.readers.rejects import Rejects
-from posterity.readers.source import Chunk, Source
-from posterity.storage.runs import TIMES, Packed
 
 
-def on_cluster(ledger: Ledger, inputs: Sequence[Any], options: FeedOptions, stop: Event | None) -> Generator[Change]:
+def on_cluster(ledger: Ledger, inputs: Sequence[object], options: FeedOptions, stop: Event | None) -> Generator[Change]:
     """Commit each input in turn, giving each change once it is durable."""
+    alone = len(inputs) == 1
     with ExitStack() as stack:
         driver = Driver(ledger, Scheduler(options["cluster"] or "", len(inputs), stack), options)
         for data, job in driver.jobs(inputs):
-            alone, committed = len(inputs) == 1, False
-            if job and job.summary:
-                remote = RemoteFeed(ledger, job, options, alone)
-                try:
-                    for change in remote.commits():
-                        committed = True
-                        yield change
-                    continue
-                except (InputError, ConflictError):
-                    if committed:
-                        raise
-            # What isn't a file is read here. So is a file that was refused, which names the line as any feed would.
-            again = cast(FeedOptions, {**options, "rejects": Rejects()}) if job and job.set_aside else options
-            yield from local.Feed(ledger, data, again, alone, stop).commits()
+            change = None
+            with suppress(InputError, ConflictError):  # reading it here refuses it again, and names the line
+                change = _commit(ledger, job, job.summary, options, alone) if job and job.summary else None
+            if change:
+                yield change
+                continue
+            yield from Feed(ledger, data, options, alone, stop, remembered(ledger)).commits()
             if job and job.refusal:
                 yield Change(notes=[f"{job.order.name} was read here, since a worker couldn't: {job.refusal}"])
+
+
+def _commit(ledger: Ledger, job: Job, summary: Summary, options: FeedOptions, alone: bool) -> Change | None:
+    """Commit a file that a worker has read; or nothing, if it is empty or begins with an earlier feed's rows."""
+    intake = Intake(job.order.name, summary.record, summary.file, options, alone)
+    with Writer(ledger) as writer:
+        intake.begin(writer.log)
+        may_repeat = intake.may_repeat(None if summary.first_time == NO_TIME else summary.first_time)
+        compared = may_repeat or (not summary.record.time_column and intake.earlier)
+        intake.survey = job.result(workers.surveyed, intake.survey) if compared else summary.survey
+        if not summary.sizes or (may_repeat and (intake.judge_ahead() or intake.half_line)):
+            return None
+        builder = intake.open_commit(writer)
+        if job.packable():
+            _add_packed(builder, job, summary, intake)
+        else:
+            for piece in job.pieces():
+                intake.inspect(piece)
+                builder.add(piece)
+        change = intake.finish(builder, summary.missing, len(summary.bad))
+        intake.remember(writer.log, change, lambda: summary.memory)
+        if summary.bad:
+            cast(Rejects, options["rejects"]).add(job.order.name, summary.bad)
+    change.notes += [summary.reused] if summary.reused else []
+    return change
+
+
+def _add_packed(builder: CommitBuilder, job: Job, summary: Summary, intake: Intake) -> None:
+    codes = builder.codes(summary.names)
+    packs = job.packs(codes, builder.base.last_number)
+    # A backfill's files mostly have times, or keys, of their own; then no row need come here.
+    shares = codes.min() < builder.base.key_count and intake.may_clash(summary.survey.since, summary.survey.until)
+    if shares or intake.replacing:
+        for piece in job.pieces():
+            intake.inspect(piece)
+    for done, future in enumerate(packs, 1):
+        builder.add_packed(job.scheduler.result(future))
+        progress.advance(intake.info.source, done / len(packs))
 
 
 class Plan(NamedTuple):
@@ -76,17 +108,18 @@ class Plan(NamedTuple):
 class Job:
     """A file that a worker is reading."""
 
-    def __init__(self, scheduler: Scheduler, order: Order, priority: int, whole: bool) -> None:
-        self.scheduler, self.order, self.priority, self._whole = scheduler, order, priority, whole
+    def __init__(self, scheduler: Scheduler, order: Order, priority: int) -> None:
+        self.scheduler, self.order, self.priority = scheduler, order, priority
         self._held = scheduler.submit(partial(workers.read, order), priority=priority)
         self._summary = self._ask(workers.summary)
         self.plan: Plan | None = None
-        self.foreseen: tuple[tuple[int, int], Any] | None = None
-        """The stream's count of keys and last number that the plan starts from, and its keys after this file."""
-        self.set_aside = False
 
-    def _ask(self, task: Any, *arguments: Any) -> Any:
+    def _ask(self, task: Callable[..., object], *arguments: object) -> Any:
         return self.scheduler.submit(partial(task, *arguments), self._held, priority=self.priority)
+
+    def result(self, task: Callable[..., object], *arguments: object) -> Any:
+        """Of a task of workers.py, run where the rows are."""
+        return self.scheduler.result(self._ask(task, *arguments))
 
     def ready(self) -> bool:
         return bool(self._summary.done())
@@ -104,11 +137,9 @@ class Job:
         return self._answer if isinstance(self._answer, str) else None
 
     def packable(self) -> bool:
-        """Ids must be sifted in the store first, and rows that lack a time among others need their commit's."""
+        """Ids must be sorted out in the store first, and rows that lack a time among others need their commit's."""
         found = self.summary
-        if not (found and self._whole) or found.identified or sum(found.sizes) <= SMALL_ROWS:
-            return False
-        return found.since != NO_TIME or found.until == NO_TIME
+        return bool(found and found.whole_times and not found.record.id_column and sum(found.sizes) > SMALL_ROWS)
 
     def packs(self, codes: Ints, last_number: int) -> list[Any]:
         """The futures of its runs, packed for this place."""
@@ -119,10 +150,10 @@ class Job:
             self.plan = Plan(codes, last_number, packs)
         return self.plan.packs
 
-    def rows(self) -> Iterator[Rows]:
+    def pieces(self) -> Iterator[Piece]:
         assert self.summary
         for at in range(len(self.summary.sizes)):
-            yield replace(self.scheduler.result(self._ask(workers.run, at)), names=self.summary.names)
+            yield Piece(self.result(workers.run, at), lambda _, name: f"{self.order.name}: one {name}")
 
 
 class Driver:
@@ -130,142 +161,48 @@ class Driver:
 
     def __init__(self, ledger: Ledger, scheduler: Scheduler, options: FeedOptions) -> None:
         self.ledger, self.scheduler, self.options = ledger, scheduler, options
-        earlier: list[FeedRecord] = []
+        self._fed: set[str] = set()
         if ledger.made():
             with ledger.reading() as log:
-                earlier = feeds(log)
-        self._paths = {fed.path for fed in earlier}
-        self._sizes = {size for fed in earlier for size in (fed.size, fed.first_size)}
+                self._fed = fed_paths(log)
 
-    def jobs(self, inputs: Sequence[Any]) -> Iterator[tuple[Any, Job | None]]:
-        """Each input, and its job if it is a file. It is to be committed before the next is asked for."""
+    def jobs(self, inputs: Sequence[object]) -> Iterator[tuple[object, Job | None]]:
+        """Each input, and its job if it has one. It is to be committed before the next is asked for."""
         waiting = iter(enumerate(inputs))
-        window: deque[tuple[Any, Job | None]] = deque()
+        window: deque[tuple[object, Job | None]] = deque()
         for _ in inputs:
-            remembered = local.remembered(self.ledger)
+            memory = remembered(self.ledger)
             for at, (data, job) in enumerate(list(window)):  # a file is read like the last, which has just changed
-                if job and job.order.remembered != remembered:
-                    window[at] = data, self._job(data, job.priority, remembered)
-            room = 1 if remembered is None else max(2 * self.scheduler.threads(), 2)
+                if job and job.order.remembered != memory:
+                    window[at] = data, self._job(data, job.priority, memory)
+            room = 1 if memory is None else max(2 * self.scheduler.threads(), 2)
             for index, data in islice(waiting, max(room - len(window), 0)):
-                window.append((data, self._job(data, -index, remembered)))
-            self._foresee([job for _, job in window])
+                window.append((data, self._job(data, -index, memory)))
+            self._pack_ahead([job for _, job in window])
             yield window.popleft()
 
-    def _job(self, data: Any, priority: int, remembered: Any) -> Job | None:
-        if not isinstance(data, str | os.PathLike) or data == "-" or not os.path.isfile(data):
+    def _job(self, data: object, priority: int, memory: Remembered | None) -> Job | None:
+        """None for what the driver reads: all but files; a path fed before, which is likely known; and many commits."""
+        if not (file := as_file(data)) or file.path in self._fed or self.options.get("commit_every"):
             return None
-        ledger, file, options = self.ledger, File(data), local.reading_options(self.options)
+        ledger, path, options = self.ledger, Path(cast(str, data)), only(ReadOptions, self.options)
         if rejects := cast("Rejects | None", options.get("rejects")):
-            rejects.protect(Path(data))
+            rejects.protect(path)
             options["rejects"] = "collected"
-        self._sizes.add(file.size)
-        path, name = str(Path(data).absolute()), printable(os.fsdecode(data))
-        order = Order(path, name, file, list(self._sizes), ledger.model, ledger.timezone, options, remembered)
-        return Job(self.scheduler, order, priority, whole=not self.options.get("commit_every"))
+        name = printable(os.fsdecode(cast(str, data)))
+        order = Order(str(path.absolute()), name, file, ledger.model, ledger.timezone, options, memory)
+        return Job(self.scheduler, order, priority)
 
-    def _foresee(self, jobs: list[Job | None]) -> None:
-        """Have the first job packed, and the next that are read by now, for the places that they should get."""
-        if not jobs[0] or not jobs[0].packable():
+    def _pack_ahead(self, jobs: list[Job | None]) -> None:
+        """Start packing those of the next files that have been read, and have no key that is new to the stream."""
+        if not (jobs[0] and jobs[0].packable() and self.ledger.made()):
             return
-        stored: list[str] = []
-        last_number, known = 0, None
-        if self.ledger.made():
-            with self.ledger.reading() as log:
-                stored, last_number = log.names(), log.head.last_number
+        with self.ledger.reading() as log:
+            known, last_number = log.arrow_names(), log.head.last_number
         for job in jobs:
-            # A file that was fed before will most likely add nothing.
-            if not (job and job.ready() and job.packable() and job.summary) or job.order.file.path in self._paths:
+            if not (job and job.ready() and job.packable() and job.summary):
                 return
-            start = len(stored if known is None else known), last_number
-            if not job.foreseen or job.foreseen[0] != start:
-                codes, after = _coded(job.summary.names, strings(stored) if known is None else known)
-                job.packs(codes, last_number)
-                job.foreseen = start, after
-            known, last_number = job.foreseen[1], last_number + sum(job.summary.sizes)
-
-
-def _coded(names: Any, known: Any) -> tuple[Ints, Any]:
-    """The codes that distinct names will get in a stream with these keys, and its keys then."""
-    found = pc.index_in(names, value_set=known)
-    codes, new = to_numpy(found, np.int32).astype(np.int64), np.flatnonzero(holds(found.is_null()))
-    codes[new] = len(known) + np.arange(len(new))
-    return codes, pa.concat_arrays([known, take(names, new)]) if len(new) else known
-
-
-class RemoteSource:
-    """Stands in for the `Source` that a worker read."""
-
-    live = False
-
-    def __init__(self, job: Job, summary: Summary) -> None:
-        self._job, self._summary, self.name = job, summary, job.order.name
-        self.timed, self.identified = summary.timed, summary.identified
-        self.identity, self.reused = summary.identity, summary.reused
-
-    def memory(self) -> dict[str, Any]:
-        return self._summary.memory
-
-    def described(self) -> list[dict[str, str]]:
-        return self._summary.described
-
-    def where(self, at: int, name: str) -> str:
-        return f"{self.name}: one {name}"
-
-    def chunks(self) -> Iterator[Chunk]:
-        summary = self._summary
-        yield Chunk(Rows(0), summary.missing, len(summary.bad), self.where, 0)
-        for count, rows in enumerate(self._job.rows(), 1):
-            yield Chunk(rows, 0, 0, self.where, count / len(summary.sizes))
-
-
-class RemoteFeed(local.Feed):
-    def __init__(self, ledger: Ledger, job: Job, options: FeedOptions, alone: bool) -> None:
-        assert job.summary
-        self.job, self.summary = job, job.summary
-        super().__init__(ledger, None, options, alone, None)
-
-    def _open(self, data: Any, stop: Event | None) -> tuple[File | None, Source]:
-        self.remote = RemoteSource(self.job, self.summary)
-        return self.summary.file, cast(Source, self.remote)
-
-    def _fill(self, draft: CommitBuilder, overlaps: Overlaps) -> None:
-        job, summary = self.job, self.summary
-        if job.packable() and not self.fed.rows:
-            self._append(draft, overlaps)
-        else:
-            super()._fill(draft, overlaps)
-        if summary.bad and not job.set_aside:
-            cast(Rejects, self.options["rejects"]).add(job.order.name, summary.bad)
-            job.set_aside = True
-
-    def _append(self, draft: CommitBuilder, overlaps: Overlaps) -> None:
-        job, summary, count = self.job, self.summary, len(self.summary.names)
-        blank = {column.name: None for column in self.ledger.model.columns}
-        codes = draft.coded([Rows(count, blank, np.arange(count), summary.names)]).keys
-        packs = job.packs(codes, draft.base.last_number)
-        if self._may_overlap(draft, overlaps, codes):
-            for rows in job.rows():
-                overlaps.inspect(replace(rows, keys=codes[rows.keys]), self.remote.where)
-        for done, (future, size) in enumerate(zip(packs, summary.sizes, strict=True), 1):
-            fetched: Future[Packed] = Future()
-            fetched.set_result(_timed(job.scheduler.result(future), draft.default_time))
-            draft.append(fetched, size)
-            progress.advance(self.stamp.source, done / len(packs))
-        self.read = FeedRecord(rows=sum(summary.sizes), missing=summary.missing, rejected=len(summary.bad))
-
-    def _may_overlap(self, draft: CommitBuilder, overlaps: Overlaps, codes: Ints) -> bool:
-        """Whether the rows must be seen here. A backfill's files mostly have times, or keys, of their own."""
-        if not self.summary.timed or overlaps.overlap:
-            return self.summary.timed and overlaps.overlap == "replace"
-        span = overlaps.before._replace(since=self.summary.since, until=self.summary.until)
-        return codes.min() < draft.base.key_count and next(draft.log.live(span, ()), None) is not None
-
-
-def _timed(packed: Packed, time: int) -> Packed:
-    """Give a run without times its commit's, which was not known when it was packed."""
-    run = packed.run
-    if run.directory["time_hi"][0] == NO_TIME:
-        run.constants[TIMES], run.directory = time, run.directory.copy()
-        run.directory["time_lo"] = run.directory["time_hi"] = time
-    return packed
+            unplanned = not job.plan or job.plan.last_number != last_number
+            if unplanned and not (codes := pc.index_in(job.summary.names, value_set=known)).null_count:
+                job.packs(to_numpy(codes, np.int32).astype(np.int64), last_number)
+            last_number += sum(job.summary.sizes)

@@ -12,6 +12,11 @@ from posterity.errors import InputError, PosterityError, printable, quoted
 _PATIENCE = 10  # seconds to wait for a scheduler
 
 
+def usable_cpus() -> int:
+    """The processors that this process may use, within its affinity and its container's quota."""
+    return int(require("dask.system", "dask").cpu_count())
+
+
 def local_cluster(workers: int) -> Any:
     """On loopback alone. A scheduler serves a health page even with no dashboard, by default on port 8787."""
     return require("distributed", "dask").LocalCluster(
@@ -35,7 +40,7 @@ class Scheduler:
             raise InputError(f"--cluster {quoted(address)} is neither local nor an address such as tcp://HOST:8786.")
         with self._failing("can't be reached"):
             if address == "local":
-                address = stack.enter_context(local_cluster(min(os.cpu_count() or 1, files))).scheduler_address
+                address = stack.enter_context(local_cluster(min(usable_cpus(), files))).scheduler_address
             self._client = distributed.Client(address, timeout=_PATIENCE, set_as_default=False)
         stack.callback(self._client.close)
         if not self.threads():
@@ -50,8 +55,8 @@ class Scheduler:
         except Exception as error:  # whatever a worker raised, too
             reason = printable(f"{type(error).__name__}: {error}".partition("\n")[0][:300].rstrip(". "))
             raise PosterityError(
-                f"The cluster {quoted(self._address)} {how} ({reason}). Its scheduler must be up, and its workers need "
-                "Posterity and the memory for a file's rows."
+                f"The cluster {quoted(self._address)} {how} ({reason}). Its scheduler must be up, both it and the "
+                "workers need Posterity installed, and a worker needs the memory for a file's rows."
             ) from None
 
     def threads(self) -> int:

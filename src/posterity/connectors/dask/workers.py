@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -13,8 +14,11 @@ from posterity.core.arrays import strings, take, to_numpy
 from posterity.core.lazy import pa
 from posterity.core.rows import NO_TIME, Rows, varies
 from posterity.core.types import Ints
-from posterity.engine.ingest.feed_records import File
-from posterity.engine.write.keys import first_seen as first_seen
+from posterity.engine.ingest.digests import Survey
+from posterity.engine.ingest.feed_records import FeedRecord
+from posterity.engine.ingest.files import FedFile
+from posterity.engine.ingest.memory import Remembered
+from posterity.engine.write.keys import first_seen
 from posterity.errors import InputError, PosterityError, printable
 from posterity.models import Model
 from posterity.options.reading import ReadOptions
@@ -28,33 +32,31 @@ class Order(NamedTuple):
 
     path: str
     name: str
-    file: File
-    prefixes: list[int]
-    """The sizes at which it may be compared with other files."""
+    file: FedFile
     model: Model
     timezone: str
     options: ReadOptions
-    remembered: Any
+    remembered: Remembered | None
     version: str = posterity.__version__
 
 
 class Summary(NamedTuple):
     """All that the driver learns of a file, unless it asks for the rows."""
 
-    file: File
-    """With its digests worked out."""
-    timed: bool
-    identified: bool
-    identity: dict[str, Any]
+    file: FedFile
+    """With its checksum worked out."""
+    record: FeedRecord
+    survey: Survey
+    """Compared with no other feed."""
+    first_time: int
     reused: str | None
-    memory: dict[str, Any]
-    described: list[dict[str, str]]
-    names: Any
+    memory: Remembered
+    names: pa.Array
     """Its keys, in the order first seen."""
     sizes: list[int]
     """The rows in each run."""
-    since: int
-    until: int
+    whole_times: bool
+    """Whether all its rows have times, or none."""
     missing: int
     bad: list[tuple[int, str, str]]
 
@@ -92,30 +94,41 @@ def read(order: Order) -> Held:
 
 
 def _read(order: Order) -> Held:
-    file, rejects = File(order.path), _Collected()
+    file, rejects = FedFile(order.path), _Collected()
     if (file.size, file.modified) != (order.file.size, order.file.modified):
         raise InputError("the file that a worker has at that path differs in size or time")
     options = cast(ReadOptions, {**order.options, "rejects": rejects if order.options.get("rejects") else None})
     source = Source(
         order.path, order.model, options, timezone=order.timezone, remembered=order.remembered, size=file.size
     )
-    parts, missing = [], 0
+    record = FeedRecord.read_by(source.identity, source.timed, source.identified)
+    parts, survey, missing = [], record.survey(()), 0
     for chunk in source.chunks():
+        survey.add(chunk.rows)
         parts += [chunk.rows] if chunk.rows.size else []
         missing += chunk.missing
-    file.digests([file.size, *order.prefixes])
+    file.checksum()
     file.confirm()
     file.path = order.file.path  # links may resolve otherwise here
     names = _rank_keys(parts)
     held = _runs(parts, order.model)
-    since = min((int(np.min(rows.times)) for rows in held), default=NO_TIME)
-    until = max((int(np.max(rows.times)) for rows in held), default=NO_TIME)
-    reused = source.reused and source.reused.replace(printable(order.path), order.name, 1)
-    how = source.timed, source.identified, source.identity, reused, source.memory(), source.described()
-    return Held(Summary(file, *how, names, [rows.size for rows in held], since, until, missing, rejects.whole), held)
+    summary = Summary(
+        file,
+        record,
+        survey,
+        int(np.atleast_1d(held[0].times)[0]) if held else NO_TIME,
+        source.reused and source.reused.replace(printable(order.path), order.name, 1),
+        source.memory(),
+        names,
+        [rows.size for rows in held],
+        survey.until == NO_TIME or all(np.min(rows.times) != NO_TIME for rows in held),
+        missing,
+        rejects.whole,
+    )
+    return Held(summary, held)
 
 
-def _rank_keys(parts: list[Rows]) -> Any:
+def _rank_keys(parts: list[Rows]) -> pa.Array:
     """The keys that the parts use, in the order first seen. Their rows are changed to positions among those."""
     offsets = np.cumsum([0, *(len(part.names) for part in parts)]).tolist()
     used = first_seen(parts, offsets, np.ones(offsets[-1], bool))
@@ -152,11 +165,19 @@ def summary(held: Held) -> Summary | str:
 def run(index: int, held: Held) -> Rows:
     if isinstance(held.summary, str):  # it was read again after a worker's death, and had changed
         raise InputError(held.summary)
-    return held.runs[index]
+    return replace(held.runs[index], names=held.summary.names)
+
+
+def surveyed(survey: Survey, held: Held) -> Survey:
+    """Fill in a copy of a blank survey."""
+    survey = deepcopy(survey)
+    for index in range(len(held.runs)):
+        survey.add(run(index, held))
+    return survey
 
 
 def pack(index: int, codes: Ints, first: int, model: Model, held: Held) -> runs.Packed:
     """Sum and encode one run, given the stream's codes for the file's keys, and its first number."""
     rows = run(index, held)
     coded = codes[rows.keys] if varies(rows.keys) else int(codes[rows.keys])
-    return runs.pack(replace(rows, keys=coded, numbers=np.arange(first, first + rows.size)), model.total)
+    return runs.pack(replace(rows, keys=coded, names=None, numbers=np.arange(first, first + rows.size)), model.total)

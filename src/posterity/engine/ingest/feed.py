@@ -4,58 +4,64 @@ from __future__ import annotations
 
 import os
 import sys
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, nullcontext, suppress
+from contextlib import ExitStack, closing
 from dataclasses import replace
+from itertools import chain
 from threading import Event
-from typing import Any, cast
+from typing import cast
+
+import numpy as np
 
 from posterity.core import progress
-from posterity.core.names import checked_text
-from posterity.core.rows import Rows
-from posterity.engine.ingest.feed_records import Checksum, FeedRecord, File
-from posterity.engine.ingest.overlaps import Overlaps
+from posterity.core.rows import NO_TIME
+from posterity.engine.ingest.digests import Survey
+from posterity.engine.ingest.files import FedFile
+from posterity.engine.ingest.intake import Intake
+from posterity.engine.ingest.memory import ReadingMemory, Remembered
 from posterity.engine.ledger import Ledger
-from posterity.engine.read.log import Log
-from posterity.engine.write.commit import Change, CommitBuilder, CommitInfo, Piece
-from posterity.errors import ConflictError, InputError, PosterityError, StoreError, counted, printable
+from posterity.engine.write.commit import Change, Piece
+from posterity.engine.write.writer import Writer, cut
+from posterity.errors import ConflictError, InputError, PosterityError, StoreError, counted, in_callers_terms
+from posterity.options.base import only
 from posterity.options.feeding import FeedOptions
 from posterity.options.reading import ReadOptions
 from posterity.readers.rejects import Rejects
 from posterity.readers.source import Source
-from posterity.storage.database import Session
 
-_THIS_ONCE = {"as_key", "as_time", "rejects", "encoding"}
+Commits = Callable[[Ledger, Sequence[object], FeedOptions, Event | None], Generator[Change]]
+"""Commits each input in turn, giving each change once it is durable."""
+
+_HELD_CHUNKS = 8  # kept from a first reading, so that a small file, or a large one's new end, is parsed once
+_CHAINED_ROWS = 1 << 15  # in one transaction of --commit-every
 
 
-class _Rehearsed(Exception):
-    """Rolls a transaction back."""
-
-
-def _here(ledger: Ledger, inputs: Sequence[Any], options: FeedOptions, stop: Event | None) -> Generator[Change]:
+def _in_turn(ledger: Ledger, inputs: Sequence[object], options: FeedOptions, stop: Event | None) -> Generator[Change]:
     for data in inputs:
-        yield from Feed(ledger, data, options, len(inputs) == 1, stop).commits()
+        yield from Feed(ledger, data, options, len(inputs) == 1, stop, remembered(ledger)).commits()
 
 
-def _dry(ledger: Ledger, inputs: Sequence[Any], options: FeedOptions, stop: Event | None) -> Generator[Change]:
+def _dry_run(ledger: Ledger, inputs: Sequence[object], options: FeedOptions, stop: Event | None) -> Generator[Change]:
     """Feed them all in one transaction that is rolled back, so that each input meets those before it."""
-    with suppress(_Rehearsed), ledger.database.write() as session:
+    with Writer(ledger) as writer:
+        writer.rehearsal = True
         for data in inputs:
-            yield Feed(ledger, data, options, len(inputs) == 1, stop, session).tried()
-        raise _Rehearsed
+            each = Feed(ledger, data, options, len(inputs) == 1, stop, ReadingMemory().recall(writer.log))
+            yield replace(each.whole(writer), commit=None, columns=each.source.described())
 
 
 def feed(
     ledger: Ledger,
-    inputs: Sequence[Any],
+    inputs: Sequence[object],
     options: FeedOptions,
     stop: Event | None = None,
-    commits: Callable[[Ledger, Sequence[Any], FeedOptions, Event | None], Generator[Change]] = _here,
+    commits: Commits = _in_turn,
 ) -> Change:
     """Each input in turn, by way of `commits`. A refusal says what was stored before it."""
     _check(inputs, options)
-    total, commits = Change(), _dry if options.get("dry_run") else commits
+    total, commits = Change(), _dry_run if options.get("dry_run") else commits
     try:
         with ExitStack() as stack:
             if (path := options.get("rejects")) is not None and not isinstance(path, Rejects):
@@ -72,208 +78,163 @@ def feed(
         if total.commit:
             error.add_note(kept)
         raise
-    return total
+    return replace(total, notes=[in_callers_terms(note) for note in total.notes])
 
 
-def _check(inputs: Sequence[Any], options: FeedOptions) -> None:
-    every, overlap = options.get("commit_every"), options.get("overlap")
+def _check(inputs: Sequence[object], options: FeedOptions) -> None:
+    replacing = options.get("overlap") == "replace"
     if not inputs:
         raise InputError("Name a file to feed, or - for standard input.")
-    if every and overlap == "replace":
+    if options.get("commit_every") and replacing:
         raise InputError("--overlap=replace makes one commit, so it can't go with --commit-every.")
+    for name in ("commit", "scope"):
+        if options.get(name) and not replacing:
+            raise InputError(f"--{name} says what --overlap=replace corrects; give both, or neither.")
 
 
-def remembered(ledger: Ledger) -> Any:
+def remembered(ledger: Ledger) -> Remembered | None:
     """How the stream's last file was read."""
     if not ledger.made():
         return None
     with ledger.reading() as log:
-        return log.tables.metadata_of("reading").get("last")
+        return ReadingMemory().recall(log)
 
 
-def reading_options(options: FeedOptions) -> ReadOptions:
-    return cast(ReadOptions, {name: value for name, value in options.items() if name in ReadOptions.__annotations__})
+def as_file(data: object) -> FedFile | None:
+    return FedFile(data) if isinstance(data, str | os.PathLike) and data != "-" and os.path.isfile(data) else None
 
 
 class Feed:
-    """One input on its way into a stream."""
+    """One input on its way into a stream. `alone` says that no other was named with it."""
 
     def __init__(
         self,
         ledger: Ledger,
-        data: Any,
+        data: object,
         options: FeedOptions,
         alone: bool,
         stop: Event | None,
-        dry: Session | None = None,
+        remembered: Remembered | None,
     ) -> None:
-        """`dry` is the transaction of a dry run."""
-        self.ledger, self.options, self.alone, self.dry = ledger, options, alone, dry
-        self.remembered = (
-            ledger.lock_for_write(dry).tables.metadata_of("reading").get("last") if dry else remembered(ledger)
-        )
-        self.file, self.source = self._open(data, stop)
-        self.stamp = CommitInfo(printable(self.source.name), checked_text(options.get("note") or "", "note"))
-        self.read = FeedRecord()
-        """Counts the rows read so far."""
-        self.fed = FeedRecord()
-        """The file's record, as last stored."""
-
-    def _open(self, data: Any, stop: Event | None) -> tuple[File | None, Source]:
-        if isinstance(data, str) and data == "-":
-            data = sys.stdin.buffer
-        file = File(data) if isinstance(data, str | os.PathLike) and os.path.isfile(data) else None
-        return file, Source(
-            data,
-            self.ledger.model,
-            reading_options(self.options),
-            timezone=self.ledger.timezone,
-            remembered=self.remembered,
-            size=file.size if file else None,
+        self.ledger, self.options, self.file = ledger, options, as_file(data)
+        self.source = source = Source(
+            sys.stdin.buffer if isinstance(data, str) and data == "-" else data,
+            ledger.model,
+            only(ReadOptions, options),
+            timezone=ledger.timezone,
+            remembered=remembered,
+            size=self.file.size if self.file else None,
             stop=stop,
         )
-
-    def tried(self) -> Change:
-        return replace(self._whole(), commit=None, columns=self.source.described())
+        self.intake = Intake.of(source, self.file, options, alone)
+        self._replacing, self._again = self.intake.replacing, self.intake.intent.again
+        self._missing = self._rejected = 0
 
     def commits(self) -> Iterator[Change]:
         """Commit the input, giving each change once it is durable."""
         every = self.options.get("commit_every")
         if self.source.live:
-            if self.options.get("overlap") == "replace" and not self.source.identified:
-                self.source.close()
-                raise InputError("On a pipe, --overlap=replace needs --id. Otherwise save the rows, and feed the file.")
-            for chunk in self.source.chunks():
-                yield from map(self._part, _cut([Piece(chunk.rows, chunk.where)], every or sys.maxsize))
-                yield Change(missing=chunk.missing, rejected=chunk.rejected)
-            yield Change(notes=[self.source.reused] if self.source.reused else [])
-        elif every:
-            rehearsal = self._whole(rehearse=True)  # so that a bad row refuses the whole file
-            if self.read.rows:
-                yield from map(self._part, _cut(self._pieces(skip=self.fed.rows), every))
-                self._conclude()
-            yield replace(rehearsal, commit=None, added=0, duplicates=0) if self.read.rows else rehearsal
-        else:
-            yield self._whole()
-
-    def _pieces(self, skip: int, skipped: Callable[[Rows], None] | None = None) -> Iterator[Piece]:
-        read = self.read = FeedRecord()
-        for chunk in self.source.chunks():
-            start = min(max(skip - read.rows, 0), chunk.rows.size)
-            if start and skipped:
-                skipped(chunk.rows.take(slice(start)))
-            read.rows += chunk.rows.size
-            read.missing += chunk.missing
-            read.rejected += chunk.rejected
-            yield Piece(chunk.rows, chunk.where).part(start, chunk.rows.size)
-            progress.advance(self.stamp.source, chunk.done)
-
-    def _whole(self, rehearse: bool = False) -> Change:
-        transaction = nullcontext(self.dry) if self.dry else self.ledger.database.write()
-        with suppress(_Rehearsed), transaction as session, ThreadPoolExecutor(1) as hashing:
-            log = self.ledger.lock_for_write(session)
-            overlaps = Overlaps(log, self.source, self.file, self.options, self.alone)
-            fresh = FeedRecord(overlap=overlaps.overlap, conventions=overlaps.conventions)
-            self.fed = fed = overlaps.resumed.copy() if overlaps.resumed else fresh
-            skipped = fed.rows if self.source.identified else 0
-            if self.file and fed.finished and fed.size == self.file.size:
-                commit = log.commit_of(fed.spans[-1][1])
-                note = f"{self.stamp.source} was fed before, in commit {commit}, so nothing was added."
-                if overlaps.conventions not in (fed.conventions, [None] * 3):
-                    note += " To read it again another way, pass --overlap=replace."
-                if fed.rejected and self.options.get("rejects"):  # or the file of rejects would be emptied
-                    for _ in self.source.chunks():
-                        pass
-                return Change(duplicates=skipped, notes=[note])
-            digest = hashing.submit(self.file.digest) if self.file else None
-            draft = CommitBuilder(log, self.stamp, replace_ids=overlaps.overlap == "replace")
-            if self.file or overlaps.overlap:
-                draft.inspect = overlaps.inspect
-            self._fill(draft, overlaps)
-            if overlaps.overlap == "replace":
-                overlaps.replace(draft)
-            change = draft.finish()
-            change.duplicates += skipped
-            change.missing = max(self.read.missing - fed.missing, 0)
-            change.rejected = max(self.read.rejected - fed.rejected, 0)
-            change.notes += [self.source.reused] if self.source.reused else []
-            if self.file and not (self.read.rows or self.read.missing or self.read.rejected):
-                lack = "that match --where" if self.source.identity["where"] else "of data"
-                change.notes.append(f"{self.stamp.source} has no rows {lack}.")
-            if self.file and digest:
-                digest.result()
-                self.file.confirm()
-            if rehearse:
-                raise _Rehearsed
-            self._record(log, change, self.read.rows - fed.rows, finished=True)
-        return change
-
-    def _fill(self, draft: CommitBuilder, overlaps: Overlaps) -> None:
-        earlier = Checksum()
-        for piece in self._pieces(self.fed.rows, earlier.add):
-            draft.add(piece)
-        overlaps.confirm_resumed(earlier)
-        draft.flush()
-
-    def _part(self, pieces: list[Piece]) -> Change:
-        with self.ledger.database.write() as session:
-            known = self.ledger.write_cache.head
-            log = self.ledger.lock_for_write(session)
-            if self.file and log.head is not known:
-                self._check_unrivalled(log)
-            draft = CommitBuilder(log, self.stamp, replace_ids=self.options.get("overlap") == "replace")
-            for piece in pieces:
-                draft.add(piece)
-            change = draft.finish()
-            self._record(log, change, sum(rows.size for rows, _ in pieces), finished=False)
-        return change
-
-    def _check_unrivalled(self, log: Log) -> None:
-        """Someone else has written since our last commit; they must not have fed this file."""
-        latest = Overlaps(
-            log, self.source, self.file, cast(FeedOptions, {"overlap": self.fed.overlap}), self.alone
-        ).resumed
-        if latest and (latest.name, latest.rows) != (self.fed.name, self.fed.rows):
-            raise ConflictError(f"Another writer is feeding {self.stamp.source}; leave it to that one.")
-
-    def _conclude(self) -> None:
-        with self.ledger.database.write() as session:
-            self._record(self.ledger.lock_for_write(session), Change(), 0, finished=True)
-
-    def _record(self, log: Log, change: Change, rows: int, finished: bool) -> None:
-        """Note how far the file has been fed, in the transaction that feeds it."""
-        fed, file, source = self.fed, self.file, self.source
-        named = self.options.keys() & ReadOptions.__annotations__.keys()
-        sets_options = named - _THIS_ONCE or (change.commit and (file or named))
-        if sets_options and (memory := source.memory()) and memory != self.remembered:
-            log.tables.remember("reading", "last", memory)
-            self.remembered = memory
-        if not file:
+            yield from self._arrivals(every or sys.maxsize)
             return
-        fed.extend(log.head.last_number - change.added + 1, log.head.last_number)
-        fed.path, fed.size, fed.modified, fed.digest = file.path, file.size, file.modified, file.digest()
-        fed.identity, fed.timed, fed.identified = source.identity, source.timed, source.identified
-        fed.rows, fed.finished = fed.rows + rows, finished
-        if finished:
-            fed.missing, fed.rejected = self.read.missing, self.read.rejected
-        if fed.spans:
-            if not fed.name:
-                fed.name, fed.first_size, fed.first_digest = log.head.uid.hex(), fed.size, fed.digest
-            fed.save(log)
+        with Writer(self.ledger) as writer:
+            change = self.whole(writer)
+            writer.rehearsal = bool(every and change.added > every)  # so that a bad row refuses the whole file
+        if every and writer.rehearsal:
+            yield from self._in_parts(every)
+            change = replace(change, commit=None, added=0, retracted=0, duplicates=0)
+        yield change
+
+    def _arrivals(self, every: int) -> Iterator[Change]:
+        """A pipe's lines, committed as they come."""
+        if self._replacing and (not self.source.identified or self.options.keys() & {"commit", "scope"}):
+            self.source.close()
+            raise InputError(
+                "On a pipe, --overlap=replace corrects by --id alone. Otherwise save the rows, and feed the file."
+            )
+        for chunk in self.source.chunks():
+            for some in cut([Piece(chunk.rows, chunk.where)], every * max(1, _CHAINED_ROWS // every)):
+                with Writer(self.ledger) as writer:
+                    change = writer.commit_each(self.intake.info, some, every, self._replacing, self._again)
+                    self.intake.remember(writer.log, change, self.source.memory)
+                yield change
+            yield Change(missing=chunk.missing, rejected=chunk.rejected)
+        yield Change(notes=[self.source.reused] if self.source.reused else [])
+
+    def _pieces(self, survey: Survey | None = None) -> Iterator[Piece]:
+        """The input from its start."""
+        self._missing = self._rejected = 0
+        for chunk in self.source.chunks():
+            self._missing += chunk.missing
+            self._rejected += chunk.rejected
+            if survey:
+                survey.add(chunk.rows)
+            if chunk.rows.size:
+                yield Piece(chunk.rows, chunk.where)
+            progress.advance(self.intake.info.source, chunk.done)
+
+    def whole(self, writer: Writer) -> Change:
+        """Make one commit of what is new in the input."""
+        intake, file = self.intake, self.file
+        intake.begin(writer.log)
+        if known := intake.untouched():
+            if known.rejected and self.options.get("rejects"):  # or the file of rejects would be emptied
+                deque(self._pieces(), maxlen=0)
+            return intake.nothing_new(known)
+        with ThreadPoolExecutor(1) as hashing:
+            if file:
+                hashing.submit(file.checksums, intake.sizes_to_compare())
+            pieces = self._unknown(intake.survey) if file else self._pieces()
+            builder = intake.open_commit(writer)
+            for piece in pieces:
+                intake.inspect(piece)
+                builder.add(piece)
+        change = intake.finish(builder, self._missing, self._rejected)
+        change.notes += [self.source.reused] if self.source.reused else []
+        if file and not (intake.survey.digests.rows or self._missing or self._rejected):
+            lack = "that pass the filter" if self.source.identity["where"] else "of data"
+            change.notes.append(f"{intake.info.source} has no rows {lack}.")
+        intake.remember(writer.log, change, self.source.memory)
+        return change
+
+    def _unknown(self, survey: Survey) -> Iterable[Piece]:
+        """A file's rows, less any that it begins with and were fed before. Most files need no reading ahead."""
+        pieces = self._pieces(survey)
+        if (first := next(pieces, None)) is None:
+            return ()
+        time = int(np.atleast_1d(first.rows.times)[0])
+        if not self.intake.may_repeat(None if time == NO_TIME else time):
+            return chain([first], pieces)
+        held = deque(chain([first], pieces), maxlen=_HELD_CHUNKS)
+        skip, passed = self.intake.judge_ahead(), survey.digests.rows - sum(piece.rows.size for piece in held)
+        return _after(held, skip - passed) if skip >= passed else _after(self._pieces(), skip)
+
+    def _in_parts(self, every: int) -> Iterator[Change]:
+        """Commit what a rehearsal found new, chaining many commits in each transaction."""
+        intake, survey = self.intake, self.intake.record.survey(())
+        pieces = _after(self._pieces(), intake.skipped, survey)
+        for some in cut(pieces, every * max(1, _CHAINED_ROWS // every)):
+            with Writer(self.ledger) as writer:
+                if intake.rivalled(writer.log):
+                    raise ConflictError(f"Another writer is feeding {intake.info.source}; leave it to that one.")
+                first, change, rest = writer.log.head.last_number + 1, Change(), some
+                if intake.half_line:
+                    builder, rest = intake.open_commit(writer), list(_after(some, every))
+                    for piece in next(cut(some, every)):
+                        builder.add(piece)
+                    change = builder.finish()
+                change.absorb(writer.commit_each(intake.info, rest, every, again=self._again))
+                for piece in some if self.file else ():
+                    survey.add(piece.rows)
+                intake.record_part(writer.log, survey, first)
+                intake.remember(writer.log, change, self.source.memory)
+            yield change
 
 
-def _cut(pieces: Iterable[Piece], every: int) -> Iterator[list[Piece]]:
-    """The same rows, `every` at a time."""
-    held: list[Piece] = []
-    room = every
+def _after(pieces: Iterable[Piece], skip: int, skipped: Survey | None = None) -> Iterator[Piece]:
+    """All but the first so many rows."""
     for piece in pieces:
-        start = 0
-        while start < piece.rows.size:
-            end = min(start + room, piece.rows.size)
-            held.append(piece.part(start, end))
-            room, start = room - (end - start), end
-            if not room:
-                yield held
-                held, room = [], every
-    if held:
-        yield held
+        if skip and skipped:
+            skipped.add(piece.rows.take(slice(skip)))
+        if skip < piece.rows.size:
+            yield piece.part(skip, piece.rows.size) if skip else piece
+        skip = max(skip - piece.rows.size, 0)

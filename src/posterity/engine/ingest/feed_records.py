@@ -1,145 +1,203 @@
-"""What a stream remembers of each file that it was fed, so as to know the file again."""
+"""What a stream remembers of each file that it was fed, so as to know its rows again."""
 
 from __future__ import annotations
 
 import hashlib
+import json
 import os
-import zlib
-from collections.abc import Iterable
-from copy import copy
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from operator import attrgetter
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from posterity.core.rows import NO_TIME, Rows
-from posterity.engine.read.block_index import Selection
-from posterity.engine.read.log import Log
-from posterity.errors import InputError, quoted
+from posterity.core.rows import Rows
+from posterity.core.types import Ints, Mask
+from posterity.engine.ingest.digests import Survey, as_read
+from posterity.engine.read.log import EVERYTHING, Log
+
+Spans = list[list[int]]
+"""Observations' numbers, as the first and last of each stretch."""
 
 
-class File:
-    """A regular file as it stood when first seen; it may be growing."""
-
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = str(Path(path).resolve())
-        status = os.stat(self.path)
-        self.size, self.modified = status.st_size, status.st_mtime_ns
-        self._digests: dict[int, str] = {}
-
-    def digests(self, sizes: Iterable[int]) -> dict[int, str]:
-        """The SHA-256 of the first so many bytes, for each size, in one pass."""
-        if wanted := {size for size in sizes if size <= self.size} - self._digests.keys():
-            digest, at, buffer = hashlib.sha256(), 0, memoryview(bytearray(min(1 << 22, self.size)))
-            with open(self.path, "rb", buffering=0) as file:
-                for size in sorted(wanted):
-                    while at < size and (count := file.readinto(buffer[: size - at])):
-                        digest.update(buffer[:count])
-                        at += count
-                    self._digests[size] = digest.hexdigest()
-        return self._digests
-
-    def digest(self) -> str:
-        return self.digests([self.size])[self.size]
-
-    def begins_with(self, size: int, digest: str) -> bool:
-        return self.digests([size]).get(size) == digest
-
-    def breaks_line_at(self, size: int) -> bool:
-        with open(self.path, "rb") as file:
-            file.seek(size - 1)
-            return any(byte in b"\r\n" for byte in file.read(2))
-
-    def confirm(self) -> None:
-        """Refuse a file that was rewritten, rather than added to, while it was being read."""
-        later = File(self.path)
-        if later.modified != self.modified and not later.begins_with(self.size, self.digest()):
-            raise InputError(f"{quoted(self.path)} changed while it was being read. Feed it again.")
-
-
-@dataclass
-class Checksum:
-    """Of rows' values and times, in order. `timed` is whether every row has a time."""
-
-    rows: int = 0
-    values: int = 0
-    times: int = 0
-    timed: bool = True
-
-    def add(self, rows: Rows) -> None:
-        values, times = rows.full(rows.columns["value"]) + 0.0, rows.full(rows.times)  # -0.0 counts as 0.0
-        self.rows += rows.size
-        self.values = zlib.crc32(np.asarray(values, np.float64).tobytes(), self.values)
-        self.times = zlib.crc32(np.asarray(times, np.int64).tobytes(), self.times)
-        self.timed &= bool(times.min() != NO_TIME)
-
-
-@dataclass
+@dataclass(frozen=True)
 class FeedRecord:
-    """One file's feed. A grown file's commits, or those of `--commit-every`, belong to one."""
+    """One file, as it was when it was fed. A file that grows has a record for each time, which names the one before."""
 
-    spans: list[list[int]] = field(default_factory=list)
-    """The first and last numbers of the observations that it added."""
     name: str = ""
-    """Its first commit's id, which is the same in every store."""
+    """Random, and the same in every store that the record is merged into. `serial` and `spans` are each store's own."""
+    serial: int = 0
+    spans: Spans = field(default_factory=list)
+    """Where its rows are in the log, apart from its parent's."""
+    parent: str | None = None
+    """The record whose rows are its first `inherited`."""
+    inherited: int = 0
+    added: bool = False
+    """Whether it was fed with `--overlap add`."""
+    copy: bool = False
+    """Whether its rows were all known from another path."""
+    merged: bool = False
+    """Whether it came from another store, where its path may have been another machine's."""
+
     path: str = ""
-    size: int = 0
     modified: int = 0
-    digest: str = ""
-    first_size: int = 0
-    first_digest: str = ""
-    identity: dict[str, Any] = field(default_factory=dict)
-    conventions: list[Any] = field(default_factory=list)
-    overlap: str | None = None
-    timed: bool = True
-    identified: bool = False
+    size: int = 0
+    """With `checksum`, of the file's bytes; 0 for the part of a file that `--commit-every` has stored so far."""
+    checksum: str = ""
+    open_line: bool = False
+    """Whether its last line had no line end."""
+
+    # How it was read. Names are kept as marks (see `mark`), which can be compared but not read.
+    reading: str = ""
+    selection: str = ""
+    """Its value column, filter and sheet."""
+    labels: list[str] = field(default_factory=list)
+    """Its `--as-key` and `--as-time`."""
+    id_column: str = ""
+    time_column: bool = False
+    timed: bool = False
+    conventions: list[str | None] = field(default_factory=list)
+
+    # Its rows, as a `Survey` found them.
     rows: int = 0
-    """How many of the file's good rows have been dealt with; and below, how many others."""
+    digest: int = 0
+    sequence: int | None = None
+    last_hash: int = 0
+    since: int = 0
+    until: int = 0
     missing: int = 0
     rejected: int = 0
-    finished: bool = False
 
-    def extend(self, first: int, last: int) -> None:
-        if self.spans and self.spans[-1][1] == first - 1:
-            self.spans[-1][1] = last
-        elif first <= last:
-            self.spans.append([first, last])
+    @staticmethod
+    def read_by(identity: Mapping[str, Any], timed: bool, identified: bool) -> FeedRecord:
+        """A new record, for an input with this `Source.identity`."""
+        columns = identity["columns"]
+        return FeedRecord(
+            name=os.urandom(12).hex(),
+            reading=mark({name: value for name, value in identity.items() if value or value == 0}),
+            selection=mark([columns.get("value"), identity["where"], identity["sheet"]]),
+            labels=[mark(identity["as_key"]), mark(identity["as_time"])],
+            id_column=mark(columns.get("id", "id") if identified else None),
+            time_column="time" in columns,
+            timed=timed,
+        )
 
-    def holds(self, number: int) -> bool:
-        return any(first <= number <= last for first, last in self.spans)
+    @property
+    def plain(self) -> bool:
+        """Whether its rows have neither times nor ids."""
+        return not (self.timed or self.id_column)
 
-    def selections(self, within: Selection) -> list[Selection]:
-        return [within._replace(first=first, last=last) for first, last in self.spans]
+    def survey(self, earlier: Iterable[FeedRecord]) -> Survey:
+        """A blank survey of this input's rows, which will compare them with those of earlier feeds."""
+        cuts = (count for old in earlier for count in (old.rows, old.rows - old.open_line))
+        return Survey(cuts, self.plain, self.time_column, bool(self.labels[0]))
 
-    def live_rows(self, log: Log) -> int:
-        return sum(last - first + 1 for first, last in self.spans) - self.retracted_rows(log)
+    def surveyed(self, survey: Survey) -> FeedRecord:
+        digests, sequence = survey.digests, survey.sequences.total if survey.sequences else None
+        found = replace(self, rows=digests.rows, digest=digests.total, sequence=sequence, last_hash=survey.last_hash)
+        return replace(found, since=survey.since, until=survey.until)
 
-    def retracted_rows(self, log: Log) -> int:
-        if not log.head.all_retracted:
-            return 0
-        blocks = [(log.block_index.touched(each, retracted_after=0), each) for each in self.selections(log.whole())]
-        return sum(rows.size for index, each in blocks for rows in log.read(index, each, ()))
-
-    def copy(self) -> FeedRecord:
-        twin = copy(self)
-        twin.spans = [span.copy() for span in self.spans]
-        return twin
-
-    def save(self, log: Log) -> None:
-        known, checksums = log.cache.feeds
-        known[self.name], checksums[self.name] = self.copy(), log.tables.remember("feed", self.name, vars(self))
+    def meets(self, since: int, until: int) -> bool:
+        return self.since <= until and since <= self.until
 
 
-def feeds(log: Log) -> list[FeedRecord]:
-    """The stream's feeds, newest first. They are shared, so copy one before changing it."""
-    known, checksums = log.cache.feeds
-    if not log.tables.metadata_unchanged("feed", checksums):
-        metadata_of = log.tables.metadata_of("feed", checksums := {})
-        known = {
-            name: FeedRecord(**metadata_of[name])
-            for name in sorted(metadata_of, key=lambda name: metadata_of[name]["spans"])
-        }
-        log.cache.feeds = known, checksums
-    return sorted(known.values(), key=attrgetter("spans"), reverse=True)
+def mark(value: object) -> str:
+    return "" if value is None else hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def within(spans: Spans, numbers: Ints) -> Mask:
+    """Which numbers lie in any of these spans, which may overlap."""
+    firsts, lasts = np.sort(np.array(spans, np.int64).reshape(-1, 2), axis=0).T
+    return firsts.searchsorted(numbers, "right") > lasts.searchsorted(numbers)
+
+
+def as_spans(numbers: Ints) -> Spans:
+    numbers = np.sort(numbers)
+    breaks = np.diff(numbers, prepend=-1, append=2**62) > 1
+    return np.column_stack([numbers[breaks[:-1]], numbers[breaks[1:]]]).tolist()  # type: ignore[no-any-return]
+
+
+def numbers_in(spans: Spans) -> Ints:
+    return np.concatenate([np.empty(0, np.int64), *(np.arange(first, last + 1) for first, last in spans)])
+
+
+def rows_in(log: Log, spans: Spans, timed: bool = True) -> Iterator[Rows]:
+    """The rows in some spans, retracted or not, in order of number and as they were read."""
+    if spans:
+        hull = log.whole()._replace(first=min(spans)[0], last=max(last for _, last in spans))
+        index, (firsts, lasts) = log.block_index, np.sort(np.array(spans), axis=0).T
+        blocks = index.touched(hull)
+        low, high = index.blocks["number_lo"][blocks], index.blocks["number_hi"][blocks]
+        blocks = blocks[firsts.searchsorted(high, "right") > lasts.searchsorted(low)]
+        for rows in log.added(hull, EVERYTHING, blocks):
+            if (rows := rows.take(within(spans, rows.numbers))).size:
+                yield as_read(log, rows.by_number(), timed)
+
+
+class Feeds:
+    """A stream's records by name, oldest first. Those of release 0.1.0 are rewritten if the log is a writer's."""
+
+    def __init__(self, log: Log, writing: bool = True) -> None:
+        self._log = log
+        self.records: dict[str, FeedRecord]
+        self.records, self._checksums = log.cache.feeds
+        if log.tables.metadata_unchanged("feed", self._checksums):
+            return
+        stored = log.tables.metadata_of("feed", checksums := dict[str, int]())
+        released = {name: stored.pop(name) for name in list(stored) if "serial" not in stored[name]}
+        found = [FeedRecord(**fields) for fields in stored.values()]
+        found += (upgraded := [_upgraded(log, fields) for fields in released.values()])
+        self.records = {record.name: record for record in sorted(found, key=attrgetter("serial"))}
+        log.cache.feeds = self.records, self._checksums = self.records, checksums
+        for name, record in zip(released, upgraded, strict=True) if writing else ():
+            log.tables.forget("feed", name)
+            del checksums[name]
+            self.save(record)
+
+    def __iter__(self) -> Iterator[FeedRecord]:
+        return iter(self.records.values())
+
+    def save(self, record: FeedRecord) -> FeedRecord:
+        """Store a new record, as the latest, or change an old one."""
+        if record.name not in self.records:
+            record = replace(record, serial=next(reversed(self.records.values()), FeedRecord()).serial + 1)
+        self.records[record.name] = record
+        self._checksums[record.name] = self._log.tables.remember("feed", record.name, vars(record))
+        return record
+
+    def lineage(self, record: FeedRecord | None) -> Iterator[FeedRecord]:
+        """A record, its parent, and so on."""
+        while record:
+            yield record
+            record = self.records.get(record.parent or "")
+
+    def spans(self, record: FeedRecord | None) -> Spans:
+        """Where all of a record's rows are, with any half-written line that it has corrected."""
+        return [span for each in self.lineage(record) for span in each.spans]
+
+
+def _upgraded(log: Log, old: dict[str, Any]) -> FeedRecord:
+    """Release 0.1.0 knew a file by its bytes, and kept one record as it grew. Its rows' digests come from the log."""
+    record = FeedRecord.read_by(old["identity"], old["timed"], old["identified"])
+    survey = record.survey(())
+    for rows in rows_in(log, old["spans"], record.timed):
+        survey.add(rows)
+    return replace(
+        record.surveyed(survey),
+        name=f"{old['name']}+{old['rows']}",
+        serial=old["spans"][-1][1],
+        rows=old["rows"],  # more than were surveyed if some ids were skipped; the ids themselves then decide
+        added=old["overlap"] == "add",
+        size=old["size"] if old["finished"] else 0,
+        checksum=old["digest"],
+        open_line=True,  # for all that is known; the file itself is looked at too
+        **{name: old[name] for name in ("spans", "path", "modified", "conventions", "missing", "rejected")},
+    )
+
+
+def fed_paths(log: Log) -> set[str]:
+    return {fields["path"] for fields in log.tables.metadata_of("feed").values()}
+
+
+feeds = Feeds

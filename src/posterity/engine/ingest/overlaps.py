@@ -1,253 +1,234 @@
-"""Nothing is counted twice, or dropped, on a guess: how an input stands to the files fed before it."""
+"""An input's rows beside the log's: which have a key and time in common, and which `--overlap replace` retracts."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
-from functools import cache
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from posterity.core import clock
 from posterity.core.rows import NO_TIME, Rows
 from posterity.core.totals import distinct
-from posterity.engine.ingest.feed_records import Checksum, FeedRecord, File, feeds
-from posterity.engine.read.block_index import ALWAYS, Selection
-from posterity.engine.read.log import EVERYTHING, Log
+from posterity.core.types import Ints, Mask
+from posterity.engine.ingest.digests import as_read, row_hashes, span_of
+from posterity.engine.ingest.feed_records import FeedRecord, Feeds, Spans, within
+from posterity.engine.ingest.rules import Standing
+from posterity.engine.read.block_index import ALWAYS
+from posterity.engine.read.log import Log
 from posterity.engine.read.views import check_commit
-from posterity.engine.write.commit import CommitBuilder, Where
-from posterity.errors import ConflictError, InputError, printable
+from posterity.engine.write.commit import Piece
+from posterity.engine.write.dedupe import has_id
+from posterity.errors import ConflictError, InputError
 from posterity.options.feeding import FeedOptions
-from posterity.readers.source import Source
+from posterity.storage import ids
 from posterity.storage.runs import COLUMNS, IDS, NUMBERS, TIMES
 
-_CHOICES = "Pass --overlap=add if these are further observations, or --overlap=replace if they correct those."
-_TELLING = 20  # rows, past which another day's file is unlikely to begin with the same ones
+CHOICES = "Pass --overlap=add if these are further observations, or --overlap=replace if they correct those."
+_NONE: Ints = np.empty(0, np.int64)
+
+
+class Target(NamedTuple):
+    """A feed that may be corrected: its latest record, the numbers of its live rows, and which are in each scope."""
+
+    record: FeedRecord
+    numbers: Ints
+    scopes: dict[str, Mask]
+    named_by_ids: bool
+    """Whether it holds any of the input's ids."""
 
 
 class Overlaps:
-    """`resumed` is the earlier feed that this one repeats or continues. `alone` says that no other file was named."""
+    """Show it the rows that an input adds. `known` are the spans of the rows that the input is known to repeat."""
 
-    def __init__(self, log: Log, source: Source, file: File | None, options: FeedOptions, alone: bool) -> None:
-        self.log, self.source, self.file, self.before = log, source, file, log.whole()
-        self.overlap = options.get("overlap")
-        self.conventions = [options.get("date_format"), options.get("decimal"), options.get("encoding")]
-        self.feeds = feeds(log) if file or self.overlap == "replace" else []
-        near = self._near(file) if file else []
-        if file:
-            file.digests(size for fed in near for size in self._sizes_to_compare(file, fed))
-        self.resumed = next((fed for fed in near if file and self._resumes(file, fed, alone)), None)
-        self.others = [fed for fed in self.feeds if fed is not self.resumed] if self.resumed else self.feeds
-        self.named = self._named(options.get("commit"))
-        self.alike = [fed for fed in near if file and not self.resumed and self._is_alike(file, fed)]
-        if self.alike and not self.overlap:
-            how = "begins with the bytes of" if self._begins_with(self.alike[0]) else "has changed since it was"
-            earlier = f"the file fed in {self._commits(self.alike[:1])}"
-            earlier += " with other options" * (self.alike[0].identity != source.identity)
-            raise ConflictError(f"{printable(source.name)} {how} {earlier}. {_CHOICES}")
-        self._keys, self._since, self._until = np.empty(0, np.int64), ALWAYS[1], ALWAYS[0]
+    def __init__(self, log: Log, feeds: Feeds, new: FeedRecord, known: Spans, options: FeedOptions) -> None:
+        self.log, self.feeds, self.new, self.known, self.options = log, feeds, new, known, options
+        self.before = log.whole()
+        self._until, self._since = ALWAYS
+        self._keys = self._ids = np.empty(0, np.uint64)
+        self._clashes = _NONE
 
-    def _near(self, file: File) -> list[FeedRecord]:
-        """The feeds that this file could repeat or continue, which among thousands are usually none."""
-        path, size, digest = file.path, file.size, cache(file.digest)
-        timed, identified = self.source.timed, self.source.identified
-        return [
-            fed
-            for fed in self.feeds
-            if fed.path == path
-            or (fed.size == size and fed.digest == digest())
-            or not ((timed and fed.timed) or (identified and fed.identified))
-        ]
-
-    def _bytes_tell(self, fed: FeedRecord) -> bool:
-        """Whether only their bytes can show that two files hold the same observations."""
-        source = self.source
-        same_sheet = source.identity.get("sheet") == fed.identity.get("sheet")
-        return same_sheet and not (source.timed and fed.timed) and not (source.identified and fed.identified)
-
-    def _sizes_to_compare(self, file: File, fed: FeedRecord) -> Iterator[int]:
-        if fed.path == file.path or fed.size == file.size:
-            yield fed.size
-        if self._bytes_tell(fed):
-            yield fed.first_size
-
-    def _repeats(self, fed: FeedRecord) -> bool:
-        file = self.file
-        return bool(
-            file and (fed.size, fed.identity) == (file.size, self.source.identity) and file.digest() == fed.digest
-        )
-
-    def _begins_with(self, fed: FeedRecord) -> bool:
-        return bool(self.file and self.file.begins_with(fed.first_size, fed.first_digest))
-
-    def _resumes(self, file: File, fed: FeedRecord, alone: bool) -> bool:
-        same_path = fed.path == file.path
-        if self._repeats(fed):
-            untouched = same_path and (fed.modified == file.modified or not fed.finished)
-            if self.overlap == "add":  # asked for, a file counts again; but not by being run twice, or in a crowd
-                known = untouched and (fed.overlap == "add" or not alone or not fed.finished)
-            else:
-                known = untouched or fed.timed or (same_path and fed.identified)
-        else:
-            grown = same_path and fed.identity == self.source.identity and file.size > fed.size
-            known = grown and file.begins_with(fed.size, fed.digest) and file.breaks_line_at(fed.size)
-        if known and self.overlap == "replace" and self._repeats(fed):
-            return not fed.retracted_rows(self.log) and self.conventions in (fed.conventions, [None] * 3)
-        return known and fed.live_rows(self.log) > 0
-
-    def confirm_resumed(self, read: Checksum) -> None:
-        """A grown file's new rows may change how its old ones read: T among Fs, or dates that prove month first."""
-        if not (fed := self.resumed) or fed.identified:
-            return
-        stored = Checksum()
-        for each in fed.selections(self.before):
-            for rows in self.log.added(each, [COLUMNS, NUMBERS, TIMES]):
-                stored.add(rows.by_number())
-        if stored.rows == fed.rows and (read.values != stored.values or (read.timed and read.times != stored.times)):
-            first, last = (self.log.commit_of(number) for number in (fed.spans[0][0], fed.spans[-1][1]))
-            raise ConflictError(
-                f"{printable(self.source.name)} has grown, and its earlier rows now read differently from what commit "
-                f"{first}{f' and those up to {last}' * (last > first)} stored. Write the new rows like the old, "
-                "or retract the old and feed the file again."
-            )
-
-    def _is_alike(self, file: File, fed: FeedRecord) -> bool:
-        source = self.source
-        changed = fed.path == file.path and not source.timed and not source.identified
-        alike = self._bytes_tell(fed) and (changed or self._begins_with(fed))
-        misread = self.overlap == "replace" and not source.identified and self._repeats(fed)
-        return (alike or misread or self._relabels(file, fed)) and fed.live_rows(self.log) > 0
-
-    def _relabels(self, file: File, fed: FeedRecord) -> bool:
-        """Whether an earlier feed took the same cells, but labelled them otherwise.
-
-        Keys, times and ids can then no longer show that the observations are the same. Only a whole file under
-        another `as_key` or `as_time` is new: tomorrow's may well have today's bytes.
-        """
-        now, then = self.source.identity, fed.identity
-        changed = {name for name, _ in now["columns"].items() ^ then["columns"].items()}
-        for name in ("key", "time"):
-            if now[f"as_{name}"] != then[f"as_{name}"]:
-                if None not in (now[f"as_{name}"], then[f"as_{name}"]) and (
-                    file.size <= fed.size or fed.rows < _TELLING
-                ):
-                    return False
-                changed.add(name)
-        return (
-            bool(changed & {"id"} if self.source.identified else changed & {"key", "time"})
-            and "value" not in changed
-            and all(now[name] == then[name] for name in ("where", "sheet"))
-            and (fed.path == file.path or fed.size == file.size)
-            and file.begins_with(fed.size, fed.digest)
-        )
-
-    def _named(self, commits: Any) -> list[FeedRecord]:
-        if commits is None or commits in ([], ()):
+    def rivals(self, since: int, until: int, all_named: bool) -> Spans:
+        """Where the files' rows are that could share a time with some rows, which may all have ids."""
+        if self.options.get("overlap") == "add" or not self.new.timed:
             return []
-        if self.overlap != "replace":
-            raise InputError("--commit names what --overlap=replace corrects; give both, or neither.")
-        found: list[FeedRecord] = []
-        for number in commits if isinstance(commits, list | tuple) else [commits]:
-            number = int(number) if isinstance(number, str) and number.isdecimal() else number
+        found = (old for old in self.feeds if old.timed and old.meets(since, until))
+        spans = [span for old in found if not (all_named and old.id_column) for span in old.spans]
+        return [span for span in spans if tuple(span) not in known] if (known := set(map(tuple, self.known))) else spans
+
+    def inspect(self, piece: Piece) -> None:
+        """Rule 5: refuse a row with the key, time and unit of an earlier file's, unless both have ids."""
+        if not (rows := piece.rows).size:
+            return
+        since, until = span_of(rows)
+        if replacing := self.options.get("overlap") == "replace":
+            self._since, self._until = min(self._since, since), max(self._until, until)
+            self._keys = distinct(self._keys, _key_hashes(rows))
+            if rows.ids is not None and self.options.get("scope"):
+                self._ids = distinct(self._ids, ids.hashes_of(rows.ids.drop_null()))
+        named = has_id(rows)
+        if not (replacing and not self.new.path) and (spans := self.rivals(since, until, bool(named.all()))):
+            for at, numbers in self._clashing(rows, named, spans):
+                if not replacing:
+                    earlier = f"a row of the file fed in commit {self.log.commit_of(int(numbers[at.argmin()]))}"
+                    cell = piece.where(int(at.min()), "time")
+                    raise ConflictError(f"{cell}: {earlier} has the same key and time. {CHOICES}")
+                self._clashes = np.append(self._clashes, numbers)
+
+    def _clashing(self, rows: Rows, named: Mask, spans: Spans) -> Iterator[tuple[Ints, Ints]]:
+        """The positions of some of these rows, and the numbers of live rows in the spans that they clash with."""
+        since, until = span_of(rows)
+        near = self.before._replace(first=min(spans)[0], since=since, until=until)
+        ours = order = None
+        for stored in self.log.live(near, [NUMBERS, TIMES, IDS, *([COLUMNS] if "unit" in rows.columns else [])]):
+            stored = stored.take(within(spans, stored.numbers) & ~within(self.known, stored.numbers))
+            if ours is None or order is None:
+                ours = _event_hashes(rows)
+                ours = ours[order := np.lexsort((named, ours))]  # of equal rows, one without an id is found first
+            theirs = _event_hashes(as_read(self.log, stored))
+            at = np.minimum(ours.searchsorted(theirs), rows.size - 1)
+            if (clash := (ours[at] == theirs) & ~(named[order[at]] & has_id(stored))).any():
+                yield order[at[clash]], stored.numbers[clash]
+
+    def replaced(self, name: str, new: FeedRecord, standing: Standing, reread: Sequence[FeedRecord]) -> Ints:
+        """Once all the rows have been shown, the numbers of those that they correct. `name` is for messages."""
+        if (base := standing.base) and self.known and base.until < self._since <= self._until:
+            self._since = base.until + 1  # a row that is gone from just after those skipped is in the span too
+        targets = self._named() or self._overlapped(name, standing.doubts, reread)
+        scopes = [self.options.get("scope") or self._default_scope(new, target, reread) for target in targets]
+        if None in scopes:
+            counts = {each: self._count(targets, [each] * len(targets)) for each in ("keys", "span", "all")}
+            raise ConflictError(
+                f"{name} could replace more or fewer rows of {self._commits(targets)}. Pass --scope=keys for those of "
+                f"its own keys in its span of time ({len(counts['keys']):,}), --scope=span for every key's in that "
+                f"span ({len(counts['span']):,}), or --scope=all for all of them ({len(counts['all']):,})."
+            )
+        numbers = self._count(targets, scopes)
+        if base and self.known and len(numbers):
+            skipped = self.before._replace(numbers=numbers, since=base.since, until=base.until)
+            if sum(rows.size for rows in self._live(self.known)) < standing.shared and any(self.log.live(skipped, ())):
+                raise ConflictError(
+                    f"{name} begins with rows that were fed before and have since been retracted or replaced, so it "
+                    f"would leave a gap in {self._commits(targets)}. Pass --again too, to feed all of its rows."
+                )
+        return numbers
+
+    @staticmethod
+    def _count(targets: list[Target], scopes: Sequence[str | None]) -> Ints:
+        return distinct(_NONE, *(t.numbers[t.scopes[scope or ""]] for t, scope in zip(targets, scopes, strict=True)))
+
+    def _default_scope(self, new: FeedRecord, target: Target, reread: Sequence[FeedRecord]) -> str | None:
+        old, (keys, span, _) = target.record, (mask.sum() for mask in target.scopes.values())
+        if not (new.timed and old.timed) or old in reread or (self.options.get("commit") and not span):
+            return "all"
+        if not new.path or old.path != new.path:
+            return "keys" if keys == span else None
+        if new.until > old.until:
+            return "span"
+        dates = {
+            clock.as_datetime(each.since).astimezone(clock.zone(self.log.ledger.timezone)).date() for each in (old, new)
+        }
+        return "all" if len(dates) == 1 or keys == len(target.numbers) else None
+
+    def _named(self) -> list[Target]:
+        """The feeds that `--commit` names. A commit that came from no file stands as a feed of its own."""
+        targets = []
+        for number in self.options.get("commit") or ():
             commit = self.log.commit(check_commit(self.log, number))
             if not commit.added:
                 raise InputError(f"Commit {commit.number} added no observations, so there are none to replace.")
-            if (fed := self._feed_of(commit.last_number)) not in found:
-                found.append(fed)
-        if self.source.identified and any(fed.identified for fed in found):
-            raise InputError("With ids, --overlap=replace corrects those ids alone; leave out --commit.")
-        return found
-
-    def _feed_of(self, number: int) -> FeedRecord:
-        """The feed that added an observation. A commit that came from no file stands as a feed of its own."""
-        if fed := next((fed for fed in self.feeds if fed.holds(number)), None):
-            return fed
-        commit = self.log.commit(self.log.commit_of(number))
-        return FeedRecord(
-            [[commit.last_number - commit.added + 1, commit.last_number]], identified=self.source.identified
-        )
-
-    def _commits(self, found: Sequence[FeedRecord]) -> str:
-        return " and ".join(f"commit {n}" for n in sorted(self.log.commit_of(fed.spans[0][0]) for fed in found))
-
-    def _unnamed(self, rows: Rows) -> Any:
-        """A mask of the rows that no id accounts for."""
-        if self.source.identified and rows.ids is not None:
-            return np.asarray(rows.ids.is_null())
-        return np.ones(rows.size, bool)
-
-    def _rows(self, within: Selection, fields: Collection[int] = EVERYTHING) -> Iterator[Rows]:
-        """Earlier live rows of the input's keys."""
-        for rows in self.log.live(within, fields):
-            if (rows := rows.take(np.isin(rows.full(rows.keys), self._keys) & self._unnamed(rows))).size:
-                yield rows
-
-    def inspect(self, rows: Rows, where: Where) -> None:
-        """Refuse rows with no id and an earlier file's key and time; or, for `replace`, note their keys and span."""
-        if not self.source.timed or self.overlap == "add" or not (self.others or self.overlap):
-            return
-        if not (rows := rows.take(unnamed := self._unnamed(rows))).size:
-            return
-        times = rows.full(rows.times)
-        since, until = int(times.min(where=times != NO_TIME, initial=ALWAYS[1])), int(times.max())
-        if self.overlap:
-            self._keys = distinct(self._keys, rows.keys)
-            self._since, self._until = min(self._since, since), max(self._until, until)
-            return
-        ours = order = None
-        for earlier in self.log.live(self.before._replace(since=since, until=until), [NUMBERS, TIMES]):
-            if ours is None:
-                order = np.argsort(ours := _pairs(rows))
-                ours = ours[order]
-            assert order is not None
-            at = order[np.minimum(ours.searchsorted(_pairs(earlier)), rows.size - 1)]
-            same = (rows.keys_at(at) == earlier.keys) & (times[at] == earlier.times)
-            for fed, mine in _by_feed(self.others, earlier.numbers[same]):
-                raise ConflictError(
-                    f"{where(int(np.flatnonzero(unnamed)[at[same][mine].min()]), 'time')}: a row of the file fed in "
-                    f"{self._commits([fed])} has the same key and time. {_CHOICES}"
+            last = np.array([commit.last_number])
+            holders = [old for old in self._latest() if within(self.feeds.spans(old), last)[0]]
+            if self.new.id_column and any(old.id_column for old in holders) and not self.options.get("scope"):
+                raise InputError(
+                    "With ids, --overlap=replace corrects those ids alone. Leave out --commit, or add --scope."
                 )
+            here = [old for old in holders if old.path == self.new.path]
+            targets += map(self._target, here[-1:] or holders or [self._unrecorded(commit.number)])
+        return targets
 
-    def replace(self, draft: CommitBuilder) -> None:
-        """Once the input's rows are in the draft, retract those that they correct."""
-        span, dated = self.before._replace(since=self._since, until=self._until), len(self._keys) > 0
-        found = self.named or self._within(span, self.alike.copy())
-        if len(found) > 1 and not self.named:
+    def _overlapped(self, name: str, doubts: Sequence[FeedRecord], reread: Sequence[FeedRecord]) -> list[Target]:
+        """The one feed that the input overlaps; with ids, also each feed that holds some of them."""
+        suspects = [target for old in doubts if len((target := self._target(old)).numbers)]
+        found = [each for each in suspects if each.scopes["span"].any() or each.record in reread] or suspects[-1:]
+        near = [old for old in self._latest() if old not in doubts and self._is_near(old)]
+        others = [*map(self._target, near), *(() if self.new.path else self._frames())]
+        by_ids = [target for target in (*found, *others) if target.named_by_ids]
+        if found or by_ids:
+            clashes = np.setdiff1d(self._clashes, self._count(found, ["all"] * len(found)))
+            found += [target for target in others if np.isin(clashes, target.numbers).any()]
+        else:
+            found = [target for target in others if target.scopes["keys"].any()]
+            found = found or [
+                t for t in others if t.scopes["span"].any() and self.options.get("scope", "keys") != "keys"
+            ]
+        # Records of one file that grew, or that two stores were given, hold the same rows.
+        found = [target for target in found if not target.named_by_ids]
+        found.sort(key=lambda target: (target.scopes["span"].sum(), target.record.serial), reverse=True)
+        if any(not np.isin(each.numbers[each.scopes["span"]], found[0].numbers).all() for each in found[1:]):
             raise ConflictError(
-                f"{printable(self.source.name)} overlaps several feeds: {self._commits(found)}. "
-                "Name each one that it corrects with --commit N."
+                f"{name} overlaps several feeds: {self._commits(found)}. Name each that it corrects with --commit N."
             )
-        for fed in found:
-            partly = dated and fed.timed and fed not in self.alike
-            for each in fed.selections(span if partly else self.before):
-                for rows in self._rows(each) if partly else self.log.live(each):
-                    draft.retract(rows)
-        if not draft.change.retracted and not self.source.identified:
-            draft.change.notes.append(f"{printable(self.source.name)} overlaps nothing, so nothing was replaced.")
+        return found[:1] + by_ids
 
-    def _within(self, span: Selection, found: list[FeedRecord]) -> list[FeedRecord]:
-        """Adds the feeds with rows for the input's keys in its span of time; for a frame, earlier frames too."""
-        for rows in self._rows(span, [NUMBERS, IDS]) if len(self._keys) else ():
-            numbers = rows.numbers
-            found += [fed for fed, _ in _by_feed(self.others, numbers) if fed not in found]
-            while not self.file and len(found) < 2 and len(numbers := _outside(found, numbers)):
-                found.append(self._feed_of(int(numbers[0])))
-        return found
+    def _is_near(self, old: FeedRecord) -> bool:
+        if self.new.id_column and old.id_column and self.options.get("scope") and not (self.new.timed and old.timed):
+            return True
+        return self.new.timed and old.timed and old.meets(self._since, self._until)
+
+    def _latest(self) -> list[FeedRecord]:
+        """The records that no later one at their path has grown from."""
+        grown = {(old.parent, old.path) for old in self.feeds}
+        return [old for old in self.feeds if (old.name, old.path) not in grown]
+
+    def _frames(self) -> Iterator[Target]:
+        """The first few commits that came from no file, and have rows for the input's keys in its span."""
+        filed, numbers = [span for old in self.feeds for span in old.spans], _NONE
+        for rows in self.log.live(self.before._replace(since=self._since, until=self._until), [NUMBERS, IDS]):
+            keyed = np.isin(_key_hashes(as_read(self.log, rows)), self._keys) & self._is_replaceable(rows)
+            numbers = np.append(numbers, rows.numbers[keyed & ~within(filed, rows.numbers)])
+        return (self._target(self._unrecorded(each)) for each in distinct(self.log.commits_of(numbers))[:12].tolist())
+
+    def _unrecorded(self, number: int) -> FeedRecord:
+        commit = self.log.commit(number)
+        return FeedRecord(spans=[[commit.last_number - commit.added + 1, commit.last_number]], timed=True)
+
+    def _live(self, spans: Spans) -> Iterator[Rows]:
+        if spans:
+            hull = self.before._replace(first=min(spans)[0], last=max(last for _, last in spans))
+            for rows in self.log.live(hull, [NUMBERS, TIMES, IDS]):
+                yield rows.take(within(spans, rows.numbers))
+
+    def _is_replaceable(self, rows: Rows) -> Mask:
+        """Where both have ids, those alone decide; but `--scope` takes the rows whose ids the input lacks."""
+        if rows.ids is None or not self.new.id_column:
+            return np.ones(rows.size, bool)
+        spared = np.isin(ids.hashes_of(rows.ids), self._ids) if self.options.get("scope") else True
+        return ~(has_id(rows) & spared)
+
+    def _target(self, record: FeedRecord) -> Target:
+        numbers, in_span, keyed, named_by_ids = [_NONE], [_NONE > 0], [_NONE > 0], False
+        for rows in self._live(self.feeds.spans(record)):
+            replaceable = self._is_replaceable(rows)
+            named_by_ids |= bool(self.options.get("scope")) and not replaceable.all()
+            rows = rows.take(replaceable & ~within(self.known, rows.numbers))
+            times = rows.full(rows.times)
+            numbers.append(rows.numbers)
+            in_span.append((times >= self._since) & (times <= self._until) | (not (self.new.timed and record.timed)))
+            keyed.append(np.isin(_key_hashes(as_read(self.log, rows)), self._keys))
+        span = np.concatenate(in_span)
+        scopes = {"keys": span & np.concatenate(keyed), "span": span, "all": np.ones(len(span), bool)}
+        return Target(record, np.concatenate(numbers), scopes, named_by_ids)
+
+    def _commits(self, targets: Sequence[Target]) -> str:
+        numbers = {self.log.commit_of(int(each.numbers.max())) for each in targets if len(each.numbers)}
+        return " and ".join(f"commit {number}" for number in sorted(numbers))
 
 
-def _pairs(rows: Rows) -> Any:
-    """Key and time in one integer. Overflow is harmless: a match is confirmed on the two themselves."""
-    return rows.full(rows.times) + rows.full(rows.keys).astype(np.int64) * 0x1E3779B97F4A7C15
+def _key_hashes(rows: Rows) -> ids.Hashes:
+    return row_hashes(replace(rows, columns={}, ids=None, times=NO_TIME))
 
 
-def _by_feed(candidates: Sequence[FeedRecord], numbers: Any) -> Iterator[tuple[FeedRecord, Any]]:
-    """Each feed that added some of these observations, and a mask of which."""
-    low, high = (int(numbers.min()), int(numbers.max())) if len(numbers) else (1, 0)
-    for fed in candidates:
-        masks = [(numbers >= first) & (numbers <= last) for first, last in fed.spans if first <= high and last >= low]
-        if masks and (mask := np.logical_or.reduce(masks)).any():
-            yield fed, mask
-
-
-def _outside(found: Sequence[FeedRecord], numbers: Any) -> Any:
-    masks = [mask for _, mask in _by_feed(found, numbers)]
-    return numbers[~np.logical_or.reduce(masks)] if masks else numbers
+def _event_hashes(rows: Rows) -> ids.Hashes:
+    return row_hashes(replace(rows, columns={"unit": rows.columns.get("unit")}, ids=None))

@@ -1,4 +1,4 @@
-"""Copying commits from one log to another: `merge` between stores, and `replay --into` under another model."""
+"""Copying commits from one log to another: `merge` between stores, `replay --into` another model, and `purge`."""
 
 from __future__ import annotations
 
@@ -8,139 +8,124 @@ from dataclasses import replace
 import numpy as np
 
 from posterity.core import progress
-from posterity.core.lazy import pc
-from posterity.core.rows import NO_TIME, Rows
-from posterity.core.totals import distinct
-from posterity.core.types import Ints
-from posterity.engine.ingest.feed_records import FeedRecord, feeds
-from posterity.engine.merge.pairing import Twins, added_by, any_live, commits_of, without_ids
-from posterity.engine.read.block_index import Selection
+from posterity.core.arrays import holds
+from posterity.core.lazy import pa, pc
+from posterity.core.rows import Rows
+from posterity.core.types import Ints, Mask
+from posterity.engine.ingest.feed_records import as_spans, numbers_in, rows_in
+from posterity.engine.merge import conflicts
+from posterity.engine.merge.pairing import Pairing, added_span, is_live
 from posterity.engine.read.log import EVERYTHING, Log
-from posterity.engine.write import dedupe
-from posterity.engine.write.commit import Change, CommitBuilder, CommitInfo, Piece
-from posterity.errors import ConflictError, quoted
+from posterity.engine.write import dedupe, erased
+from posterity.engine.write.chain import CommitInfo
+from posterity.engine.write.commit import Change, Piece
+from posterity.engine.write.writer import Writer
+from posterity.errors import quoted
 from posterity.models import Model
 from posterity.storage.commits import Commit
-from posterity.storage.runs import NUMBERS
 
 
 class Copy:
-    """Applies the commits of `theirs` that `ours` lacks. Commits are known by their ids; numbers are each log's own."""
+    """Applies the commits of `theirs` that a writer's stream lacks, each without the rows that it has already.
 
-    def __init__(self, theirs: Log, ours: Log) -> None:
-        self.theirs, self.ours = theirs, ours
-        self.fresh, self.before = ours.head.number == 0, ours.whole()
-        self.twins = Twins(theirs, ours)
-        self.local = self.twins.local
+    Commits are known by their ids; numbers are each log's own. With `live_only`, retracted rows are left out too.
+    """
+
+    def __init__(self, theirs: Log, writer: Writer | Log, live_only: bool = False) -> None:
+        if isinstance(writer, Log):
+            writer = Writer(writer.ledger, writer.tables.session).__enter__()
+        self.theirs, self.ours, self._writer, self._live_only = theirs, writer.log, writer, live_only
+        self._fresh = self.ours.head.number == 0
+        self._pairing = Pairing(theirs, self.ours)
+        self.local, self._commits = self._pairing.local, self._pairing.held
 
     def run(self, through: int) -> Change:
-        theirs, total, dead = self.theirs, Change(), self._retracted_already()
+        theirs, total = self.theirs, Change()
+        conflicts.check(self._pairing)
         for commit in theirs.tables.commits(1, through):
-            if commit.number not in self.local:
-                total.absorb(self._apply(commit, dead))
-                self.local[commit.number] = self.ours.head.number
+            if commit.number not in self._commits:
+                total.absorb(self._apply(commit))
+                self._commits[commit.number] = self.ours.head.number
                 progress.advance(f"Copying {theirs.ledger.name}", commit.number / through)
-            elif commit.number not in self.twins.held and self._retracts_ours(commit):  # a twin's rows are here already
-                total.absorb(self._apply(commit._replace(added=0, rows=b""), dead))
-        self.twins.adopt()
-        total.notes += self._copy_memos()
+        self._copy_feeds(theirs.commit(through).last_number)
+        total.notes += self._copy_tags()
+        self._copy_positions()
+        for kind in ("reading", erased.KIND):
+            held = self.ours.tables.metadata_of(kind)
+            for name, value in theirs.tables.metadata_of(kind).items():
+                if name not in held:
+                    self.ours.tables.remember(kind, name, value)
+        self.ours.cache.erased = None
         return total
 
-    def _retracts_ours(self, commit: Commit) -> bool:
-        return any(any(self.ours.numbered(self._counterparts(gone))) for gone in _retracted_by(self.theirs, commit))
-
-    def _retracted_already(self) -> Ints:
-        """Their rows that a commit which we have took back. Where two stores had one id, both then end without it."""
-        theirs, whole = self.theirs, self.theirs.whole()
-        lacking = next((number for number in range(1, whole.commit + 1) if number not in self.local), whole.commit)
-        index = theirs.block_index.touched(whole, retracted_after=lacking)
-        index = index[np.isin(theirs.block_index.commit[index], list(self.twins.held))]
-        return np.concatenate([np.empty(0, np.int64), *(rows.numbers for rows in theirs.read(index, whole, [NUMBERS]))])
-
-    def _apply(self, commit: Commit, dead: Ints) -> Change:
-        theirs, ours = self.theirs, self.ours
+    def _apply(self, commit: Commit) -> Change:
+        theirs, ours, local = self.theirs, self.ours, self.local
         # A stream that starts as a copy keeps its times; otherwise --as-of must still tell what this store held when.
-        draft = CommitBuilder(
-            ours, CommitInfo(commit.source, commit.note, commit.author, commit.uid, commit.time * self.fresh)
-        )
-        draft.default_time = commit.time
-        for gone in _retracted_by(theirs, commit):
-            for rows in ours.numbered(numbers := self._counterparts(gone)):
-                draft.retract(rows)
-            if commit.added and gone.ids is None and len(numbers):
-                self._check_unrivalled(commit, np.sort(numbers))
-        for rows in added_by(theirs, commit):
-            if (rows := rows.take(~np.isin(rows.numbers, dead)) if len(dead) else rows).size:
-                if rows.ids is not None:  # a time that was only its commit's can't make an id conflict
-                    rows = replace(rows, times=np.where(rows.full(rows.times) == commit.time, NO_TIME, rows.times))
-                draft.add(piece_of(theirs, rows, ours.model))
-        return draft.finish()
+        builder = self._writer.begin(CommitInfo.of(commit, keep_time=self._fresh), again=True)
+        gone = local[conflicts.retracted_by(theirs, commit)]
+        for rows in ours.numbered(gone[gone > 0]):
+            builder.retract(rows)
+        added, known = [np.empty(0, np.int64)], 0
+        for rows in self._added_by(commit):
+            known += int((local[rows.numbers] > 0).sum())
+            if (rows := rows.take(self._is_lacking(rows, gone))).size:
+                builder.add(piece_of(theirs, rows, ours.model))
+                added.append(np.sort(rows.numbers))
+        change = builder.finish()
+        self._place(np.concatenate(added), builder.base.last_number + 1, change)
+        change.duplicates += known
+        return change
 
-    def _check_unrivalled(self, commit: Commit, numbers: Ints) -> None:
-        """Refuse their correction of these rows, if one of our own has already put other rows in their place."""
-        ours, wanted = self.ours, self.before._replace(numbers=numbers)
-        for block in ours.block_index.touched(wanted, retracted_after=0).tolist():
-            rival = ours.commit(int(ours.block_index.commit[block]))
-            own = rival.added and rival.number not in self.local.values() and any_live(ours, rival)
-            if own and any(ours.read(np.array([block]), wanted, ())) and any_live(self.theirs, commit):
-                raise ConflictError(
-                    f"The stores corrected the same rows of stream {quoted(ours.ledger.name)} in different ways: "
-                    f"this one in commit {rival.number}, the other in its commit {commit.number}. First retract one."
+    def _added_by(self, commit: Commit) -> Iterator[Rows]:
+        if commit.added and commit.rows:
+            yield self.theirs.ledger.format.unpack([commit])
+        elif commit.added:
+            ((first, last),) = added_span(commit)
+            yield from self.theirs.added(self.theirs.whole()._replace(first=first, last=last), EVERYTHING)
+
+    def _is_lacking(self, rows: Rows, leaving: Ints) -> Mask:
+        """Which of their rows to add, in a commit that retracts some of ours."""
+        theirs, ours, lacking = self.theirs, self.ours, self.local[rows.numbers] == 0
+        if self._live_only:
+            return lacking & is_live(theirs, rows.numbers)
+        if rows.ids is None or self._fresh:
+            return lacking
+        lacking &= ~erased.among(ours, "id", rows.ids) | erased.among(theirs, "id", rows.ids)
+        if (dead := lacking & ~is_live(theirs, rows.numbers)).any():  # what they took back can't conflict with ours
+            holders = dedupe.holding(ours, rows.take(dead).ids.drop_null())
+            taken = [rows.ids[:0], *(each.take(~np.isin(each.numbers, leaving)).ids for each in holders)]
+            lacking &= ~(dead & holds(pc.is_in(rows.ids, value_set=pa.concat_arrays(taken), skip_nulls=True)))
+        return lacking
+
+    def _place(self, numbers: Ints, first: int, change: Change) -> None:
+        """Note where their rows went. Those that were skipped for their ids are where those ids are."""
+        if change.duplicates:
+            for rows in rows_in(self.theirs, as_spans(numbers)):
+                for held in dedupe.holding(self.ours, rows.ids.drop_null()) if rows.ids is not None else ():
+                    held = held.take(held.numbers < first)
+                    self.local[rows.numbers[np.asarray(pc.index_in(held.ids, value_set=rows.ids))]] = held.numbers
+            numbers = numbers[self.local[numbers] == 0]
+        self.local[numbers] = np.arange(first, first + change.added)
+
+    def _copy_feeds(self, last_number: int) -> None:
+        feeds = self._pairing.our_feeds
+        for record in self._pairing.their_feeds:
+            whole = all(last <= last_number for _, last in record.spans)
+            if whole and (not record.parent or record.parent in feeds.records) and record.name not in feeds.records:
+                numbers = self.local[numbers_in(record.spans)]
+                feeds.save(
+                    replace(record, spans=as_spans(numbers[numbers > 0]), merged=record.merged or not self._fresh)
                 )
 
-    def _counterparts(self, gone: Rows) -> Ints:
-        """The numbers of our copies of rows that they retracted."""
-        theirs, ours = self.theirs, self.ours
-        origins, wanted = theirs.commits_of(gone.numbers), []
-        for origin in distinct(origins).tolist():
-            rows, there, here = gone.take(origins == origin), theirs.commit(origin), ours.commit(self.local[origin])
-            plain = np.full(rows.size, True) if rows.ids is None else np.asarray(rows.ids.is_null())
-            if there.added == here.added:
-                wanted.append(rows.numbers[plain] + (here.last_number - there.last_number))
-            elif plain.any() and here.added:  # some ids were duplicates in one store, so count the rows without
-                ranks = without_ids(theirs, there).searchsorted(rows.numbers[plain])
-                wanted.append(without_ids(ours, here)[ranks])
-            if plain.all():
-                continue
-            for found in dedupe.holding(ours, rows.ids.drop_null()):
-                mine = (found.numbers > here.last_number - here.added) & (found.numbers <= here.last_number)
-                if not mine.all():  # if an earlier commit gave it to us, theirs was skipped as its duplicate
-                    match = rows.take(np.asarray(pc.index_in(found.ids, value_set=rows.ids)))
-                    keys = [ours.code(theirs.names()[code]) for code in match.full(match.keys).tolist()]
-                    match = replace(match, keys=np.array([-1 if k is None else k for k in keys]), times=NO_TIME)
-                    mine |= ~dedupe.differing(ours, match, found) & (found.numbers <= here.last_number - here.added)
-                wanted.append(found.numbers[mine])
-        return np.concatenate([np.empty(0, np.int64), *wanted])
-
-    def _copy_memos(self) -> Iterator[str]:
-        theirs, ours = self.theirs, self.ours
-        tags = ours.tables.metadata_of("tag")
-        for name, number in theirs.tables.metadata_of("tag").items():
-            if (local := self.local.get(number) if number else 0) is None:
+    def _copy_tags(self) -> Iterator[str]:
+        ours, tags = self.ours, self.ours.tables.metadata_of("tag")
+        for name, number in self.theirs.tables.metadata_of("tag").items():
+            if (local := self._commits.get(number) if number else 0) is None:
                 continue
             if name not in tags:
                 ours.tables.remember("tag", name, local)
             elif tags[name] != local:
                 yield f"Both stores have a tag {quoted(name)} in stream {quoted(ours.ledger.name)}; this one's is kept."
-        mine = {fed.name: fed for fed in feeds(ours)}
-        twins = ours.tables.metadata_of("twin")
-        for fed in feeds(theirs):
-            numbers = [self.local.get(commit.number) for commit in commits_of(theirs, fed)]
-            name = self.twins.names.get(fed.name, fed.name)
-            if (
-                None not in numbers
-                and (fed.name in self.twins.names or name not in twins)
-                and fed.rows > mine.get(name, FeedRecord()).rows
-            ):
-                copy = replace(fed, name=name, spans=[])
-                for commit in map(ours.commit, filter(None, numbers)):
-                    copy.extend(commit.last_number - commit.added + 1, commit.last_number)
-                if copy.spans:
-                    copy.save(ours)
-        if not ours.tables.metadata_of("reading"):
-            for name, value in theirs.tables.metadata_of("reading").items():
-                ours.tables.remember("reading", name, value)
-        self._copy_positions()
 
     def _copy_positions(self) -> None:
         """A consumer goes on from the further of the two places. What was set aside before ours, we have dealt with."""
@@ -171,9 +156,3 @@ def piece_of(log: Log, rows: Rows, model: Model) -> Piece:
         return f"{place}, observation {rows.numbers[at]}: the {name} {quoted(text)}"
 
     return Piece(replace(adopted, keys=keys, names=names, times=rows.times, ids=rows.ids), where)
-
-
-def _retracted_by(log: Log, commit: Commit) -> Iterator[Rows]:
-    if commit.retracted:
-        upto = Selection(commit.number, commit.last_number)
-        yield from log.read(log.block_index.touched(upto, commit.number - 1), upto, EVERYTHING)

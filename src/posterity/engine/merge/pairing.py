@@ -1,180 +1,258 @@
-"""Which commits of another store this one already has: by their ids, or because both stores were fed one file."""
+"""Which rows of another store this one has too: by a commit that both hold, by the files fed, or by their ids.
+
+A row stands for at most one of the other store's. Equal rows pair off in order, so every store finds the same pairs.
+"""
 
 from __future__ import annotations
 
-from bisect import bisect_right
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import replace
-from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
-from posterity.core.rows import Rows
-from posterity.core.types import Ints
-from posterity.engine.ingest.feed_records import FeedRecord, feeds
-from posterity.engine.read.block_index import Selection
-from posterity.engine.read.log import EVERYTHING, Log
-from posterity.engine.write import dedupe
+from posterity.core.rows import NO_TIME, Rows
+from posterity.core.totals import distinct, starts_of
+from posterity.core.types import Ints, Mask
+from posterity.engine.ingest.digests import Survey, row_hashes
+from posterity.engine.ingest.feed_records import FeedRecord, Feeds, Spans, as_spans, numbers_in, rows_in
+from posterity.engine.ingest.rules import Bytes, Intent, judge, without_last
+from posterity.engine.read.log import Log
+from posterity.engine.write.dedupe import has_id
 from posterity.errors import ConflictError, quoted
+from posterity.storage import ids
 from posterity.storage.commits import Commit
-from posterity.storage.runs import IDS, NUMBERS
-
-Part = tuple[Commit, range]
-"""One commit of a feed, and its rows' places in the file."""
+from posterity.storage.runs import NUMBERS
 
 
-class Twins:
-    """Pairs off two logs' commits, or refuses where rows would count twice."""
+class Hashed(NamedTuple):
+    """Rows in order of number."""
+
+    numbers: Ints
+    hashes: ids.Hashes
+
+    def take(self, index: Mask) -> Hashed:
+        return Hashed(self.numbers[index], self.hashes[index])
+
+
+class Relative(NamedTuple):
+    """One of our feeds that begins with one of theirs, or that it begins with."""
+
+    record: FeedRecord
+    cut_short: FeedRecord | None
+    """Either of the two, if its last line is all that the other lacks, and may have been half written."""
+
+
+def added_span(commit: Commit) -> Spans:
+    return [[commit.last_number - commit.added + 1, commit.last_number]] if commit.added else []
+
+
+def is_live(log: Log, numbers: Ints) -> Mask:
+    """Which of some observations have not been retracted."""
+    if not (len(numbers) and log.head.all_retracted):
+        return np.ones(len(numbers), bool)
+    near = log.whole()._replace(first=int(numbers.min()), last=int(numbers.max()))
+    gone = [rows.numbers for rows in log.read(log.block_index.touched(near, retracted_after=0), near, [NUMBERS])]
+    return ~np.isin(numbers, np.concatenate([numbers[:0], *gone]))
+
+
+class Pairing:
+    """`local` has our number for each of their rows that a merge must add or retract, or 0 where we lack it."""
 
     def __init__(self, theirs: Log, ours: Log) -> None:
         self.theirs, self.ours = theirs, ours
-        held = {commit.uid.hex(): commit.number for commit in ours.tables.commits(1, ours.head.number)}
-        self._known = held | ours.tables.metadata_of("twin")
-        uids = {commit.number: commit.uid.hex() for commit in theirs.tables.commits(1, theirs.head.number)}
-        self.held = {number for number, uid in uids.items() if uid in held}
-        """Their commits that we have under the same id."""
-        self.local = {number: self._known[uid] for number, uid in uids.items() if uid in self._known}
-        """Our number for each of their commits whose rows we have."""
-        self.names: dict[str, str] = {}
-        """Our name for each of their feeds that holds all of one of ours."""
-        for uid, number in theirs.tables.metadata_of("twin").items():  # pairs that they found
-            if uid in self._known and number not in self.local:
-                self._join(theirs.commit(number), self._known[uid])
-        self._pair_feeds()
-        self._check_consumers()
+        self.their_feeds, self.our_feeds = Feeds(theirs, writing=False), Feeds(ours)
+        self.their_commits = [each._replace(rows=b"") for each in theirs.tables.commits(1, theirs.head.number)]
+        self.our_commits = [each._replace(rows=b"") for each in ours.tables.commits(1, ours.head.number)]
+        by_uid = {commit.uid: commit.number for commit in self.our_commits}
+        self.held = {commit.number: by_uid[commit.uid] for commit in self.their_commits if commit.uid in by_uid}
+        """Our number for each of their commits that we have."""
+        self.local: Ints = np.zeros(theirs.head.last_number + 1, np.int64)
+        self.paired: Mask = np.zeros(ours.head.last_number + 1, bool)
+        """Our rows that stand for one of theirs."""
+        lacking = [commit for commit in self.their_commits if commit.number not in self.held]
+        unknown = [record for record in self.their_feeds if record.name not in self.our_feeds.records]
+        if ours.head.number and (lacking or unknown):
+            wanted = self._wanted(lacking, unknown)
+            self._pair_ids(wanted)
+            self._pair_shared(wanted)
+            self._pair_feeds(unknown)
 
-    def adopt(self) -> None:
-        """Once their commits are applied, keep their pairs, for merges with a third store."""
-        for uid, number in self.theirs.tables.metadata_of("twin").items():
-            if number in self.local and uid not in self._known:
-                self.ours.tables.remember("twin", uid, self.local[number])
-
-    def _join(self, commit: Commit, local: int) -> None:
-        self.local[commit.number] = local
-        self.ours.tables.remember("twin", commit.uid.hex(), local)
-
-    def _pair_feeds(self) -> None:
-        """A file that was fed to both stores counts once, as it would had it been fed to one of them twice."""
-        theirs, ours = self.theirs, self.ours
-        mine, taken = defaultdict(list), set(self.local.values())
-        for twin in reversed(feeds(ours)):
-            for mark in {twin.digest, twin.first_digest, twin.path}:
-                mine[mark].append(twin)
-        pairs: list[tuple[FeedRecord, FeedRecord, list[Commit], list[Commit]]] = []
-        for fed in reversed(feeds(theirs)):
-            there = list(commits_of(theirs, fed))
-            if any(commit.number not in self.local for commit in there):
-                near = {each.name: each for each in (*mine[fed.digest], *mine[fed.first_digest], *mine[fed.path])}
-                twins = (twin for twin in near.values() if _may_be_twins(fed, twin))
-                pairs += [(fed, twin, there, list(commits_of(ours, twin))) for twin in twins]
-        # A file that was fed, retracted and fed again pairs off in order, so that every store finds the same pairs.
-        for fed, twin, there, here in pairs:
-            began = self.local.get(there[0].number)
-            if began == here[0].number or (began is None and here[0].number not in taken):
-                self._pair(fed, twin, there, here)
-                taken.add(self.local.get(there[0].number, 0))
-        shared = set(self.local.values())
-        for pair in pairs:
-            self._check(*pair, shared)
-
-    def _pair(self, fed: FeedRecord, twin: FeedRecord, there: list[Commit], here: list[Commit]) -> None:
-        """Match two feeds commit by commit, as far as they agree; either may have seen the file grow."""
-        same, began_alike = fed.digest == twin.digest, fed.first_digest == twin.first_digest
-        for one, other in zip(_parts(there), _parts(here), strict=False):
-            commit, local = one[0], other[0]
-            if commit.number not in self.local:
-                if commit.added != local.added or not (same or (began_alike and self._agree(one, other))):
-                    break
-                self._join(commit, local.number)
-
-    def _check(
-        self, fed: FeedRecord, twin: FeedRecord, there: list[Commit], here: list[Commit], shared: set[int]
-    ) -> None:
-        theirs, ours = self.theirs, self.ours
-        lacked = [(c, part) for c, part in _parts(there) if c.number not in self.local and any_live(theirs, c)]
-        own = [(c, part) for c, part in _parts(here) if c.number not in shared and any_live(ours, c)]
-        twice, again = _meeting(lacked, own), _meeting(own, lacked)
-        if twice and (fed.digest == twin.digest or self._agree(twice[0], again[0])):
-            log, fewer = (ours, again) if twin.rows <= fed.rows else (theirs, twice)
-            raise ConflictError(
-                f"Both stores were fed {quoted(here[0].source)}, cut into different commits, so rows would count "
-                f"twice. In stream {quoted(log.ledger.name)} of {quoted(log.ledger.database.name)}, first retract "
-                f"{' '.join(f'--commit {commit.number}' for commit, _ in fewer[:20])}."
-            )
-        if self.local.get(there[0].number) == here[0].number and not own:
-            self.names[fed.name] = twin.name
-
-    def _agree(self, one: Part, other: Part) -> bool:
-        """Whether a part of theirs and one of ours have the same rows, in the places that they share."""
-        start, stop = max(one[1].start, other[1].start), min(one[1].stop, other[1].stop)
-        new, old = (
-            Rows.join(list(added_by(log, commit))).by_number().take(slice(start - part.start, stop - part.start))
-            for log, (commit, part) in ((self.theirs, one), (self.ours, other))
-        )
-        same_keys = self.theirs.names_of(new.full(new.keys)) == self.ours.names_of(old.full(old.keys))
-        return bool(same_keys.all() and not dedupe.differing(self.ours, replace(new, keys=old.keys), old).any())
-
-    def _check_consumers(self) -> None:
-        """Refuse entries that each store read for itself from one broker, unless their ids can tell them apart."""
-        theirs, ours, shared = self.theirs, self.ours, set(self.local.values())
-        names = theirs.tables.metadata_of("position").keys()
-        if not (
-            urls := tuple(f"{at['url']} " for name, at in ours.tables.metadata_of("position").items() if name in names)
+    def _wanted(self, lacking: list[Commit], unknown: list[FeedRecord]) -> Mask:
+        """Their rows that are in the commits and records that we lack, or that those commits retract."""
+        theirs, wanted = self.theirs, np.zeros(len(self.local), bool)
+        for first, last in (
+            span for spans in (*map(added_span, lacking), *(r.spans for r in unknown)) for span in spans
         ):
+            wanted[first : last + 1] = True
+        blocks = theirs.block_index.touched(theirs.whole(), retracted_after=0)
+        blocks = blocks[np.isin(theirs.block_index.commit[blocks], [commit.number for commit in lacking])]
+        for rows in theirs.read(blocks, theirs.whole(), [NUMBERS]):
+            wanted[rows.numbers] = True
+        return wanted
+
+    def _pairs(self, there: Hashed, here: Hashed) -> tuple[Ints, Ints]:
+        """The numbers of equal rows, among those that have no pair yet."""
+        there, here = there.take(self.local[there.numbers] == 0), here.take(~self.paired[here.numbers])
+        _, theirs, ours = np.intersect1d(_ranked(there.hashes), _ranked(here.hashes), True, return_indices=True)
+        return there.numbers[theirs], here.numbers[ours]
+
+    def _pair(self, theirs: Ints, ours: Ints) -> None:
+        self.local[theirs], self.paired[ours] = ours, True
+
+    def _commits_of(self, commits: list[Commit], numbers: Ints) -> Ints:
+        return np.searchsorted([commit.last_number for commit in commits], numbers) + 1
+
+    def _pair_by_commit(self, there: Hashed, here: Hashed) -> None:
+        held = np.zeros(len(self.their_commits) + 1, np.int64)
+        held[list(self.held)] = list(self.held.values())
+        commits = (
+            held[self._commits_of(self.their_commits, there.numbers)],
+            self._commits_of(self.our_commits, here.numbers),
+        )
+        there, here = (
+            Hashed(each.numbers, each.hashes ^ at.view(np.uint64))
+            for each, at in zip((there, here), commits, strict=True)
+        )
+        self._pair(*self._pairs(there, here))
+
+    def _pair_ids(self, wanted: Mask) -> None:
+        """Rule 3. Every row that either store ever had under an id is looked at, since a retracted one may return."""
+        theirs, ours = self.theirs, self.ours
+        for rows in rows_in(theirs, as_spans(np.flatnonzero(wanted))) if ids.any_stored(ours.tables) else ():
+            if rows.ids is None:
+                continue
+            hashes = distinct(ids.hashes_of(rows.ids.drop_null()))
+            at, numbers = ids.find(ours.tables, hashes) if len(hashes) else (hashes, hashes)
+            if not len(at):
+                continue
+            history = ids.find(theirs.tables, hashes[distinct(at)], tidy=False)[1]
+            there, here = list(rows_in(theirs, as_spans(history))), list(rows_in(ours, as_spans(numbers)))
+            self._pair_by_commit(*(exact := (_hashed(there), _hashed(here))))
+            self._pair(*self._pairs(*exact))
+            # A time that was only its commit's can't make two rows differ.
+            loose = self._pairs(*(_hashed(replace(each, times=NO_TIME) for each in side) for side in (there, here)))
+            alike = np.isin(self._commits_of(self.their_commits, loose[0]), list(self.held))
+            alike |= np.isin(loose[0], self._timeless(self.their_commits, there))
+            alike |= np.isin(loose[1], self._timeless(self.our_commits, here))
+            self._pair(loose[0][alike], loose[1][alike])
+
+    def _timeless(self, commits: list[Commit], parts: list[Rows]) -> Ints:
+        times = np.array([0, *(commit.time for commit in commits)])
+        return np.concatenate([r.numbers[r.times == times[self._commits_of(commits, r.numbers)]] for r in parts])
+
+    def _pair_shared(self, wanted: Mask) -> None:
+        """Rows without ids, of the records and commits that both stores hold."""
+        theirs, ours = self.theirs, self.ours
+        shared = [
+            (old, self.our_feeds.records[old.name]) for old in self.their_feeds if old.name in self.our_feeds.records
+        ]
+        for there, here in shared:
+            if any(wanted[first : last + 1].any() for first, last in there.spans):
+                self._pair(
+                    *self._pairs(_unnamed(theirs, there.spans, there.timed), _unnamed(ours, here.spans, here.timed))
+                )
+        left = distinct(self._commits_of(self.their_commits, np.flatnonzero(wanted & (self.local == 0)))).tolist()
+        left = [number for number in left if number in self.held]
+        self._pair_by_commit(
+            _unnamed(theirs, [span for number in left for span in added_span(self.their_commits[number - 1])]),
+            _unnamed(ours, [span for number in left for span in added_span(self.our_commits[self.held[number] - 1])]),
+        )
+        spans = [span for _, here in shared for span in here.spans]
+        for first, last in spans + [span for n in self.held.values() for span in added_span(self.our_commits[n - 1])]:
+            self.paired[first : last + 1] = True
+
+    def _pair_feeds(self, unknown: list[FeedRecord]) -> None:
+        """Rules 1 and 2: a file that both stores were fed counts once, as if one of them had been fed it twice."""
+        relatives = self._relatives(unknown)
+        for in_doubt in (False, True):
+            for new in unknown:
+                if found := [each for each in relatives[new.name] if bool(each.cut_short) == in_doubt]:
+                    self._pair_feed(new, found)
+
+    def _pair_feed(self, new: FeedRecord, relatives: list[Relative]) -> None:
+        lacking = int((self.local[numbers_in(new.spans)] == 0).sum())
+
+        def fitness(relative: Relative) -> tuple[int, bool, bool, int]:
+            old = relative.record
+            free = sum(int((~self.paired[first : last + 1]).sum()) for first, last in self.our_feeds.spans(old))
+            return min(free, lacking), old.digest == new.digest, old.path == new.path, -old.serial
+
+        old, cut_short = best = max(relatives, key=fitness)
+        if not fitness(best)[0]:
             return
-        own = (each for each in ours.tables.commits(1, ours.head.number) if each.number not in shared)
-        sources = {each.source for each in own if each.source.startswith(urls) and any_live(ours, each)}
-        for commit in theirs.tables.commits(1, theirs.head.number) if sources else ():
-            lacked = commit.source in sources and commit.number not in self.local and any_live(theirs, commit)
-            if lacked and len(without_ids(theirs, commit)):
+        there, here = (
+            _unnamed(self.theirs, new.spans, new.timed),
+            _unnamed(self.ours, self.our_feeds.spans(old), old.timed),
+        )
+        self._pair(*self._pairs(there, here))
+        if cut_short:
+            log, rows, free = (
+                (self.theirs, there, self.local == 0) if cut_short is new else (self.ours, here, ~self.paired)
+            )
+            if is_live(log, rows.numbers[(rows.hashes == cut_short.last_hash) & free[rows.numbers]]).any():
                 raise ConflictError(
-                    f"Both stores have consumed {quoted(commit.source)}, so entries would count twice. If they are "
-                    f"the same entries, first drop stream {quoted(ours.ledger.name)} from the store that has fewer; "
-                    "if not, export it there and feed it here."
+                    f"{quoted(log.ledger.database.name)} was fed {quoted(cut_short.path)} when its last line had no "
+                    "line end, and the other store has that line otherwise. First feed the finished file to its "
+                    f"stream {quoted(log.ledger.name)}."
                 )
 
-
-def _parts(commits: list[Commit]) -> Iterator[Part]:
-    ends = accumulate(commit.added for commit in commits)
-    return ((commit, range(end - commit.added, end)) for commit, end in zip(commits, ends, strict=True))
-
-
-def _meeting(some: list[Part], others: list[Part]) -> list[Part]:
-    """Those of some parts of a file that share rows with one of the others. Both are in order."""
-    stops = [part.stop for _, part in others]
-    nexts = ((commit, part, bisect_right(stops, part.start)) for commit, part in some)
-    return [(commit, part) for commit, part, at in nexts if at < len(others) and others[at][1].start < part.stop]
+    def _relatives(self, unknown: list[FeedRecord]) -> dict[str, list[Relative]]:
+        own = [old for old in self.our_feeds if old.name not in self.their_feeds.records and old.spans]
+        found: dict[str, list[Relative]] = {new.name: [] for new in unknown}
+        unknown = [new for new in unknown if new.spans]
+        for new, old, shared in _beginning_with(self.theirs, self.their_feeds, unknown, own):
+            found[new.name].append(Relative(old, old if shared < old.rows else None))
+        for old, new, shared in _beginning_with(self.ours, self.our_feeds, own, unknown):
+            found[new.name].append(Relative(old, new if shared < new.rows else None))
+        return found
 
 
-def _may_be_twins(fed: FeedRecord, twin: FeedRecord) -> bool:
-    if fed.identified or twin.identity != fed.identity:
-        return False
-    untouched = (fed.path, fed.modified) == (twin.path, twin.modified)
-    return (fed.timed or untouched) and (fed.name == twin.name or "add" not in (fed.overlap, twin.overlap))
+def _beginning_with(
+    log: Log, feeds: Feeds, records: list[FeedRecord], others: list[FeedRecord]
+) -> Iterable[tuple[FeedRecord, FeedRecord, int]]:
+    """Each of a log's records with each other one that it repeats or continues, and how many rows they share."""
+    rows, since, until = np.array([(old.rows, old.since, old.until) for old in others], np.int64).reshape(-1, 3).T
+    for new in records:
+        near = (rows > new.inherited) & (rows <= new.rows)
+        if new.timed:
+            near &= (since <= new.until) & (until >= new.since)
+        olds = [old for at in np.flatnonzero(near) if not (old := others[at]).plain or old.path == new.path]
+        survey = _surveyed(log, feeds, new, olds)
+        for old in olds:
+            seen = Bytes(continued=[old.name] if old.open_line and old.rows > 1 else [])
+            if (standing := judge(new, survey, [old], Intent(), seen)).base:
+                yield new, old, standing.shared
 
 
-def added_by(log: Log, commit: Commit, fields: tuple[int, ...] = EVERYTHING) -> Iterator[Rows]:
-    if commit.rows:
-        yield log.ledger.format.unpack([commit])
-    elif commit.added:
-        yield from log.added(
-            Selection(commit.number, commit.last_number, commit.last_number - commit.added + 1), fields
+def _surveyed(log: Log, feeds: Feeds, record: FeedRecord, others: list[FeedRecord]) -> Survey:
+    """What feeding found out about a file, for comparing it with other feeds. The log is read only if need be."""
+    survey = record.survey(others)
+    digests, parent = survey.digests, feeds.records.get(record.parent or "")
+    if parent:
+        digests.rows = record.inherited
+        digests.total = digests.at[digests.rows] = (
+            parent.digest if parent.rows == digests.rows else without_last(parent)
         )
+    if any(old.rows < record.rows or (old.open_line and old.digest != record.digest) for old in others):
+        for rows in rows_in(log, record.spans, record.timed):
+            digests.add(row_hashes(rows))
+    digests.at[record.rows] = record.digest
+    return survey
 
 
-def any_live(log: Log, commit: Commit) -> bool:
-    return FeedRecord([[commit.last_number - commit.added + 1, commit.last_number]]).live_rows(log) > 0
+def _hashed(parts: Iterable[Rows]) -> Hashed:
+    found = [(np.empty(0, np.int64), np.empty(0, np.uint64)), *((rows.numbers, row_hashes(rows)) for rows in parts)]
+    return Hashed(np.concatenate([numbers for numbers, _ in found]), np.concatenate([hashes for _, hashes in found]))
 
 
-def without_ids(log: Log, commit: Commit) -> Ints:
-    found = [
-        r.numbers if r.ids is None else r.numbers[np.asarray(r.ids.is_null())]
-        for r in added_by(log, commit, (NUMBERS, IDS))
-    ]
-    return np.sort(np.concatenate([np.empty(0, np.int64), *found]))
+def _unnamed(log: Log, spans: Spans, timed: bool = True) -> Hashed:
+    return _hashed(rows.take(~has_id(rows)) for rows in rows_in(log, spans, timed))
 
 
-def commits_of(log: Log, fed: FeedRecord) -> Iterator[Commit]:
-    for first, last in fed.spans:
-        yield from (commit for commit in log.tables.commits(log.commit_of(first), log.commit_of(last)) if commit.added)
+def _ranked(hashes: ids.Hashes) -> ids.Hashes:
+    """The same hashes, made distinct by how many equal ones come before each."""
+    order = np.argsort(hashes, kind="stable")
+    starts, ranks = starts_of(hashes[order]), np.empty(len(hashes), np.int64)
+    ranks[order] = np.arange(len(hashes)) - np.repeat(starts, np.diff(starts, append=len(hashes)))
+    return hashes + ranks.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from posterity.core.arrays import holds, strings, take
+from posterity.core.arrays import holds, present, strings, take
 from posterity.core.lazy import pa, pc
 from posterity.core.rows import NO_KEY, NO_TIME, Rows
 from posterity.core.totals import distinct
@@ -130,7 +130,9 @@ def _argsort(hashes: ids.Hashes) -> Ints:
 
 def _differing(log: Log, new: Rows, old: Rows) -> Mask:
     """Where rows differ in key or value, or in time if the new one has a time."""
-    differs: Mask = np.zeros(new.size, bool) | (new.keys != old.keys) | ((new.times != old.times) & (new.times != NO_TIME))
+    differs: Mask = (
+        np.zeros(new.size, bool) | (new.keys != old.keys) | ((new.times != old.times) & (new.times != NO_TIME))
+    )
     for column in log.model.columns:
         pair = column.filled(new.columns[column.name]), column.filled(old.columns[column.name])
         if isinstance(pair[0], np.ndarray | float):
@@ -141,10 +143,12 @@ def _differing(log: Log, new: Rows, old: Rows) -> Mask:
     return differs
 
 
+def has_id(rows: Rows) -> Mask:
+    valid = False if rows.ids is None else present(rows.ids)
+    return np.broadcast_to(True if valid is None else valid, rows.size)
+
+
 def holding(log: Log, names: pa.Array) -> list[Rows]:
     """The live rows that have these ids."""
     numbers = ids.find(log.tables, np.sort(ids.hashes_of(names)))[1] if len(names) else np.empty(0, np.int64)
     return [rows.take(np.asarray(pc.is_in(rows.ids, value_set=names))) for rows in log.numbered(numbers)]
-
-
-differing = _differing
