@@ -194,7 +194,7 @@ def test_new_rows_may_not_change_how_the_old_ones_read(feed, tmp_path, monkeypat
     monkeypatch.chdir(tmp_path)
     feed("a.csv", old, **options)
     again = {name: value for name, value in options.items() if name != "date_format"}
-    with pytest.raises(po.ConflictError, match="fed in commit 1.*overlap=.replace"):
+    with pytest.raises(po.ConflictError, match=r"fed in commit 1.*overlap=.replace"):
         feed("a.csv", f"{old} {new}", **again, value="value")
 
 
@@ -271,7 +271,7 @@ def test_a_label_that_was_forgotten_or_a_growing_file_under_new_labels_is_a_ques
     with pytest.raises(po.ConflictError, match="other options"):
         feed("a.csv", as_key="A")
     assert feed("a.csv", as_key="A", overlap="replace") == (1, 1)
-    feed("today.csv", "value 1", as_time="2026-03-08")
+    feed("today.csv", "value 0 1 1", as_time="2026-03-08")
     assert feed("today.csv", "value 0 1", as_time="2026-03-09") == (2, 0)
     feed("log.csv", "value" + " 1 0" * 10, as_time="2026-04-01")
     with pytest.raises(po.ConflictError, match="other options"):
@@ -310,8 +310,6 @@ def test_a_label_alone_on_a_file_with_no_rows_leaves_the_options(feed):
     feed("empty.csv", "value", as_time="2026-01-02")
     feed("b.csv", "arm,value b,1")
     assert feed.stream.export()["key"].to_pylist() == ["a", "b"]
-
-
 
 
 def write(tmp_path, name, text):

@@ -98,7 +98,8 @@ class Intake:
         assert self._feeds
         standing = self._standing = self._judge(continuing=True)
         known = self._feeds.spans(standing.base)
-        if not self.intent.again:
+        snapshot = self.intent.scoped and self.record.id_column and standing.kind != "same"  # each id must be seen
+        if not (self.intent.again or snapshot):
             self.base, self.skipped = standing.base, standing.shared
         elif self.replacing:
             known = []

@@ -159,6 +159,7 @@ class Overlaps:
             clashes = np.setdiff1d(self._clashes, self._count(found, ["all"] * len(found)))
             found += [target for target in others if np.isin(clashes, target.numbers).any()]
         else:
+            others = [target for target in others if self.new.timed and target.record.timed]
             found = [target for target in others if target.scopes["keys"].any()]
             found = found or [
                 t for t in others if t.scopes["span"].any() and self.options.get("scope", "keys") != "keys"

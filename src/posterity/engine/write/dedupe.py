@@ -19,6 +19,11 @@ from posterity.engine.write import erased
 from posterity.errors import ConflictError
 from posterity.storage import ids
 
+_REUSED = (
+    "To correct it, pass --overlap=replace. If these are several events of one user, make the stream with --per-unit, "
+    "and name the column with --unit."
+)
+
 
 class Deduped(NamedTuple):
     fresh: Mask
@@ -106,7 +111,7 @@ def dedupe(
         changed = _differing(log, rows.take(at), earlier)
         if (refused := changed & (earlier.numbers > correctable)).any():
             number = int(earlier.numbers[refused][0])
-            advice = "Fix one." if correctable else "To correct it, pass --overlap=replace."
+            advice = "Fix one." if correctable else _REUSED
             cell = where(int(at[refused][0]), "id")
             raise ConflictError(f"{cell} is already the id of observation {number}, with other content. {advice}")
         has_live_row[at], fresh[at[~changed]] = True, False
