@@ -1,4 +1,4 @@
-"""The application, called in this process. test_web_live.py runs the real server."""
+"""The application, called in this process. test_live.py runs the real server."""
 
 import asyncio
 import json
@@ -13,6 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
+from starlette.applications import Starlette
+from starlette.routing import Mount
 
 import posterity as po
 from posterity.web import application, limits
@@ -152,6 +154,11 @@ def test_a_stream_that_another_program_remakes_is_noticed(web, ab, location):
         ("compare?control=b&prior=b=bernoulli+alpha=9", "compare ab --control b --prior 'b=bernoulli alpha=9'"),
         ("rank?top=1&lowest=true", "rank ab --top 1 --lowest"),
         ("log?as_of=3", "log ab --as-of 3"),
+        ("choose?seed=3&arm=b&arm=new", "choose ab --seed 3 --arm b --arm new"),
+        ("weights?floor=0.1&lower-is-better", "weights ab --floor 0.1 --lower-is-better"),
+        ("explain?key=b&at=6", "explain ab --key b --at 6"),
+        ("forecast?key=b&trials=30&above=0.5", "forecast ab --key b --trials 30 --above 0.5"),
+        ("efficacy?control=b", "efficacy ab --control b"),
     ],
 )
 def test_answers_are_the_command_lines(web, cli, ab, route, line):
@@ -210,7 +217,9 @@ def test_a_request_cannot_name_a_file(web, ab, store, tmp_path):
     (spec := tmp_path / "model.json").write_text('{"kind": "bernoulli"}')
     (data := tmp_path / "data.csv").write_text("value\n1\n")
     assert ab.compare(prior=f"b={spec}").control == "control"
-    refused(web.get("/streams/ab/compare", params={"prior": f"b={spec}"}))
+    for verb in "compare?", "choose?", "weights?", "efficacy?control=b&", "forecast?trials=30&above=0.5&":
+        assert web.get(f"/streams/ab/{verb}prior=b=bernoulli").status_code == 200
+        refused(web.get(f"/streams/ab/{verb}prior=b={spec}"))
     for body in str(spec), json.dumps(str(spec)), json.dumps({"model": str(spec)}):
         refused(web.put("/streams/new", content=body))
     refused(web.post(POST, json=str(data)))
@@ -267,6 +276,7 @@ def test_a_port_in_use_is_one_message(cli):
 def test_the_panel_is_drawn_only_when_its_stream_changes(web, ab):
     seen = {"If-None-Match": web.get("/panel?stream=ab&key=b").headers["ETag"]}
     assert web.get("/panel?stream=ab&key=b", headers=seen).status_code == 304
+    assert web.get("/panel?stream=ab&key=b", headers={"If-None-Match": f"W/{seen['If-None-Match']}"}).status_code == 304
     ab.observe(1, key="b")
     assert "After 11 observations" in web.get("/panel?stream=ab&key=b", headers=seen).text
 
@@ -274,7 +284,7 @@ def test_the_panel_is_drawn_only_when_its_stream_changes(web, ab):
 def test_no_request_is_a_server_error(web, ab):
     described = web.get("/openapi.json").json()
     operations = [each.ok() for each in schemathesis.openapi.from_dict(described).get_all_operations()]
-    assert len(operations) == 9
+    assert len(operations) == sum(map(len, described["paths"].values())) > 9
 
     @settings(max_examples=150)
     @given(st.one_of([each.as_strategy(mode) for each in operations for mode in schemathesis.GenerationMode]))
@@ -287,3 +297,49 @@ def test_no_request_is_a_server_error(web, ab):
         case.validate_response(answer, [not_a_server_error, status_code_conformance, response_schema_conformance])
 
     check()
+
+
+def test_a_post_may_correct_an_id(web, store):
+    stream = store.stream("ab", "bernoulli")
+    web.post(POST, json=[{"value": 1, "id": "x", "key": "a"}, {"value": 1, "id": "y", "key": "a"}])
+    assert "overlap=replace" in refused(web.post(POST, json={"value": 0, "id": "x", "key": "a"}), 409)
+    done = web.post(f"{POST}?overlap=replace", json={"value": 0, "id": "x"}).json()
+    assert (done["added"], done["retracted"], stream.posterior("a").parameters) == (1, 1, {"alpha": 2, "beta": 2})
+    assert '"add"' in refused(web.post(f"{POST}?overlap=add", json=1))
+
+
+def test_retract_takes_its_options_from_the_query_or_the_body(web, ab):
+    address = "/streams/ab/retract"
+    for body, named in ({}, "commit="), ({"comit": 1}, "comit"), ({"commit": True}, "whole"), ([1, 2], "one JSON"):
+        assert named in refused(web.post(address, json=body))
+    assert "twice" in refused(web.post(f"{address}?commit=1", json={"commit": 2}))
+    assert (web.get(f"{address}?commit=1").status_code, len(ab.log())) == (405, 5)
+    assert web.post(f"{address}?commit=1&commit=2&key=b").json()["retracted"] == 4
+    assert web.post(address, json={"number": [7, 8], "note": "bots"}).json()["retracted"] == 2
+    assert (ab.log()[-1].note, ab.posterior("b").observations) == ("bots", 5)
+
+
+def test_writes_that_wait_for_the_lock_hold_up_no_reads(store, ab):
+    async def ask():
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(application(store)), base_url=HOME) as client:
+            with store._database.write():
+                count = 2 * limits.QUERIES
+                waiting = [asyncio.create_task(client.put(f"/streams/s{n}", content="poisson")) for n in range(count)]
+                while len(store._database.writers) <= limits.QUERIES:
+                    await asyncio.sleep(0.01)
+                read = await asyncio.wait_for(client.get("/streams/ab/posteriors"), 30)
+            return [each.status_code for each in (read, *await asyncio.gather(*waiting))]
+
+    assert asyncio.run(ask()) == [200, *[201] * 2 * limits.QUERIES]
+
+
+@pytest.mark.parametrize("root", ["/stats", "/a b/streams", "/streams"])
+def test_it_works_where_it_is_mounted(store, ab, root):
+    store.stream("a/b", "bernoulli")
+    with connected(Starlette(routes=[Mount(root, application(store, token="t"))])) as client:
+        assert (client.get(f"{root}/health").status_code, client.get(f"{root}/streams").status_code) == (200, 401)
+        client.headers["Authorization"] = "Bearer t"
+        assert client.post(f"{root}/streams/a%2Fb/observations", json=1).json()["added"] == 1
+        following = client.get(f"{root}/streams/ab/log?limit=3").links["next"]["url"]
+        assert [each["commit"] for each in client.get(following).json()] == [4, 5]
+        assert client.get(f"{root}/").status_code == 200

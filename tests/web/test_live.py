@@ -4,14 +4,19 @@ import itertools
 import os
 import re
 import shutil
+import signal
+import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection, HTTPException
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+
+import posterity as po
 
 TOKEN = "open-sesame"
 HOSTILE = "<img src=x onerror=alert(1)>"
@@ -62,6 +67,24 @@ def test_nothing_acknowledged_is_lost_when_the_server_is_killed(server, store):
     assert len(stored) == len(set(stored)) >= len(acknowledged) >= 500
     assert set(acknowledged) <= set(stored)
     assert store.verify()[0].commits < len(stored)
+
+
+def test_sigterm_leaves_every_commit_in_the_file_although_a_client_has_stalled(server, location):
+    place, headers = urlsplit(server.address), {"Authorization": f"Bearer {TOKEN}"}
+    with socket.create_connection((place.hostname, place.port)) as stalled:
+        stalled.sendall(
+            b"POST /streams/s/observations HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n"
+            b"Authorization: Bearer %s\r\n\r\n1" % TOKEN.encode()
+        )
+        connection = HTTPConnection(place.netloc, timeout=60)
+        for request in [("PUT", "/streams/s", "bernoulli"), *[("POST", "/streams/s/observations", "1")] * 20]:
+            connection.request(*request, headers)
+            connection.getresponse().read()
+        server.terminate()
+        assert server.wait(60) == 128 + signal.SIGTERM
+    assert (server.stderr.read(), Path(f"{location}-wal").exists()) == ("Stopped.\n", False)
+    with po.Store(location) as store:
+        assert store["s"].posterior().observations == 20
 
 
 def test_the_dashboard_follows_the_data_and_moves_back(page, server, store):

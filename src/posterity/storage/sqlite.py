@@ -6,15 +6,12 @@ import sqlite3
 import tempfile
 import time
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from functools import cache
-from itertools import chain, islice
 from pathlib import Path
 from threading import RLock, get_ident
-from typing import Any, cast
+from typing import cast
 
-import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
 from posterity.core.files import new_file
@@ -30,18 +27,11 @@ _PATIENCE = 60  # seconds to wait for another program's lock; our own writers qu
 _READERS_PATIENCE = 5  # seconds that `reclaim` waits for readers of what was deleted
 _BRIEF = 1  # a fork waits for another thread's transaction until that is so many seconds old
 _RECHECK = 0.02  # a write that took more seconds looks again at whether the file was replaced
-_TOGETHER = 100
 _PRAGMAS = "fullfsync=ON", "cell_size_check=ON", "journal_size_limit=16777216", "cache_size=-16000"
 
 
 class _Unreadable(StoreError):
     """The file is no SQLite database as it stands, so `restore` can't write into it."""
-
-
-@cache
-def _insert_together(table: sa.Table) -> str:
-    rows = [dict.fromkeys(table.columns.keys(), 0)] * _TOGETHER  # each value becomes a parameter
-    return table.insert().values(rows).compile(dialect=SQLite.dialect).string
 
 
 def _switch_to_wal(cursor: sqlite3.Cursor) -> None:
@@ -234,15 +224,6 @@ class SQLite(Database):
             yield cursor
             cast(StoreFile, self._file).note_checkpoint()
             session.cursor.execute("BEGIN")
-
-    def insert_many(self, session: Session, table: sa.Table, rows: Iterable[Sequence[Any]]) -> None:
-        """Narrow rows go in a hundred to a statement: each statement hands the interpreter to another thread."""
-        if "data" in table.columns:
-            return super().insert_many(session, table, rows)
-        rows = iter(rows)
-        while len(some := list(islice(rows, _TOGETHER))) == _TOGETHER:
-            session.cursor.execute(_insert_together(table), list(chain.from_iterable(some)))
-        return super().insert_many(session, table, some)
 
     def close(self) -> None:
         super().close()

@@ -7,6 +7,7 @@ import hmac
 import ipaddress
 from collections.abc import Iterable
 from functools import lru_cache
+from urllib.parse import quote
 
 from pydantic_core import to_json
 from starlette.responses import Response
@@ -58,6 +59,24 @@ def _digest(token: bytes) -> bytes:
     return hashlib.sha256(token).digest()  # of one length, so that a comparison's time tells nothing at all
 
 
+def _normalised(scope: Scope) -> Scope:
+    """With a path that is the root path and then the route, undecoded, so that a stream's name may hold %2F."""
+    root, path = scope.get("root_path", ""), scope["path"]
+    route = (scope.get("raw_path") or quote(path).encode()).decode("latin-1")
+    if root and f"{path}/".startswith(f"{root}/"):  # as most servers have it
+        route = "/" + "/".join(route.split("/")[root.count("/") + 1 :])
+    # A proxy that compresses an answer marks its ETag as weak, and If-None-Match is to ignore that mark.
+    headers = [
+        (name, text.replace(b'W/"', b'"') if name == b"if-none-match" else text) for name, text in scope["headers"]
+    ]
+    return {**scope, "path": root + route, "headers": headers}
+
+
+def route_of(scope: Scope) -> str:
+    """A request's path within this application, wherever that is mounted."""
+    return str(scope["path"][len(scope.get("root_path", "")) :])
+
+
 class Guard:
     """Lets through what is addressed to this server, comes from no other site's page, and has the token if any."""
 
@@ -69,8 +88,7 @@ class Guard:
         caller.set("http")  # each request has a context of its own
         try:
             if scope["type"] == "http":
-                # Routes are matched before %2F is decoded, so that a stream's name may hold a slash.
-                scope["path"] = scope["raw_path"].decode("latin-1")
+                scope = _normalised(scope)
                 self._check(scope)
             await self._app(scope, receive, send)
         except PosterityError as error:
@@ -81,14 +99,16 @@ class Guard:
         authority = headers.get(b"host", b"").decode("latin-1").lower()
         host = _hostname(authority)
         if not (is_loopback(host) or host in self._hosts or host == (scope.get("server") or [None])[0]):
-            raise Refusal(403, f"The Host {quoted(host)} is not this server's. If it is, serve with --allow-host.")
+            raise Refusal(
+                403, f"The Host {quoted(host)} is not this server's. If it is, use `posterity serve --allow-host NAME`."
+            )
         if b"origin" in headers:
             origin = headers[b"origin"].decode("latin-1").lower()
             if origin not in (f"http://{authority}", f"https://{authority}"):
                 raise Refusal(403, f"A page from {quoted(origin)} may not use this server.")
         elif headers.get(b"sec-fetch-site", b"").endswith(b"-site") and headers.get(b"sec-fetch-dest") != b"document":
             raise Refusal(403, "A page from another site may not use this server.")  # an <img> sends no Origin
-        if self._token and scope["path"] != HEALTH:
+        if self._token and route_of(scope) != HEALTH:
             given = _credential(headers.get(b"authorization", b""))
             if not hmac.compare_digest(_digest(given), self._token):
                 raise Refusal(

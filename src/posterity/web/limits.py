@@ -12,4 +12,8 @@ HDI_KEYS = 10_000
 SECONDS = 30
 """For a query that reads through the log."""
 QUERIES = 4
-"""At once. Others wait their turn; posts don't."""
+"""At once. Others wait their turn; writes don't wait for them."""
+WRITES = 16
+"""At once, besides posted observations, which share commits."""
+GRACE_SECONDS = 2
+"""For requests under way to finish in, once the server is told to stop."""

@@ -1,11 +1,14 @@
 """The parts of the OpenAPI description that no signature gives: the shapes of bodies and answers."""
 
+from collections.abc import Sequence
 from typing import Any, get_type_hints
 
 from pydantic import TypeAdapter
 
 from posterity.core.names import LONGEST_NAME
 from posterity.models import REGISTRY
+from posterity.options.base import helps
+from posterity.web import queries
 from posterity.web.guard import HEALTH
 
 Schema = dict[str, Any]
@@ -61,9 +64,14 @@ _ARM = fields(
     optional={"p_beats_control": _FIGURE}
     | {name: {"anyOf": [_SUMMARY, {"type": "null"}]} for name in ("difference", "ratio")},
 )
-_VERDICT = fields(decision={"enum": ["continue", "ship", "equivalent", "none"]}, winner=_KEY, reason=_TEXT)
+_VERDICT = fields(decision={"enum": ["continue", "ship", "keep", "equivalent", "none"]}, winner=_KEY, reason=_TEXT)
 _COMPARISON = fields(control=_KEY, verdict=_VERDICT, arms=array(_ARM))
 COMPARED = {"anyOf": [_COMPARISON, array(_COMPARISON)]}
+CHOICE = fields(key=_KEY)
+WEIGHTS = array(fields(key=_KEY, weight=_FIGURE))
+OBJECT = {"type": "object"}
+BY_KEY = array(fields(key=_KEY))
+"""Of answers whose other fields depend on the model."""
 
 _VALUE, _LABEL = {"type": ["number", "string", "boolean"]}, {"type": ["string", "integer", "null"]}
 _LABELS = {"key": _LABEL, "id": _LABEL, "time": {"type": ["string", "number", "null"]}}
@@ -75,7 +83,7 @@ _OBSERVATION = {
         _VALUE,
     ],
 }
-_CHANGE = fields(commit=_COMMIT, **dict.fromkeys(("added", "retracted", "duplicates", "missing", "rejected"), _WHOLE))
+CHANGE = fields(commit=_COMMIT, **dict.fromkeys(("added", "retracted", "duplicates", "missing", "rejected"), _WHOLE))
 
 
 def _content(schema: Schema) -> Schema:
@@ -85,6 +93,16 @@ def _content(schema: Schema) -> Schema:
 def responses(gives: Schema) -> Schema:
     refusals = {status: {"description": text, **_content(fields(detail=_TEXT))} for status, text in _REFUSALS.items()}
     return {"200": {"description": "Done.", **_content(gives)}, **refusals}
+
+
+def operation(path: str, groups: Sequence[type], gives: Schema, body: bool = False) -> Schema:
+    """One that takes some groups of options: in its query, or given `body`, in a JSON object too."""
+    parameters = queries.described(*groups)
+    found = {"parameters": [NAME] * ("{name}" in path) + parameters, "responses": responses(gives)}
+    if not body:
+        return found
+    options: Schema = {name: {"description": each.text} for name, each in helps(*groups).items()}
+    return found | {"requestBody": _content({**fields(optional=options), "additionalProperties": False})}
 
 
 def making(gives: Schema) -> Schema:
@@ -106,9 +124,9 @@ def complete(document: Schema, guarded: bool) -> None:
             "operationId": "observe",
             "description": "Add one observation, an array, or JSON Lines: all or none. The answer comes once they are "
             "durable. One whose id is stored is not counted again, so a request with ids may be sent again.",
-            "parameters": [NAME],
+            "parameters": [NAME, *queries.described(queries.Posting)],
             "requestBody": {"required": True, **body},
-            "responses": responses(_CHANGE),
+            "responses": responses(CHANGE),
         }
     }
     if guarded:

@@ -1,16 +1,19 @@
-"""Query parameters, read and described from the option groups that the command line's flags come from."""
+"""A request's options, read and described from the groups that the command line's flags come from."""
 
-import re
-from typing import Annotated, Any, TypedDict
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
-from starlette.requests import Request
+from starlette.datastructures import QueryParams
+from typing_extensions import TypedDict
 
 from posterity.errors import InputError, quoted
-from posterity.options.base import Help, check_names, helps
+from posterity.options.base import Help, ReadBy, check_names, helps, only, validated, whole_from
 from posterity.web import limits
 
-_FLAGS = {"": True, "true": True, "1": True, "false": False, "0": False}
-_TYPES: dict[type, dict[str, Any]] = {
+Options = dict[str, Any]
+"""Keywords for one of a stream's verbs, which validates them."""
+
+_TYPES: dict[type, dict[str, object]] = {
     int: {"type": "integer", "minimum": 0},
     bool: {"type": "boolean"},
     list: {"type": "array", "items": {"type": "string"}},
@@ -26,11 +29,53 @@ class OneKey(TypedDict, total=False):
 
 
 class Page(TypedDict, total=False):
-    limit: Annotated[int, Help("N", f"Rows in a page ({limits.PAGE_ROWS:,}; at most {limits.MOST_PAGE_ROWS:,}).", int)]
-    after: Annotated[int, Help("N", "Where the last page ended. Its Link header gives the next page's address.", int)]
+    limit: Annotated[
+        int,
+        whole_from(1, limits.MOST_PAGE_ROWS),
+        Help("N", f"Rows in a page ({limits.PAGE_ROWS:,}; at most {limits.MOST_PAGE_ROWS:,}).", int),
+    ]
+    after: Annotated[
+        int,
+        whole_from(0, 10**18),
+        Help("N", "Where the last page ended. Its Link header gives the next page's address.", int),
+    ]
 
 
-def described(*groups: type) -> list[dict[str, Any]]:
+class Steps(TypedDict, total=False):
+    every: Annotated[str, Help("N|PERIOD|commit", "The steps of a history: N rows; hour, day, week, month or year.")]
+
+
+class ChoiceSeed(TypedDict, total=False):
+    seed: Annotated[int, whole_from(0), Help("N", "For a choice that can be repeated.", int)]
+
+
+class Features(TypedDict, total=False):
+    feature: Annotated[list[str], Help("NAME=X", "A regression's feature; may be repeated.", list)]
+
+
+class Posting(TypedDict, total=False):
+    overlap: Annotated[Literal["replace"], Help("replace", "An id that is stored with other content is corrected.")]
+
+
+class CommitNote(TypedDict, total=False):
+    note: Annotated[str, Help("TEXT", "A note to keep with the commit.")]
+
+
+def _numbers(given: object) -> list[object]:
+    several = given if isinstance(given, list) else [given]
+    return [whole_from(0).function(str(each)) for each in several]
+
+
+class Retracting(CommitNote, total=False):
+    commit: Annotated[list[int], ReadBy(_numbers), Help("N", "What this commit added; may be repeated.", list)]
+    number: Annotated[list[int], ReadBy(_numbers), Help("N", "The observation so numbered; may be repeated.", list)]
+    id: Annotated[list[str | int] | str | int, Help("ID", "The observation with this id; may be repeated.", list)]
+    key: Annotated[str | int, Help("KEY", "Only this key's.")]
+    since: Annotated[str | float, Help("TIME", "Those at or after this time.")]
+    until: Annotated[str | float, Help("TIME", "Those up to this time.")]
+
+
+def described(*groups: type) -> list[dict[str, object]]:
     """As OpenAPI has them."""
     return [
         {"name": name, "in": "query", "description": each.text, "schema": _TYPES.get(each.parse, {"type": "string"})}
@@ -38,27 +83,23 @@ def described(*groups: type) -> list[dict[str, Any]]:
     ]
 
 
-def options(request: Request, *groups: type) -> dict[str, Any]:
-    """Those that were given. An unknown one is refused, since a misspelt view would answer another question."""
-    known, found = helps(*groups), dict[str, Any]()
-    for given, text in request.query_params.multi_items():
+def options(query: QueryParams, *groups: type, body: Mapping[str, object] | None = None) -> Options:
+    """Those that were given. An unknown one is refused, since a misspelt view would answer another question.
+
+    As on the command line, flags and whole numbers get their types here, and the rest stays text for the verb.
+    """
+    known, found = helps(*groups), {name.replace("-", "_"): value for name, value in (body or {}).items()}
+    check_names(found, *groups)
+    in_body = set(found)
+    for given, text in query.multi_items():
         check_names({(name := given.replace("-", "_")): text}, *groups)
-        if known[name].parse is list:
-            found.setdefault(name, []).append(text)
+        if known[name].parse is list and name not in in_body:
+            found.setdefault(name, []).append(text)  # type: ignore[attr-defined]
         elif name in found:
             raise InputError(f"The option {quoted(name)} is given twice. Keep one.")
         else:
-            found[name] = _parsed(name, text, known[name].parse)
+            found[name] = text or "true" if known[name].parse is bool else text
+    typed = {name: value for name, value in found.items() if known[name].parse in (int, bool)}
+    for group in groups:
+        found |= validated(group, only(group, typed))
     return found
-
-
-def _parsed(name: str, text: str, kind: type) -> Any:
-    if kind is bool:
-        if text.lower() not in _FLAGS:
-            raise InputError(f"The option {quoted(name)} is true or false, not {quoted(text)}.")
-        return _FLAGS[text.lower()]
-    if kind is int:
-        if not re.fullmatch(r"[0-9]{1,18}", text):
-            raise InputError(f"The option {quoted(name)} is a whole number of at most 18 digits, not {quoted(text)}.")
-        return int(text)
-    return text

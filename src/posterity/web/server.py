@@ -1,9 +1,11 @@
 """Putting the routes together, and listening. Unless there is a token, only this machine can connect."""
 
+import asyncio
 import gc
 import os
 import socket
 from collections.abc import Callable, Sequence
+from threading import Event
 
 import uvicorn
 from fastapi import FastAPI
@@ -12,7 +14,7 @@ from starlette.types import ASGIApp
 import posterity
 from posterity.errors import InputError, quoted
 from posterity.store import Store
-from posterity.web import api, dashboard, openapi
+from posterity.web import api, dashboard, decisions, limits, openapi
 from posterity.web.guard import TOKEN, Guard, is_loopback
 from posterity.web.intake import Intake
 from posterity.web.routing import Reader
@@ -20,15 +22,49 @@ from posterity.web.routing import Reader
 
 def application(store: Store, *, token: str | None = None, allow_host: Sequence[str] = ()) -> ASGIApp:
     """The ASGI application. `allow_host` adds to the names that a request's Host may have."""
+    return _application(store, token, allow_host, Event())
+
+
+def _application(store: Store, token: str | None, allow_host: Sequence[str], closing: Event) -> ASGIApp:
     # FastAPI's own pages of documentation load their scripts from another site.
     app = FastAPI(
         title="Posterity", version=posterity.__version__, docs_url=None, redoc_url=None, redirect_slashes=False
     )
-    reader = Reader(app, store)
+    reader = Reader(app, store, closing)
     api.add_routes(reader)
+    decisions.add_routes(reader)
     dashboard.add_routes(reader)
     openapi.complete(app.openapi(), guarded=bool(token))
     return Guard(Intake(app, store), token, allow_host)
+
+
+class _Server(uvicorn.Server):
+    """One that no client can keep from stopping, and that closes the store before the signal ends the process."""
+
+    def __init__(self, store: Store, token: str, hosts: Sequence[str]) -> None:
+        self._store, self._closing = store, Event()
+        super().__init__(
+            uvicorn.Config(
+                _application(store, token, hosts, self._closing),
+                log_level="warning",
+                access_log=False,
+                proxy_headers=False,
+                server_header=False,
+                ws="none",
+                lifespan="off",
+                timeout_graceful_shutdown=limits.GRACE_SECONDS + 1,
+            )
+        )
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        asyncio.get_running_loop().call_later(limits.GRACE_SECONDS, self._hang_up)
+        await super().shutdown(sockets)
+        self._store.close()
+
+    def _hang_up(self) -> None:
+        self._closing.set()
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
 
 
 def serve(
@@ -47,14 +83,11 @@ def serve(
             f"Set {TOKEN} to a long random text, or leave out --host."
         )
     store.list()  # a file that is no store is refused now, rather than at each request
-    app = application(store, token=token, allow_host=[host, *allow_host])
-    config = uvicorn.Config(
-        app, log_level="warning", access_log=False, proxy_headers=False, server_header=False, ws="none", lifespan="off"
-    )
+    server = _Server(store, token, [host, *allow_host])
     with _listener(host, port) as listener:
         ready(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/")
         gc.freeze()  # the libraries' objects would otherwise be walked again and again between requests
-        uvicorn.Server(config).run([listener])
+        server.run([listener])
 
 
 def _listener(host: str, port: int) -> socket.socket:
