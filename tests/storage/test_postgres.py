@@ -1,16 +1,22 @@
-"""What is particular to PostgreSQL. The tests in store/ run on it too."""
+"""What is particular to PostgreSQL. The tests in engine/ run on it too."""
 
+import os
 import random
+import socket
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from threading import Event
 
 import numpy as np
 import pytest
 from servers import Postgres, dead_port, wait_until
 
 import posterity as po
+from posterity.engine.write.chain import CommitInfo
 from posterity.engine.write.commit import CommitBuilder
+from posterity.engine.write.outages import write_once
+from posterity.storage import postgres
 
 
 @pytest.fixture
@@ -75,7 +81,8 @@ def test_a_writer_holds_up_only_its_own_streams_writers(store, postgres_server, 
         assert waiting.result(30).observations == 1
 
 
-def test_a_reader_sees_one_snapshot(store):
+def test_a_reader_sees_one_snapshot(store, monkeypatch):
+    monkeypatch.setattr(postgres, "_READERS_PATIENCE", "10ms")
     coin = store.stream("coin", "bernoulli")
     coin.observe(1)
     with coin._ledger.reading() as log:
@@ -163,3 +170,78 @@ def test_a_key_too_long_for_the_index_is_refused(store):
     with pytest.raises(po.InputError, match="too long"):
         coin.observe(1, key=key)
     assert coin.observe(1, key=key[:866]).commit == 1
+
+
+def test_stores_in_two_schemas_do_not_share_locks(postgres_server, location):
+    postgres_server.sql('CREATE SCHEMA one; CREATE SCHEMA "Two"', location)
+    one, two = (po.Store(f"{location}?options=-csearch_path%3D{name}") for name in ("one", "%22Two%22"))
+    with one, two, ThreadPoolExecutor(1) as pool:
+        busy = one.stream("coin", "bernoulli")
+        with one._database.write() as session:
+            busy._ledger.lock_for_write(session)
+            assert pool.submit(lambda: two.stream("coin", "bernoulli").observe(1)).result(30).commit == 1
+
+
+def test_a_feed_may_be_idle_in_its_transaction(postgres_server, location):
+    with po.Store(f"{location}?options=-cidle_in_transaction_session_timeout%3D50") as store:
+        store.stream("coin", "bernoulli")
+        with store._database.write() as session:
+            postgres_server.sql("SELECT pg_sleep(0.2)")
+            assert session.cursor.execute("SELECT 1").fetchall() == [(1,)]
+
+
+@pytest.mark.skipif(not hasattr(socket, "TCP_USER_TIMEOUT"), reason="this system has no such limit")
+def test_data_that_is_never_acknowledged_ends_the_connection(store):
+    with closing(store._database.connect()) as connection, socket.socket(fileno=os.dup(connection.fileno())) as ours:
+        assert 0 < ours.getsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT) <= 30_000
+
+
+def test_a_drop_gives_back_its_space(store, postgres_server, location):
+    def size():
+        return postgres_server.sql("SELECT pg_total_relation_size('blocks')", location)[0][0]
+
+    store.feed("big", np.random.default_rng(0).normal(size=200_000), model="normal")
+    fill(store)
+    assert size() > 1_500_000
+    store.drop("big")
+    assert size() < 200_000
+    store.verify()
+
+
+@pytest.mark.parametrize("arrives", [True, False])
+def test_a_commit_whose_answer_is_lost_counts_once(store, monkeypatch, arrives):
+    coin, database, commit = store.stream("coin", "bernoulli"), store._database, postgres.Postgres.commit
+
+    def lossy(_, session):
+        monkeypatch.undo()
+        commit(database, session) if arrives else session.connection.rollback()
+        with po.Store(database.address()) as other:
+            other["coin"].observe(0)  # so that the commit's number is taken either way
+        raise database._driver.OperationalError("server closed the connection unexpectedly")
+
+    piece = coin.prepare([{"value": 1}] * 3).close()
+    monkeypatch.setattr(postgres.Postgres, "commit", lossy)
+    change = write_once(coin._ledger, lambda writer: writer.commit(CommitInfo("test"), [piece]), Event())
+    assert (change.added, change.commit) == (3, 1 if arrives else 2)
+    assert coin.posterior().parameters == {"alpha": 4, "beta": 2}
+
+
+def test_a_pipe_waits_out_an_outage(caplog):
+    reader, writer = os.pipe()
+    with Postgres(durable=False) as server, po.Store(server.url()) as store, ThreadPoolExecutor(1) as pool:
+        coin, stop = store.stream("coin", "bernoulli"), Event()
+        with open(reader, "rb") as pipe:
+            try:
+                with open(writer, "wb", buffering=0) as lines:
+                    done = pool.submit(coin.feed, pipe, stop=stop)
+                    lines.write(b"1\n")
+                    wait_until(lambda: coin.posterior().observations)
+                    server.stop()
+                    try:
+                        lines.write(b"0\n0\n")
+                        wait_until(lambda: "Waiting for it to come back" in caplog.text or done.done())
+                    finally:
+                        server.start()
+                assert done.result(60).added == coin.posterior().observations == 3
+            finally:
+                stop.set()

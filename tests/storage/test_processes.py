@@ -5,10 +5,13 @@ import os
 import pickle
 import sys
 import threading
+import time
+from types import SimpleNamespace
 
 import pytest
 
 import posterity as po
+from posterity.storage import sqlite
 
 forking = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system doesn't fork")
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
@@ -57,6 +60,33 @@ def test_a_fork_waits_for_other_threads(store, location):
         stop.set()
         thread.join()
     assert store.verify()[0].observations == len(written) + 5
+
+
+@forking
+def test_a_fork_does_not_wait_for_a_long_transaction_or_for_its_own(store, location, monkeypatch):
+    coin = store.stream("c", "bernoulli")
+    coin.observe(0)
+    next(own := coin.observations())
+    (thread := threading.Thread(target=next, args=[others := coin.observations()])).start()
+    thread.join()
+    for session in store._database.sessions:
+        session.began -= 60 * (session.thread == thread.ident)
+    pauses = []
+    monkeypatch.setattr(sqlite, "time", SimpleNamespace(monotonic=time.monotonic, sleep=pauses.append))
+    assert "forked during a read" in in_a_child(location)
+    assert not pauses
+    own.close()
+    others.close()
+
+
+@forking
+def test_a_child_makes_its_own_connections_to_a_server(postgres_url):
+    with po.Store(postgres_url) as store:
+        coin = store.stream("c", "bernoulli")
+        coin.observe(0)
+        (child := multiprocessing.get_context("fork").Process(target=lambda: (coin.observe(1), store.close()))).start()
+        child.join(30)
+        assert coin.observe(1).observations == 3
 
 
 def test_an_interrupt_at_any_step_of_a_write_leaves_the_store_usable(store, location):

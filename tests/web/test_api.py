@@ -156,6 +156,8 @@ def test_a_stream_that_another_program_remakes_is_noticed(web, ab, location):
         ("log?as_of=3", "log ab --as-of 3"),
         ("choose?seed=3&arm=b&arm=new", "choose ab --seed 3 --arm b --arm new"),
         ("weights?floor=0.1&lower-is-better", "weights ab --floor 0.1 --lower-is-better"),
+        ("predict?trials=3&level=0.5&at=9", "predict ab --trials 3 --level 0.5 --at 9"),
+        ("configure?as_of=2", "configure ab --as-of 2"),
         ("explain?key=b&at=6", "explain ab --key b --at 6"),
         ("forecast?key=b&trials=30&above=0.5", "forecast ab --key b --trials 30 --above 0.5"),
         ("efficacy?control=b", "efficacy ab --control b"),
@@ -177,7 +179,17 @@ def test_refusals_are_the_command_lines(web, cli, ab):
 
 @pytest.mark.parametrize(
     "route",
-    ["posteriors?", "history?", "history?key=b&", "history?every=day&", "log?", "rank?", "compare?every=8&"],
+    [
+        "posteriors?",
+        "history?",
+        "history?key=b&",
+        "history?every=day&",
+        "history?as_believed&",
+        "predict?",
+        "log?",
+        "rank?",
+        "compare?every=8&",
+    ],
 )
 def test_pages_join_up(web, ab, route):
     ab.retract(number=2)
@@ -343,3 +355,18 @@ def test_it_works_where_it_is_mounted(store, ab, root):
         following = client.get(f"{root}/streams/ab/log?limit=3").links["next"]["url"]
         assert [each["commit"] for each in client.get(following).json()] == [4, 5]
         assert client.get(f"{root}/").status_code == 200
+
+
+def test_settings_are_stated_with_a_new_stream_or_later(web, cli):
+    assert web.put("/streams/ab", json={"model": "bernoulli", "control": "old", "split": [1, 1]}).status_code == 201
+    stated = web.post("/streams/ab/configure?lower_is_better", json={"margin": "5%", "clear": ["split"]}).json()
+    assert stated == web.get("/streams/ab/configure").json() == cli("configure ab")
+    assert (stated["control"], stated["margin"], stated["lower_is_better"]) == ("old", "5%", True)
+    assert "control" in refused(web.get("/streams/ab/configure?control=new"))
+    assert "contrl" in refused(web.put("/streams/other", json={"model": "bernoulli", "contrl": "old"}))
+
+
+def test_a_prediction_takes_features(web, store, cli):
+    store.feed("price", {"value": [1, 3, 5, 8], "area": [1, 2, 3, 4]}, model="regression features=area")
+    assert web.get("/streams/price/predict?feature=area=5").json() == cli("predict price area=5")
+    assert "NAME=X" in refused(web.get("/streams/price/predict?feature=5"))

@@ -8,8 +8,9 @@ from posterity.core.types import Ints
 from posterity.errors import InputError, quoted
 from posterity.models import Posteriors, from_spec
 from posterity.models.registry import fields_of, from_json
-from posterity.options.base import validated
-from posterity.options.summary import ExplainOptions, SummaryOptions
+from posterity.options.base import only, validated
+from posterity.options.settings import ConfigureOptions, SettingOptions
+from posterity.options.summary import ExplainOptions, HistoryOptions, LevelOption, PredictOptions, ShowOptions
 from posterity.options.view import View
 from posterity.store import Listing, Store
 from posterity.stream import Stream
@@ -19,7 +20,7 @@ from posterity.web.bodies import text_of
 from posterity.web.guard import HEALTH, as_json
 from posterity.web.intake import stream_name
 from posterity.web.paging import Paging
-from posterity.web.queries import OneKey, Options, Page, Retracting, Steps
+from posterity.web.queries import AsOf, Features, OneKey, Options, Page, Retracting, Steps
 from posterity.web.routing import Reader
 
 
@@ -39,10 +40,14 @@ def add_routes(reader: Reader) -> None:
         return await reader.writing(lambda: _new(reader.store, name, text))
 
     reader.add("/streams", streams, Page, gives=openapi.array(listing))
-    reader.add("/streams/{name}/posteriors", posteriors, OneKey, View, SummaryOptions, Page, gives=many)
-    reader.add("/streams/{name}/history", history, OneKey, Steps, View, SummaryOptions, Page, gives=many)
+    reader.add("/streams/{name}/posteriors", posteriors, OneKey, ShowOptions, Page, gives=many)
+    reader.add("/streams/{name}/history", history, OneKey, Steps, HistoryOptions, Page, gives=many)
     reader.add("/streams/{name}/explain", explain, OneKey, ExplainOptions, gives=openapi.OBJECT)
     reader.add("/streams/{name}/log", log, View, Page, gives=openapi.array(openapi.record(LogEntry)))
+    predicting = OneKey, PredictOptions, Features, LevelOption, View, Page
+    reader.add("/streams/{name}/predict", predict, *predicting, gives=openapi.BY_KEY)
+    reader.add("/streams/{name}/configure", settings, AsOf, gives=openapi.OBJECT)
+    reader.add_write("/streams/{name}/configure", configure, ConfigureOptions, gives=openapi.OBJECT)
     reader.add_write("/streams/{name}/retract", retract, Retracting, gives=openapi.CHANGE)
 
 
@@ -51,9 +56,9 @@ def _new(store: Store, name: str, text: str) -> Response:
     fields = fields_of(from_json(text) if text.lstrip().startswith(('"', "[")) else text)
     if not isinstance(timezone := fields.pop("timezone", None), str | None):
         raise InputError(f"{quoted(timezone)} is not a time zone. Give a name such as Europe/Berlin, or UTC.")
-    model = from_spec(fields["model"] if fields.keys() == {"model"} else fields)
+    spec, stated = (fields.pop("model"), fields) if "model" in fields and "kind" not in fields else (fields, {})
     known = name in store
-    name = store.stream(name, model, timezone=timezone).name
+    name = store.new(name, from_spec(spec), timezone=timezone, **validated(SettingOptions, stated)).name
     return as_json(next((e._asdict() for e in store.list() if e.stream == name), {}), 200 if known else 201)
 
 
@@ -89,12 +94,27 @@ def posteriors(stream: Stream, request: Request, options: Options) -> Response:
 
 
 def history(stream: Stream, request: Request, options: Options) -> Response:
-    """The posterior after each observation. `after` is an observation's number."""
+    """The posterior after each observation. `after` is an observation's number; with `as_believed`, a row's."""
     paging = Paging(request, options, stream.model)
     if options.get("every", "1") != "1" or "half_life" in options:
         check_steps(stream, options)
     found = stream.trajectory(after=paging.after, limit=(limit := paging.limit) + 1, **options)
-    return paging.answer(found[:limit].to_json(), int(found.numbers[limit - 1]) if len(found) > limit else None)
+    if len(found) <= limit:
+        return paging.answer(found.to_json(), None)
+    last = paging.after + limit if options.get("as_believed") else int(found.numbers[limit - 1])
+    return paging.answer(found[:limit].to_json(), last)
+
+
+def predict(stream: Stream, request: Request, options: Options) -> Response:
+    """What to expect of each key's next observation."""
+    paging, view = Paging(request, options, stream.model), only(View, options)
+    inputs = {name: each for name, each in options.items() if name not in (*view, "key", "feature")}
+    for word in options.get("feature", ()):
+        name, _, value = word.rpartition("=")
+        if not name or name in inputs:
+            raise InputError(f"--feature {quoted(word)} is not NAME=X, or names a feature a second time.")
+        inputs[name] = value
+    return paging.of(stream.posteriors(options.get("key"), **view), lambda some: some.predict(**inputs))
 
 
 def explain(stream: Stream, request: Request, options: Options) -> Response:
@@ -113,3 +133,13 @@ def log(stream: Stream, request: Request, options: Options) -> Response:
 def retract(stream: Stream, request: Request, options: Options) -> Response:
     """Take back the observations that meet every condition given, in a new commit."""
     return as_json(stream.retract(**validated(Retracting, options)).to_json())
+
+
+def settings(stream: Stream, request: Request, options: Options) -> Response:
+    """What the stream is for: its direction, control, split, margin and label."""
+    return as_json(stream.configure(**options).to_json())
+
+
+def configure(stream: Stream, request: Request, options: Options) -> Response:
+    """Store what the stream is for, in a commit. Other routes then use it unless they are told otherwise."""
+    return as_json(stream.configure(**options).to_json())

@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 from posterity.core.names import LONGEST_NAME
 from posterity.models import REGISTRY
 from posterity.options.base import helps
+from posterity.options.settings import SettingOptions
 from posterity.web import queries
 from posterity.web.guard import HEALTH
 
@@ -95,20 +96,23 @@ def responses(gives: Schema) -> Schema:
     return {"200": {"description": "Done.", **_content(gives)}, **refusals}
 
 
+def _options(*groups: type) -> Schema:
+    return {name: {"description": each.text} for name, each in helps(*groups).items()}
+
+
 def operation(path: str, groups: Sequence[type], gives: Schema, body: bool = False) -> Schema:
     """One that takes some groups of options: in its query, or given `body`, in a JSON object too."""
     parameters = queries.described(*groups)
     found = {"parameters": [NAME] * ("{name}" in path) + parameters, "responses": responses(gives)}
     if not body:
         return found
-    options: Schema = {name: {"description": each.text} for name, each in helps(*groups).items()}
-    return found | {"requestBody": _content({**fields(optional=options), "additionalProperties": False})}
+    return found | {"requestBody": _content({**fields(optional=_options(*groups)), "additionalProperties": False})}
 
 
 def making(gives: Schema) -> Schema:
     """The operation that makes a stream."""
     spec = fields(kind={"enum": list(REGISTRY)}, optional={"timezone": _TEXT})
-    wrapped = fields(model={"anyOf": [spec, _TEXT]}, optional={"timezone": _TEXT})
+    wrapped = fields(model={"anyOf": [spec, _TEXT]}, optional={"timezone": _TEXT} | _options(SettingOptions))
     body = {"anyOf": [spec, wrapped, _TEXT], "examples": [{"kind": "bernoulli", "alpha": 2, "beta": 2}]}
     answers = responses(gives) | {"201": {"description": "The stream is new.", **_content(gives)}}
     return {"parameters": [NAME], "requestBody": {"required": True, **_content(body)}, "responses": answers}

@@ -57,8 +57,8 @@ class Posting(TypedDict, total=False):
     overlap: Annotated[Literal["replace"], Help("replace", "An id that is stored with other content is corrected.")]
 
 
-class CommitNote(TypedDict, total=False):
-    note: Annotated[str, Help("TEXT", "A note to keep with the commit.")]
+class AsOf(TypedDict, total=False):
+    as_of: Annotated[str, Help("COMMIT|TAG|TIME", "As they were then.")]
 
 
 def _numbers(given: object) -> list[object]:
@@ -66,13 +66,14 @@ def _numbers(given: object) -> list[object]:
     return [whole_from(0).function(str(each)) for each in several]
 
 
-class Retracting(CommitNote, total=False):
+class Retracting(TypedDict, total=False):
     commit: Annotated[list[int], ReadBy(_numbers), Help("N", "What this commit added; may be repeated.", list)]
     number: Annotated[list[int], ReadBy(_numbers), Help("N", "The observation so numbered; may be repeated.", list)]
     id: Annotated[list[str | int] | str | int, Help("ID", "The observation with this id; may be repeated.", list)]
     key: Annotated[str | int, Help("KEY", "Only this key's.")]
     since: Annotated[str | float, Help("TIME", "Those at or after this time.")]
     until: Annotated[str | float, Help("TIME", "Those up to this time.")]
+    note: Annotated[str, Help("TEXT", "A note to keep with the commit.")]
 
 
 def described(*groups: type) -> list[dict[str, object]]:
