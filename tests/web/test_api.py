@@ -1,6 +1,7 @@
 """The application, called in this process. test_live.py runs the real server."""
 
 import asyncio
+import gc
 import json
 import socket
 from datetime import timedelta
@@ -102,6 +103,8 @@ def test_one_object_an_array_and_json_lines(web, store):
     ],
 )
 def test_a_bad_body_stores_nothing(web, ab, body, named):
+    if named == "nested":
+        gc.collect()  # or earlier tests' finalizers could be run with no stack left
     assert named in refused(web.post(POST, content=body))
     assert len(ab.log()) == 5
 
