@@ -108,6 +108,30 @@ def test_a_store_whose_file_is_replaced_refuses_to_write(store, coin, location, 
             coin.observe(1)
 
 
+@posix
+def test_a_file_that_is_moved_while_open_gets_its_commits_and_its_successor_none(store, coin, location, tmp_path):
+    store.close()
+    earlier = shutil.copy(location, tmp_path / "earlier.db")
+    coin.observe(1)
+    os.rename(location, tmp_path / "moved.db")
+    os.rename(earlier, location)
+    store.close()
+    assert (count(tmp_path / "moved.db"), count(location)) == (2, 1)
+
+
+@linux
+def test_a_backup_copied_over_an_open_store_is_not_mixed_with_it_on_closing(store, coin, location, tmp_path):
+    backup = store.backup(tmp_path / "backup.db")
+    coin.observe(1)
+    shutil.copy(backup, location)
+    store.close()
+    assert Path(location).read_bytes() == backup.read_bytes()
+    with pytest.raises(po.StoreError, match="posterity restore"):
+        store.list()
+    store.restore(backup)
+    assert count(location) == 1
+
+
 def test_checkpoints_and_a_touch_are_not_taken_for_a_replacement(store, coin, location):
     with closing(sqlite3.connect(location)) as other:
         for mode in ("PASSIVE", "TRUNCATE", "RESTART"):

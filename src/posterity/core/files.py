@@ -1,7 +1,9 @@
-"""Writing a file so that it is there whole, or not at all."""
+"""Writing a file so that it is there whole, or not at all; and folders for passing files."""
 
 import os
 import shutil
+import tempfile
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -48,3 +50,15 @@ def new_file(path: str | os.PathLike[str], replace: bool) -> Iterator[Path]:
     finally:
         if os.path.lexists(partial):
             partial.unlink()
+
+
+def temporary_folder(owner: object) -> Path:
+    """A private folder, which is deleted with `owner`; but not by a forked child."""
+    folder, process = tempfile.mkdtemp(prefix="posterity-"), os.getpid()
+
+    def delete() -> None:
+        if os.getpid() == process:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    weakref.finalize(owner, delete)
+    return Path(folder)

@@ -16,7 +16,8 @@ def open_database(location: str | os.PathLike[str]) -> Database:
         from posterity.storage.postgres import Postgres
 
         return Postgres(location)
-    from posterity.storage.sqlite import MEMORY, Scratch, SQLite
+    from posterity.storage.scratch import MEMORY, Scratch
+    from posterity.storage.sqlite import SQLite
 
     return Scratch() if location == MEMORY else SQLite(location)
 

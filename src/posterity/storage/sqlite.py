@@ -1,11 +1,8 @@
 """A store in one SQLite file."""
 
 import os
-import shutil
 import sqlite3
-import tempfile
 import time
-import weakref
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -14,14 +11,12 @@ from typing import cast
 
 from sqlalchemy.dialects import sqlite
 
-from posterity.core.files import new_file
+from posterity.core.files import new_file, temporary_folder
 from posterity.errors import DamageError, StoreError, quoted
 from posterity.storage import forks
 from posterity.storage.database import Database, Session
 from posterity.storage.locking import FileLock
 from posterity.storage.sqlite_file import FileConnection, StoreFile
-
-MEMORY = ":memory:"
 
 _PATIENCE = 60  # seconds to wait for another program's lock; our own writers queue for as long as it takes
 _READERS_PATIENCE = 5  # seconds that `reclaim` waits for readers of what was deleted
@@ -47,18 +42,6 @@ def _switch_to_wal(cursor: sqlite3.Cursor) -> None:
             time.sleep(0.01)
 
 
-def _temporary_file(owner: object) -> Path:
-    """A place in a private folder, which is deleted with `owner`; but not by a forked child."""
-    folder, process = tempfile.mkdtemp(prefix="posterity-"), os.getpid()
-
-    def delete() -> None:
-        if os.getpid() == process:
-            shutil.rmtree(folder, ignore_errors=True)
-
-    weakref.finalize(owner, delete)
-    return Path(folder, "store.db")
-
-
 class SQLite(Database):
     dialect = sqlite.dialect()
     errors = (sqlite3.Error,)
@@ -74,7 +57,7 @@ class SQLite(Database):
         super().__init__()
         self.name = os.fspath(location)
         if not self.name:
-            raise StoreError(f'A store needs a file\'s name, or "{MEMORY}".')
+            raise StoreError('A store needs the name of a file, or ":memory:".')
         self.path = self._given = Path(location).expanduser().resolve()
         """`path` leads to an upgraded copy, where the given file has an old format and is read-only."""
 
@@ -128,7 +111,7 @@ class SQLite(Database):
         effective = os.access in os.supports_effective_ids
         if all(os.access(each, os.W_OK, effective_ids=effective) for each in (self.path, self.path.parent)):
             return self._migrate()
-        with closing(SQLite(_temporary_file(self))) as copy:
+        with closing(SQLite(temporary_folder(self) / "store.db")) as copy:
             self.backup(copy.path)
             copy.exists()
         self.close()
@@ -179,8 +162,24 @@ class SQLite(Database):
             cast(StoreFile, self._file).lock()
             self._writer = writer
         if cast(StoreFile, self._file).is_replaced():
+            self._follow_a_move()
             raise self._replaced()
         return self._writer
+
+    def _follow_a_move(self) -> None:
+        """Empty the WAL into a file that was moved. It would lack those commits, and they would ruin its successor."""
+        if self._writer and self._file and self._file.left_its_wal():
+            with suppress(sqlite3.Error):
+                self._checkpoint(self._writer, patience=0)
+
+    @staticmethod
+    def _checkpoint(cursor: sqlite3.Cursor, patience: float) -> bool:
+        """Whether the WAL could be emptied, after waiting so many seconds for its readers."""
+        cursor.execute(f"PRAGMA busy_timeout={patience * 1000:.0f}").fetchall()
+        try:
+            return not cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]
+        finally:
+            cursor.execute(f"PRAGMA busy_timeout={_PATIENCE * 1000}").fetchall()
 
     def commit(self, session: Session) -> None:
         if not (file := self._file):
@@ -189,7 +188,7 @@ class SQLite(Database):
             if time.monotonic() - session.began > _RECHECK and file.is_replaced():
                 raise self._replaced()
             session.cursor.execute("COMMIT")
-            file.note_checkpoint()
+            file.note_commit()
             return
         if not file.locked and session.cursor.execute("PRAGMA journal_mode").fetchall() == [("wal",)]:
             file.lock()
@@ -222,12 +221,13 @@ class SQLite(Database):
             cursor = self._writing_cursor()
             session.cursor.execute("COMMIT")
             yield cursor
-            cast(StoreFile, self._file).note_checkpoint()
+            cast(StoreFile, self._file).note_commit()
             session.cursor.execute("BEGIN")
 
     def close(self) -> None:
         super().close()
         if get_ident() not in self.writers and self._turn.acquire(blocking=False):
+            self._follow_a_move()
             self._end_turn(hang_up=True)
 
     __del__ = close
@@ -284,12 +284,8 @@ class SQLite(Database):
     def reclaim(self) -> None:
         with self._alone() as cursor:
             cursor.execute("VACUUM")
-            cursor.execute(f"PRAGMA busy_timeout={_READERS_PATIENCE * 1000:.0f}").fetchall()
-            try:
-                ((busy, _, _),) = cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-            finally:
-                cursor.execute(f"PRAGMA busy_timeout={_PATIENCE * 1000}").fetchall()
-        if busy:
+            emptied = self._checkpoint(cursor, _READERS_PATIENCE)
+        if not emptied:
             raise self.still_in_use()
 
     def check(self) -> None:
@@ -322,22 +318,3 @@ class SQLite(Database):
             case sqlite3.SQLITE_TOOBIG:
                 return StoreError(f"This is too large for the store {name}: {error}.")
         return StoreError(f"Can't use the store {name}: {quoted(error)}. `verify` tells whether it is damaged.")
-
-
-class Scratch(SQLite):
-    """A store that ends with its process. SQLite's own in-memory databases have no WAL, so an unfinished read would
-    block every write; this is a temporary file that is never synced, and behaves as any other store does."""
-
-    synchronous = "OFF"
-
-    def __init__(self) -> None:
-        super().__init__(_temporary_file(self))
-        self.name = MEMORY
-
-    def address(self) -> str:
-        raise StoreError(f'A store in "{MEMORY}" belongs to one process. Give it a file to share it with another.')
-
-    def exists(self) -> bool:
-        if not super().exists():
-            self._migrate()
-        return True

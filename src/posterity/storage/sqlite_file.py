@@ -16,6 +16,7 @@ import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 from zlib import crc32
 
 _SHARED_BYTES = 0x40000002, 510  # of the database: read-locked by whoever is connected
@@ -56,6 +57,13 @@ def _identity(status: os.stat_result) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
+class _WalState(NamedTuple):
+    commit: bytes
+    """Changes with each one."""
+    checkpoint: bytes
+    """Changes with each one, and is empty during it."""
+
+
 class StoreFile:
     """There is one for each file, however many stores and connections this process has on it."""
 
@@ -64,6 +72,7 @@ class StoreFile:
         self._database = _open(path)
         self._index: int | None = None
         self._identity = _identity(os.fstat(self._database))
+        self._last_commit = b""
         self._checkpoint, self._modified, self._sample = b"", 0, (0, 0)
 
     def lock(self) -> None:
@@ -77,7 +86,7 @@ class StoreFile:
             if self._index is None:
                 self._index = _open(f"{self.path}-shm")
             self.set_locks(True)
-            self.note_checkpoint()
+            self.note_commit()
 
     def set_locks(self, held: bool) -> None:
         if self._index is not None:
@@ -85,23 +94,28 @@ class StoreFile:
             _set_lock(self._index, _IN_USE_BYTE, held)
         self.locked, self._checkpoint = held, b""
 
-    def _latest_checkpoint(self) -> bytes:
-        """The WAL's salt, and how many of its frames are copied to the file; or nothing, during a checkpoint."""
+    def _wal_state(self) -> _WalState:
         header = b"" if self._index is None else _read(self._index, 132, 0)
-        return header[32:40] + header[96:100] if header[96:100] == header[128:132] else b""
+        salt, copied, being_copied = header[32:40], header[96:100], header[128:132]
+        return _WalState(header[:48], salt + copied if copied == being_copied else b"")
 
     def _sampled(self) -> tuple[int, int]:
         return os.fstat(self._database).st_size, crc32(_read(self._database, _SAMPLE_BYTES, 0))
 
-    def note_checkpoint(self) -> None:
+    def note_commit(self) -> None:
         """Only a checkpoint may change the file, so remember how each leaves it."""
-        if (latest := self._latest_checkpoint()) != self._checkpoint:
+        self._last_commit, latest = self._wal_state()
+        if latest != self._checkpoint:
             self._modified, self._sample = os.fstat(self._database).st_mtime_ns, self._sampled()
             self._checkpoint = latest
 
     def is_moved(self) -> bool:
         """Whether the path no longer leads to it."""
         return self._status() is None
+
+    def left_its_wal(self) -> bool:
+        """Whether it was moved, and the WAL at its old place is still wholly its own."""
+        return self.locked and self.is_moved() and self._last_commit == self._wal_state().commit
 
     def _status(self) -> os.stat_result | None:
         try:
@@ -117,7 +131,7 @@ class StoreFile:
         if status.st_mtime_ns == self._modified:
             return False
         changed = self._sampled() != self._sample
-        if self.is_backup() or (changed and self._checkpoint and self._checkpoint == self._latest_checkpoint()):
+        if self.is_backup() or (changed and self._checkpoint and self._checkpoint == self._wal_state().checkpoint):
             return True
         self._modified = status.st_mtime_ns
         return False
@@ -162,9 +176,12 @@ class FileConnection(sqlite3.Connection):
             self.file = None
             if file:
                 file.connections -= 1
-                if not file.connections:  # or our own lock would stop the last checkpoint
+                # Our own lock stops the last checkpoint, which is wanted only if a backup was copied over the file.
+                if not (file.connections or file.is_backup()):
                     file.set_locks(False)
             super().close()
+            if file and not file.connections:
+                file.set_locks(False)
             for identity, each in list(_FILES.items()):
                 if identity in _FILES and each.is_abandoned():
                     _FILES.pop(identity).close()

@@ -1,7 +1,9 @@
 """The JSON routes. Each reads its options, calls one verb, and sends a page of the result."""
 
 import re
+from typing import cast
 
+import numpy as np
 from fastapi import Request, Response
 
 from posterity.core.types import Ints
@@ -65,7 +67,7 @@ def _new(store: Store, name: str, text: str) -> Response:
 def rows_by_key(stream: Stream, options: Options) -> Ints:
     """How many rows each key has in the view."""
     view = {name: each for name, each in options.items() if name in View.__annotations__ and name != "half_life"}
-    return stream.posteriors(options.get("key"), **view).totals["rows"].ints
+    return np.asarray(stream.posteriors(options.get("key"), **view).totals["rows"].ints)
 
 
 def check_steps(stream: Stream, options: Options) -> None:
@@ -132,7 +134,7 @@ def log(stream: Stream, request: Request, options: Options) -> Response:
 
 def retract(stream: Stream, request: Request, options: Options) -> Response:
     """Take back the observations that meet every condition given, in a new commit."""
-    return as_json(stream.retract(**validated(Retracting, options)).to_json())
+    return as_json(stream.retract(**cast(Options, validated(Retracting, options))).to_json())
 
 
 def settings(stream: Stream, request: Request, options: Options) -> Response:

@@ -46,7 +46,7 @@ def _overlap(query: bytes) -> Overlap:
         raise error.reworded(after="An observation's key, time and id go in the body, not the query.") from None
 
 
-class _Queue:
+class _PostQueue:
     """One stream's posts. Those that arrive while a commit is on its way to the disk share the next one."""
 
     def __init__(self, stream: Stream) -> None:
@@ -92,7 +92,7 @@ class _Queue:
 class Intake:
     def __init__(self, app: ASGIApp, store: Store) -> None:
         self._app, self._store = app, store
-        self._queues: dict[str, _Queue] = {}
+        self._queues: dict[str, _PostQueue] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or not (route := _ROUTE.fullmatch(route_of(scope))):
@@ -115,8 +115,8 @@ class Intake:
                     raise
         return await (await self._queue(name)).post(text, overlap)
 
-    async def _queue(self, name: str) -> _Queue:
+    async def _queue(self, name: str) -> _PostQueue:
         stream = await asyncio.to_thread(self._store.__getitem__, name)
         if name not in self._queues or self._queues[name].stream != stream:
-            self._queues[name] = _Queue(stream)
+            self._queues[name] = _PostQueue(stream)
         return self._queues[name]
