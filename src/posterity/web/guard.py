@@ -9,10 +9,10 @@ from collections.abc import Iterable
 from functools import lru_cache
 from urllib.parse import quote
 
-from pydantic_core import to_json
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from posterity.core import json_text
 from posterity.errors import ConflictError, NotFoundError, PosterityError, StoreError, caller, printable, quoted
 
 TOKEN = "POSTERITY_TOKEN"
@@ -38,7 +38,7 @@ def refusal(error: PosterityError) -> Response:
 
 
 def as_json(content: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:
-    return Response(to_json(content, inf_nan_mode="null"), status, headers, "application/json")
+    return Response(json_text.of_result(content), status, headers, "application/json")
 
 
 @lru_cache(maxsize=256)
