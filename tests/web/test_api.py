@@ -373,3 +373,10 @@ def test_a_prediction_takes_features(web, store, cli):
     store.feed("price", {"value": [1, 3, 5, 8], "area": [1, 2, 3, 4]}, model="regression features=area")
     assert web.get("/streams/price/predict?feature=area=5").json() == cli("predict price area=5")
     assert "NAME=X" in refused(web.get("/streams/price/predict?feature=5"))
+
+
+def test_a_change_is_found_as_on_the_command_line(web, store, cli):
+    store.feed("calls", [2] * 60 + [20] * 60, model="poisson")
+    assert [each["number"] for each in web.get("/streams/calls/changes").json()] == [61]
+    findings = web.get("/streams/calls/check?test=change").json()
+    assert findings and findings == json.loads(cli.raw("check calls --test change --format json").out)

@@ -1,4 +1,4 @@
-"""The routes that weigh a stream's keys against each other."""
+"""The routes that weigh a stream's keys against each other, and against its model."""
 
 from typing import Any
 
@@ -8,8 +8,10 @@ from posterity.analysis.comparison import Comparison
 from posterity.core import progress
 from posterity.errors import InputError
 from posterity.models import Posteriors
+from posterity.options.checking import CheckOptions
 from posterity.options.decisions import ChooseOptions, CompareOptions, EfficacyOptions, ForecastOptions
 from posterity.options.ranking import RankOptions
+from posterity.options.view import View
 from posterity.stream import Stream
 from posterity.web import limits, openapi
 from posterity.web.api import check_steps, rows_by_key
@@ -26,6 +28,8 @@ def add_routes(reader: Reader) -> None:
     reader.add("/streams/{name}/forecast", forecast, OneKey, ForecastOptions, gives=openapi.BY_KEY)
     reader.add("/streams/{name}/efficacy", efficacy, EfficacyOptions, gives=openapi.BY_KEY)
     reader.add("/streams/{name}/rank", rank, RankOptions, Page, gives=openapi.array(openapi.POSTERIOR))
+    reader.add("/streams/{name}/check", check, OneKey, CheckOptions, Page, gives=openapi.FINDINGS)
+    reader.add("/streams/{name}/changes", changes, OneKey, View, Page, gives=openapi.REGIME_CHANGES)
 
 
 def _count_arms(stream: Stream, options: Options) -> int:
@@ -90,3 +94,13 @@ def rank(stream: Stream, request: Request, options: Options) -> Response:
             f"The server ranks at most {limits.HDI_KEYS:,} keys by their shortest intervals. Leave out `hdi`."
         )
     return paging.of(stream.rank(**options), Posteriors.to_json)
+
+
+def check(stream: Stream, request: Request, options: Options) -> Response:
+    """What is wrong with the model; an empty array if nothing is."""
+    return Paging(request, options).of(stream.check(**options), lambda some: [each.to_json() for each in some])
+
+
+def changes(stream: Stream, request: Request, options: Options) -> Response:
+    """When each key's parameter changed, how sure that is, and from what to what."""
+    return Paging(request, options).of(stream.changes(**options), lambda some: [each.to_json() for each in some])

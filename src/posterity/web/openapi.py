@@ -70,6 +70,8 @@ _COMPARISON = fields(control=_KEY, verdict=_VERDICT, arms=array(_ARM))
 COMPARED = {"anyOf": [_COMPARISON, array(_COMPARISON)]}
 CHOICE = fields(key=_KEY)
 WEIGHTS = array(fields(key=_KEY, weight=_FIGURE))
+FINDINGS = array(fields(key=_KEY, test=_TEXT, p_value=_FIGURE, finding=_TEXT, advice=_TEXT))
+REGIME_CHANGES = array(fields(key=_KEY, number=_WHOLE, time=_TEXT, probability=_FIGURE))
 OBJECT = {"type": "object"}
 BY_KEY = array(fields(key=_KEY))
 """Of answers whose other fields depend on the model."""
