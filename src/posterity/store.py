@@ -6,6 +6,7 @@ import builtins
 import os
 import tempfile
 from collections.abc import Iterator
+from datetime import timedelta
 from pathlib import Path
 from threading import Event
 from typing import Any, Self, Unpack
@@ -17,10 +18,13 @@ from posterity.engine.ledger import Ledger, find
 from posterity.engine.merge.commits import Copy
 from posterity.engine.verify import Verified, verify
 from posterity.engine.write.commit import Change
+from posterity.engine.write.writer import Writer
 from posterity.errors import InputError, ModelError, PosterityError, quoted
+from posterity.models import Model
 from posterity.options.base import only, validated
 from posterity.options.feeding import FeedOptions
 from posterity.options.settings import NewOptions
+from posterity.options.units import UnitOptions
 from posterity.options.view import View
 from posterity.readers.specs import Spec, load_model
 from posterity.storage import open_database, streams
@@ -99,25 +103,33 @@ class Store:
         return (row.name for row in self._rows())
 
     def __contains__(self, name: object) -> bool:
-        return as_name(name, "stream name") in iter(self)
+        name = as_name(name, "stream name")
+        if not self.exists():
+            return False
+        with self._database.read() as session:
+            return streams.named(session, name) is not None
 
-    def _wanted(self, name: str, model: Spec | None, timezone: str | None) -> Ledger:
+    def _wanted(self, name: str, model: Spec | None, timezone: str | None, units: UnitOptions) -> Ledger:
         """The stream if it exists and agrees; else one that its first write will make."""
         if timezone is not None:
             clock.zone(timezone := str(timezone))  # a ZoneInfo gives its name
         if model is None:
             ledger = self[name]._ledger
-            ledger.agree(None, timezone)
+            ledger.agree(_counting(ledger.model, units, ledger.model), timezone)
             return ledger
-        ledger = Ledger(self._database, as_name(name, "stream name"), load_model(model), timezone)
+        held = self[name].model if name in self else None
+        wanted = _counting(load_model(model), units, held)
+        ledger = Ledger(self._database, as_name(name, "stream name"), wanted, timezone)
         return self._ledger(ledger.row) if ledger.made() and ledger.row else ledger
 
-    def stream(self, name: str, model: Spec | None = None, *, timezone: str | None = None) -> Stream:
+    def stream(
+        self, name: str, model: Spec | None = None, *, timezone: str | None = None, **units: Unpack[UnitOptions]
+    ) -> Stream:
         """The stream, made if it is new. It is an error if it has another model or time zone."""
-        ledger = self._wanted(name, model, timezone)
+        ledger = self._wanted(name, model, timezone, validated(UnitOptions, units))
         if not ledger.row:
-            with self._database.write() as session:
-                ledger.lock_for_write(session)
+            with Writer(ledger):  # which makes it
+                pass
         return self[name]
 
     def new(
@@ -129,11 +141,14 @@ class Store:
         from_: str | Stream | None = None,
         key: str | None = None,
         discount: float | str | None = None,
+        per_unit: str | None = None,
+        within: str | timedelta | None = None,
         **options: Unpack[NewOptions],
     ) -> Stream:
         """`stream`; or, given `from_`, a stream whose prior is that one's posterior, weighted by `discount`."""
         options = validated(NewOptions, options)
         view, stated = only(View, options), settings.stated(options)
+        units = UnitOptions(per_unit=per_unit, within=within)
         if (model is None) == (from_ is None):
             raise InputError(f"A new stream {quoted(name)} needs either --model or --from.")
         if from_ is not None:
@@ -143,8 +158,8 @@ class Store:
         elif any(each is not None for each in (key, discount, *view.values())):
             raise InputError("--key, --discount and a view choose what --from hands on; they don't go with --model.")
         if stated:  # made and configured in one transaction
-            settings.change(self._wanted(name, model, timezone), stated)
-        return self.stream(name, model, timezone=timezone)
+            settings.change(self._wanted(name, model, timezone, units), stated)
+        return self.stream(name, model, timezone=timezone, **units)
 
     def feed(
         self,
@@ -153,16 +168,18 @@ class Store:
         model: Spec | None = None,
         timezone: str | None = None,
         stop: Event | None = None,
+        per_unit: str | None = None,
+        within: str | timedelta | None = None,
         **options: Unpack[FeedOptions],
     ) -> Change:
         """`Stream.feed`, making the stream with `model` if it is new. A feed that is refused makes none."""
-        ledger = self._wanted(name, model, timezone)
+        ledger = self._wanted(name, model, timezone, UnitOptions(per_unit=per_unit, within=within))
         if options.get("dry_run") and not self.exists():
             with tempfile.TemporaryDirectory() as folder, Store(Path(folder, "dry.db")) as scratch:
-                return scratch.stream(name, model, timezone=timezone).feed(*inputs, stop=stop, **options)
+                return scratch.stream(name, ledger.model, timezone=timezone).feed(*inputs, stop=stop, **options)
         change = Stream(ledger).feed(*inputs, stop=stop, **options)
         if not ledger.made() and not options.get("dry_run"):
-            self.stream(name, model, timezone=timezone)
+            self.stream(name, ledger.model, timezone=timezone)
         return change
 
     def list(self) -> builtins.list[Listing]:
@@ -216,3 +233,10 @@ class Store:
     def restore(self, backup: Location) -> None:
         """Hold what a backup holds, and nothing else. The backup is verified first, and is left as it is."""
         upkeep.restore(self._database, backup)
+
+
+def _counting(model: Model, units: UnitOptions, held: Model | None) -> Model:
+    """A model with the way of counting units that is asked for; or else, like a time zone, with the stream's own."""
+    per_unit = units.get("per_unit") or model.per_unit or (held.per_unit if held else None)
+    within = units.get("within") or model.within or (held.within if held else None)
+    return model if (per_unit, within) == (model.per_unit, model.within) else model.with_units(per_unit, within)

@@ -156,9 +156,13 @@ class Stream:
         key: str | None = None,
         since: Time | None = None,
         until: Time | None = None,
+        unit: str | Sequence[str] | None = None,
         note: str | None = None,
     ) -> Change:
-        """Take back the observations that meet every condition given, in a new commit. `as_of` still shows them."""
+        """Take back the observations that meet every condition given, in a new commit. `as_of` still shows them.
+
+        `unit` takes back a unit's events, and keeps its later ones out too.
+        """
         return writes.retract(self._ledger, commit, number, id, key, since, until, note)
 
     def configure(self, **options: Unpack[ConfigureOptions]) -> settings.Settings:

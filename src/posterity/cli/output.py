@@ -1,13 +1,11 @@
 """Printing a result as a table, JSON or CSV. Results go to standard output, and messages to standard error."""
 
 import io
-import json
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 
 from posterity.core import progress
@@ -31,7 +29,9 @@ class Output:
         if form == "table":
             _show(self.table())
         elif form == "json" and not self.large:
-            print(json.dumps(self.json(), indent=2, default=_iso, allow_nan=False))
+            from posterity.core import json_text
+
+            print(json_text.for_terminal(self.json()))
         else:
             from posterity.render import table_files
 
@@ -52,10 +52,6 @@ class _Terminal(io.RawIOBase):
         return len(data)
 
 
-def _iso(moment: datetime) -> str:
-    return moment.isoformat().replace("+00:00", "Z")
-
-
 def _show(content: Any) -> None:
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")
@@ -73,7 +69,13 @@ def say(message: str) -> None:
 
 def message(fields: Mapping[str, Any], text: str) -> Output:
     """The result of a command that did one thing."""
-    return Output(lambda: fields, lambda: text)
+    legible = {name: _legible(each) if isinstance(each, str) else each for name, each in fields.items()}
+    return Output(lambda: legible, lambda: text)
+
+
+def _legible(text: str) -> str:
+    """A file's name may hold bytes that are not text, which JSON can't."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def of_posteriors(found: Any) -> Output:

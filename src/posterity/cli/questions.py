@@ -52,7 +52,8 @@ def _explanation(step: Any) -> Iterator[str]:
         yield grid(headers, [*rows, [total, 1, None, Figure(step.evidence), 1]])
     else:
         yield "\n".join(
-            text.paragraph(f"{name + ':':11}{text.in_words(step[name])}") for name in ("prior", "posterior")
+            text.paragraph(f"{name + ':':11}{text.in_words(step[name]) or _moments(step[name])}")
+            for name in ("prior", "posterior")
         )
     if "step" in step:
         averages = {"this step": step.step} | ({} if step.step == step.overall else {"all the data": step.overall})
@@ -65,6 +66,12 @@ def _explanation(step: Any) -> Iterator[str]:
         if "classical" in step:
             rows.append([f"classical ({step.classical.method})", interval(step.classical)])
         yield grid([f"{percent(step.level)} interval of {clipped(step.parameter)}", ""], rows)
+
+
+def _moments(unknowns: Mapping[str, Mapping[str, float | None]]) -> str:
+    return ", ".join(
+        f"{name} {Figure(each['mean'], each['sd'])} ± {Figure(each['sd'])}" for name, each in unknowns.items()
+    )
 
 
 @command("coin --trials 10", "faults --exposure 24 --above 3", "price area=92")

@@ -14,6 +14,7 @@ from posterity.errors import InputError, counted, printable, quoted
 from posterity.options.base import Help
 from posterity.options.feeding import FeedOptions
 from posterity.options.settings import SettingOptions
+from posterity.options.units import UnitOptions
 from posterity.options.view import View
 from posterity.render.text.grid import grid
 
@@ -38,6 +39,7 @@ class Inputs(TypedDict, total=False):
     trials: Annotated[str | None, Help("N", "Each value is the successes in N trials (bernoulli).")]
     exposure: Annotated[str | None, Help("X", "The exposure of each count (poisson).")]
     event: Annotated[str | None, Help("0|1", "0 if the duration is censored (exponential).")]
+    unit: Annotated[str | None, Help("UNIT", "The user or patient whose event it is (--per-unit).")]
     sigma: Annotated[str | None, Help("X", "The values' own sigma (normal-mean).")]
 
 
@@ -54,10 +56,13 @@ def new(
     discount: Annotated[str | None, typer.Option(metavar="W", help="The weight of OTHER's data, from 0 to 1.")] = None,
     *,
     view: View,
+    units: UnitOptions,
     settings: SettingOptions,
 ) -> Output:
     """Make a stream, from a model or from another's posterior."""
-    made = store.new(stream, model, timezone=timezone, from_=from_, key=key, discount=discount, **view, **settings)
+    made = store.new(
+        stream, model, timezone=timezone, from_=from_, key=key, discount=discount, **view, **units, **settings
+    )
     fields = {"stream": made.name, "model": made.model.kind, "spec": made.model.spec(), "timezone": made.timezone}
     return message(fields, printable(f"Stream {quoted(made.name)} is ready: {made.model}"))
 
@@ -74,7 +79,7 @@ def observe(
 ) -> Output:
     """Add observations, and show the new posterior."""
     target = store[stream]
-    features = {column.name for column in target.model.columns[1:]}
+    features = {column.name for column in target.model.without_units.columns[1:]}
     named: dict[str, Any] = _pairs([word for word in values if word.rpartition("=")[0] in features])
     plain = [word for word in values if word.rpartition("=")[0] not in features]
     if not plain:
@@ -113,13 +118,14 @@ def feed(
     model: Model = None,
     timezone: Timezone = None,
     *,
+    units: UnitOptions,
     options: FeedOptions,
 ) -> Output:
     """Add the observations in files, or from a pipe."""
     if os.name == "nt":  # its shells leave wildcards to the program
         files = [found for name in files for found in _matching(name)]
     with stopping("-" in files) as stop:
-        change = store.feed(stream, *files, model=model, timezone=timezone, stop=stop, **options)
+        change = store.feed(stream, *files, model=model, timezone=timezone, stop=stop, **units, **options)
     return of_change(change, stop)
 
 
@@ -161,11 +167,16 @@ def retract(
     key: Key = None,
     since: Annotated[str | None, typer.Option(metavar="TIME", help="Those at or after this time.")] = None,
     until: Annotated[str | None, typer.Option(metavar="TIME", help="Those up to this time.")] = None,
+    unit: Annotated[
+        list[str] | None, typer.Option("--unit", metavar="UNIT", help="This unit's events, later ones too.")
+    ] = None,
     note: Note = None,
 ) -> Output:
     """Take observations back, in a new commit."""
     return of_change(
-        store[stream].retract(commit=commit, number=number, id=id, key=key, since=since, until=until, note=note)
+        store[stream].retract(
+            commit=commit, number=number, id=id, key=key, since=since, until=until, unit=unit, note=note
+        )
     )
 
 

@@ -7,6 +7,7 @@ from posterity.engine.ledger import Ledger
 from posterity.engine.merge.commits import Copy, piece_of
 from posterity.engine.read import views
 from posterity.engine.read.log import Log
+from posterity.engine.read.units import views as units
 from posterity.engine.write.commit import CommitInfo
 from posterity.engine.write.writer import Writer
 from posterity.errors import ConflictError, InputError, ModelError, quoted
@@ -19,6 +20,10 @@ def replayed(log: Log, window: views.Window, model: Model) -> Keyed:
     """Each key's totals under a model, from the rows alone."""
     if window.half_life:
         model.check_weighting("half-life")
+    if model.per_unit and (model.per_unit, model.within) != (log.model.per_unit, log.model.within):
+        raise ModelError("A replay keeps the stream's own --per-unit and --within. Export the events to change those.")
+    if log.model.per_unit:
+        return units.totals(log, window, model)
     found = Tally(model.layout, views.scanned(log, window, model)).result()
     if len(found.codes) and np.any(model.impossible(found.totals)):
         raise ModelError(f"The observations rule out every hypothesis of {quoted(model)}.")
@@ -30,6 +35,10 @@ def keep(log: Log, window: views.Window, model: Model, name: str) -> None:
     if window.half_life:
         raise InputError("--into keeps observations, not their weights. Leave out --half-life, and ask it of the copy.")
     selection, database = window.selection, log.ledger.database
+    if log.model.per_unit:
+        if selection != units.events_in(selection):
+            raise InputError("--into keeps events, and --since and --key pick units. Ask those of the copy.")
+        model = model.with_units(log.model.per_unit, log.model.within)
     whole = selection == log.whole()._replace(commit=selection.commit, last=log.commit(selection.commit).last_number)
     if whole:
         try:

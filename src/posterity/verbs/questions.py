@@ -18,6 +18,10 @@ from posterity.verbs.views import basis_of
 
 
 def explain(ledger: Ledger, key: str | None, options: ExplainOptions) -> Record:
+    if ledger.model.per_unit:
+        raise InputError(
+            "An event may change a unit, or nothing, so it is no step to explain. `history` shows its effect."
+        )
     with ledger.reading() as log:
         window = views.resolve(log, options, key)
         if (row := _last_row(log, window.selection)) is None:

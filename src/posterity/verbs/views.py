@@ -16,10 +16,15 @@ from posterity.engine.read.block_index import Selection
 from posterity.engine.read.history import History, history, page
 from posterity.engine.read.log import LedgerFacts, Log
 from posterity.engine.read.periods import Stride
+from posterity.engine.read.units import outcomes
+from posterity.engine.read.units import views as units
+from posterity.engine.read.units.history import MOST_AFRESH
 from posterity.engine.replay import keep, replayed
 from posterity.errors import InputError, listed, quoted
 from posterity.models import Model, Posterior, Posteriors
+from posterity.models.beliefs import Basis
 from posterity.models.replays import Replays, side_by_side
+from posterity.models.states import States
 from posterity.models.updater import Series, StateBasis, Updater
 from posterity.options.base import only
 from posterity.options.summary import HistoryOptions, ShowOptions, SummaryOptions
@@ -37,10 +42,18 @@ def posterior(ledger: Ledger, key: str | None, view: View) -> Posterior:
         name = _sole_key(log) if key is None else key
         window = views.resolve(log, view, name)
         found = views.totals(log, window)
-        if isinstance(ledger.model, Updater):
+        if ledger.model.per_unit or isinstance(ledger.model, Updater):
             return with_names(log, window, name, ledger.model, found, {})[0]
     totals = found.totals.take(0) if len(found.codes) else Totals(ledger.model.layout)
     return Posterior(ledger.model, totals, ledger.name, _shown(name), window.commit)
+
+
+def after_event(ledger: Ledger, unit: str, key: str, commit: int) -> Posterior:
+    """The posterior of an event's key; or, if it has none, of its unit's."""
+    with ledger.reading() as log:
+        name = key or units.key_of(log, unit) or NO_KEY
+        window = views.resolve(log, {"as_of": commit}, None if log.code(name) is None else name)
+        return with_names(log, window, name, ledger.model, views.totals(log, window), {})[0]
 
 
 def trajectory(
@@ -64,24 +77,42 @@ def _as_believed(
 
 def as_stored(log: Log, steps: History, asking: SummaryOptions) -> Posteriors:
     """The posteriors that some commits stored."""
-    ledger, model, codes, basis = log.ledger, log.model, steps.keyed.codes, None
+    ledger, model, codes, basis = log.ledger, log.model.without_units, steps.keyed.codes, None
     if isinstance(model, Updater):
 
         def series_at(place: int) -> Series | None:
             commit, last = int(steps.commits[place]), int(steps.numbers[place])
             return _series(ledger, model, views.Window(Selection(commit, last), commit, None), int(codes[place]))
 
-        basis = StateBasis(model, states.as_stored(log, model, codes, steps.commits), np.arange(len(codes)), series_at)
-    totals, keys = steps.keyed.totals, log.names_of(codes)
-    return Posteriors(model, totals, keys, ledger.name, steps.commits, steps.numbers, steps.times, asking, basis)
+        found = (
+            _refitted(model, len(codes), series_at)
+            if log.model.per_unit
+            else states.as_stored(log, model, codes, steps.commits)
+        )
+        basis = StateBasis(model, found, np.arange(len(codes)), series_at)
+    return _through(log, steps, log.names_of(codes), asking, basis)
+
+
+def _through(log: Log, steps: History, keys: Objects, asking: SummaryOptions, basis: Basis | None) -> Posteriors:
+    model, (totals, counts) = log.model.without_units, _split(log, log.model, steps.keyed.totals)
+    return Posteriors(
+        model, totals, keys, log.ledger.name, steps.commits, steps.numbers, steps.times, asking, basis, **counts
+    )
+
+
+def _split(log: Log, model: Model, totals: Totals) -> tuple[Totals, dict[str, Ints]]:
+    """A model's own totals, and the counts of units that come with them."""
+    return outcomes.split(model, totals) if log.model.per_unit else (totals, {})
 
 
 def outline(ledger: Ledger, key: str | None, points: int, options: ShowOptions) -> Posteriors:
     def steps(log: Log, window: views.Window) -> History:
         last, found = window.selection.last, views.totals(log, window._replace(half_life=None))
         most = int(found.totals["rows"].ints.max(initial=0))
-        stride = Stride(-(-last // points))
-        return history(log, window, stride if most > max(last / 12, 1e5) else max(-(-most // points), 1))
+        stride = Stride(max(-(-last // points), 1))
+        return history(
+            log, window, stride if most > max(last / 12, 1e5) or log.model.per_unit else max(-(-most // points), 1)
+        )
 
     return _steps(ledger, key, options, steps)
 
@@ -92,8 +123,7 @@ def _steps(
     with ledger.reading() as log:
         steps = find(log, window := views.resolve(log, options, key))
         keys, basis = _keys(log, steps.keyed, key), _basis_through(log, window, steps)
-    totals, asking = steps.keyed.totals, only(SummaryOptions, options)
-    return Posteriors(ledger.model, totals, keys, ledger.name, steps.commits, steps.numbers, steps.times, asking, basis)
+        return _through(log, steps, keys, only(SummaryOptions, options), basis)
 
 
 def replay(ledger: Ledger, models: Sequence[Model], key: str | None, into: str | None, options: ShowOptions) -> Replays:
@@ -120,11 +150,13 @@ def with_names(
     from_rows: bool = False,
 ) -> Posteriors:
     """Totals as posteriors with their keys' names. A key that was asked for is there even if it has nothing."""
+    model = model.without_units
     keyless = log.head.key_count == 0 or (log.head.key_count == 1 and log.code(NO_KEY) is not None)
     if not len(found.codes) and (key is not None or keyless):
         found = Keyed(np.array([window.selection.key or 0]), Totals(model.layout, 1))
     keys, basis = _keys(log, found, NO_KEY if keyless else key), basis_of(log, window, model, found.codes, from_rows)
-    return Posteriors(model, found.totals, keys, log.ledger.name, window.commit, asking=asking, basis=basis)
+    totals, counts = _split(log, model, found.totals)
+    return Posteriors(model, totals, keys, log.ledger.name, window.commit, None, None, asking, basis, **counts)
 
 
 def basis_of(log: Log, window: views.Window, model: Model, codes: Ints, from_rows: bool = False) -> StateBasis | None:
@@ -136,17 +168,28 @@ def basis_of(log: Log, window: views.Window, model: Model, codes: Ints, from_row
 
 
 def _basis_through(log: Log, window: views.Window, steps: History) -> StateBasis | None:
-    if not isinstance(model := log.model, Updater):
+    if not isinstance(model := log.model.without_units, Updater):
         return None
     codes, ends = steps.keyed.codes, steps.times if steps.by_time else steps.numbers
-    found = states.through(log, window, model, codes, ends, steps.moments, steps.by_time)
 
     def series_at(place: int) -> Series | None:
         end = int(ends[place])
         selection = window.selection._replace(until=end) if steps.by_time else window.selection._replace(last=end)
         return _series(log.ledger, model, window._replace(selection=selection), int(codes[place]))
 
+    if log.model.per_unit:
+        found = _refitted(model, len(codes), series_at)
+    else:
+        found = states.through(log, window, model, codes, ends, steps.moments, steps.by_time)
     return StateBasis(model, found, np.arange(len(codes)), series_at)
+
+
+def _refitted(model: Updater, size: int, series_at: Callable[[int], Series | None]) -> States:
+    """Each entry's state from its own rows. A later event changes a unit's row, so no state can be stepped on."""
+    if size > MOST_AFRESH:
+        raise InputError(f"Each step of this history is worked out afresh, and {size:,} are too many. Use --every.")
+    each = (model.fit(series) if (series := series_at(place)) else model.init(1) for place in range(size))
+    return States.join([model.init(0), *each])
 
 
 def _series(ledger: LedgerFacts, model: Updater, window: views.Window, code: int) -> Series | None:
@@ -158,12 +201,12 @@ def _series(ledger: LedgerFacts, model: Updater, window: views.Window, code: int
 def _sole_key(log: Log) -> str | None:
     if not log.head.key_count:
         return None
-    if log.code(NO_KEY) is not None:
+    if log.code(NO_KEY) is not None and not (log.model.per_unit and units.left_out(log, log.whole()) is not None):
         return NO_KEY
-    if log.head.key_count > 1:
-        keys = listed(log.tables.key_names(0, min(log.head.key_count, 13)))
+    if len(names := [name for name in log.tables.key_names(0, min(log.head.key_count, 14)) if name]) > 1:
+        keys = listed(names)
         raise InputError(f"Stream {quoted(log.ledger.name)} has several keys; name one with --key: {keys}.")
-    return log.names()[0]
+    return names[0]
 
 
 def _shown(key: object) -> str | None:

@@ -8,6 +8,7 @@ from posterity.core.types import Ints
 from posterity.engine.read.history import History
 from posterity.engine.read.log import Log
 from posterity.engine.read.periods import read_every
+from posterity.engine.read.units import views as units
 from posterity.engine.read.views import Window
 from posterity.errors import InputError
 
@@ -27,6 +28,8 @@ def history(log: Log, window: Window, every: int | str | None) -> History:
         raise InputError("--as-believed shows what the store held, which has no --half-life. Leave out one of them.")
     step, span = read_every(every), commits_in(log, window)
     commits, stored = log.stored_between(span.start, span.stop - 1, window.selection.key)
+    if log.model.per_unit:
+        commits, stored = units.stored_by(log, commits, stored.codes)
     marks = [(each.last_number, each.time) for each in log.tables.commits(span.start, span.stop - 1)]
     numbers, times = np.array(marks, np.int64).reshape(-1, 2)[commits - span.start].T
     found = History(stored, numbers, times, commits, times)

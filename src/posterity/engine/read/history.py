@@ -12,8 +12,9 @@ from posterity.core.types import Index, Ints
 from posterity.engine.read import views
 from posterity.engine.read.block_index import ALWAYS
 from posterity.engine.read.log import Log
-from posterity.engine.read.periods import PERIODS, Periods, Stride, by_time, pieces, read_every
+from posterity.engine.read.periods import PERIODS, Every, Periods, Stride, by_time, pieces, read_every
 from posterity.engine.read.times import NEGLIGIBLE, decay, latest_time
+from posterity.engine.read.units import history as units
 from posterity.engine.read.views import Window
 from posterity.storage.runs import NUMBERS
 
@@ -44,6 +45,8 @@ def history(log: Log, window: Window, every: int | str | Stride | None) -> Histo
     Steps follow the order of arrival, except that a period of time takes its rows by their own times.
     """
     step, layout = every if isinstance(every, Stride) else read_every(every), log.model.layout
+    if log.model.per_unit:
+        return _of_units(log, window, step)
     parts = Periods.join(layout, list(pieces(log, window, step, log.model, running=True))).in_order()
     if not len(parts):
         return History(parts.keyed, parts.last_numbers, parts.last_times, parts.periods, parts.moments)
@@ -61,10 +64,19 @@ def history(log: Log, window: Window, every: int | str | Stride | None) -> Histo
     return History(keyed, numbers, times[order], log.commits_of(numbers), parts.moments[shown], by_time(step))
 
 
+def _of_units(log: Log, window: Window, step: Every) -> History:
+    keyed, steps = units.history(log, window, step)
+    if window.half_life and len(keyed.codes):
+        afresh = units.windows(log, window, steps.numbers, steps.times, by_time(step))
+        totals = Totals.join(keyed.totals.layout, [views.totals(log, each).at(keyed.codes[at]) for at, each in afresh])
+        keyed = Keyed(keyed.codes, totals.take(np.argsort(np.concatenate([at for at, _ in afresh]))))
+    return History(keyed, steps.numbers, steps.times, log.commits_of(steps.numbers), steps.latest, by_time(step))
+
+
 def page(log: Log, window: Window, every: int | str | None, after: int, limit: int | None) -> History:
     """At most `limit` rows of a history, from the one after that whose number is `after`."""
     selection = window.selection
-    if (not after and limit is None) or read_every(every) != 1 or window.half_life:
+    if (not after and limit is None) or read_every(every) != 1 or window.half_life or log.model.per_unit:
         whole = history(log, window, every)
         start = np.flatnonzero(whole.numbers == after)[:1] + 1 if every in PERIODS else np.empty(0)
         first = int(start[0] if len(start) else (whole.numbers <= after).sum())

@@ -7,41 +7,36 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Literal, NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
-from posterity.core import clock, progress
+from posterity.core import progress
 from posterity.core.keyed import Keyed
 from posterity.core.rows import Rows
 from posterity.core.totals import Layout, Totals, starts_of
 from posterity.core.types import Index, Ints
+from posterity.engine.read import views
 from posterity.engine.read.block_index import ALWAYS
 from posterity.engine.read.log import Log
+from posterity.engine.read.steps import PERIODS, Every, Span, Stride, by_time, read_every, step_of
 from posterity.engine.read.times import decay, latest_time
-from posterity.engine.read.views import Window
-from posterity.errors import InputError, quoted
+from posterity.engine.read.window import Window
 from posterity.models import Model
 from posterity.storage.runs import COLUMNS, NUMBERS, TIMES
 
-PERIODS = ("hour", "day", "week", "month", "year")
-
-
-class Span(NamedTuple):
-    """Periods of one length in microseconds, of which one begins at `origin`."""
-
-    length: int
-    origin: int = 0
-
-
-class Stride(NamedTuple):
-    """Steps that end about every so many numbers, wherever a block's stored totals can stand for its rows."""
-
-    numbers: int
-
-
-Every = int | Literal["commit", "hour", "day", "week", "month", "year"] | Span | Stride
-"""A number stands for so many of each key's own rows, in order of arrival."""
+__all__ = [
+    "PERIODS",
+    "Every",
+    "Periods",
+    "Span",
+    "Stride",
+    "by_period",
+    "by_time",
+    "pieces",
+    "read_every",
+    "time_range",
+]
 
 
 @dataclass(frozen=True)
@@ -98,21 +93,6 @@ class Periods:
         )
 
 
-def read_every(every: object) -> Every:
-    """What `--every` says."""
-    if isinstance(every, str) and every.isascii() and every.isdigit() and len(every) < 19:
-        every = int(every)
-    if every is None or (isinstance(every, int | np.integer) and 0 < every < 2**63):
-        return int(every or 1)
-    if every not in (*PERIODS, "commit"):
-        raise InputError(f"--every {quoted(every)} is not a positive number, {', '.join(PERIODS)} or commit.")
-    return every  # type: ignore[return-value]
-
-
-def by_time(every: Every) -> bool:
-    return every in PERIODS or isinstance(every, Span)
-
-
 def by_period(log: Log, window: Window, every: Every, model: Model | None = None) -> Periods:
     """Each key's totals in each period of the view, by key and then by period.
 
@@ -147,10 +127,11 @@ def pieces(log: Log, window: Window, every: Every, model: Model, running: bool =
     final = latest_time(log, selection) if half_life else 0
     by_arrival = bool(half_life) and running and not by_time(every) and selection.until == ALWAYS[1]
     blocks = log.block_index.touched(selection._replace(key=None) if by_arrival else selection)
-    if model is log.model and not half_life:
+    if model is log.model and not (half_life or model.per_unit):
         whole, blocks = _whole_blocks(log, window, every, blocks)
         yield whole
     scan = log.live(selection._replace(key=None) if by_arrival else selection, [COLUMNS, NUMBERS, TIMES], blocks)
+    scan = views.rows(log, window) if log.model.per_unit else scan
     seen = np.zeros(log.head.key_count, np.int64)
     for rows, latest in _with_latest(scan, selection.key, final) if by_arrival else ((rows, None) for rows in scan):
         keys, periods = rows.full(rows.keys), periods_of(log, rows, every, seen)
@@ -183,21 +164,12 @@ def pieces(log: Log, window: Window, every: Every, model: Model, running: bool =
 def periods_of(log: Log, rows: Rows, every: Every, seen: Ints) -> Ints:
     """Each row's period. The rows are sorted by key. `seen` counts each key's rows so far, and is kept up."""
     if not isinstance(every, int):
-        return _period_at(log, every, rows.numbers, rows.full(rows.times))
+        return step_of(log, every, rows.numbers, rows.full(rows.times))
     starts = rows.key_starts()
     codes, lengths = rows.keys_at(starts), np.diff(starts, append=rows.size)
     places = np.arange(rows.size) + np.repeat(seen[codes] - starts, lengths)
     seen[codes] += lengths
     return places // every
-
-
-def _period_at(log: Log, every: str | Span | Stride, numbers: Ints, times: Ints) -> Ints:
-    if isinstance(every, Stride):
-        return (numbers - 1) // every.numbers
-    if isinstance(every, Span):
-        return times + (every.length - 1 - (times - every.origin) % every.length)
-    found: Ints = log.commits_of(numbers) if every == "commit" else clock.periods(times, every, log.ledger.timezone)
-    return found
 
 
 def _whole_blocks(log: Log, window: Window, every: Every, index: Ints) -> tuple[Periods, Ints]:
@@ -208,11 +180,11 @@ def _whole_blocks(log: Log, window: Window, every: Every, index: Ints) -> tuple[
     first, last, earliest, latest = (
         block_index.blocks[name][index] for name in ("number_lo", "number_hi", "time_lo", "time_hi")
     )
-    periods = _period_at(log, every, last, latest)
+    periods = step_of(log, every, last, latest)
     if isinstance(every, Stride):
         within = (last - first < window.selection.last / 25) & ~block_index.by_time[index]
     else:  # a history by commit shows the time of the row that came last, which only the rows tell
-        within = (_period_at(log, every, first, earliest) == periods) & (by_time(every) | (earliest == latest))
+        within = (step_of(log, every, first, earliest) == periods) & (by_time(every) | (earliest == latest))
     whole = within & block_index.intact(index, window.selection)
     marks = (each[whole] for each in (periods, first, last, earliest, latest, latest, latest))
     return Periods(block_index.blocks["key_lo"][index[whole]], block_index.totals.take(index[whole]), *marks), index[

@@ -11,10 +11,11 @@ from posterity.core import progress
 from posterity.core.rows import Rows
 from posterity.core.totals import distinct, starts_of
 from posterity.core.types import Ints, Mask
+from posterity.engine.read import views
 from posterity.engine.read.block_index import ALWAYS, Selection
 from posterity.engine.read.log import Log
 from posterity.engine.read.times import decay, latest_time
-from posterity.engine.read.views import Window
+from posterity.engine.read.window import Window
 from posterity.errors import InputError
 from posterity.models import serialize
 from posterity.models.states import States
@@ -30,15 +31,16 @@ _MOST_REDONE = 20_000_000  # rows that a history may read again
 def series_of(log: Log, window: Window, model: Updater, codes: Ints) -> tuple[Ints, Series | None]:
     """Those of some keys that have rows in the view, and their rows as the model takes them."""
     selection = window.selection
-    scans = [selection._replace(key=code) for code in codes.tolist()] if len(codes) <= _FEW_KEYS else [selection]
-    parts = [rows for scan in scans for rows in log.live(scan, [COLUMNS, NUMBERS, TIMES])]
-    if _FEW_KEYS < len(codes) < log.head.key_count:
+    singly = len(codes) <= (1 if log.model.per_unit else _FEW_KEYS)
+    scans = [window._replace(selection=selection._replace(key=code)) for code in codes.tolist()] if singly else [window]
+    parts = [rows for scan in scans for rows in views.rows(log, scan, [COLUMNS, NUMBERS, TIMES])]
+    if not singly and len(codes) < log.head.key_count:
         parts = [rows.take(np.isin(rows.full(rows.keys), codes)) for rows in parts]
     if not (parts := [rows for rows in parts if rows.size]):
         return codes[:0], None
     rows = Rows.join(parts).by_key()
-    if model is not log.model:
-        rows = model.adopt(rows, log.model)
+    if model is not log.model.without_units:
+        rows = model.adopt(rows, log.model.without_units)
     series = _series(log, model, rows)
     if window.half_life:
         ages = latest_time(log, selection) - series.rows.times
@@ -144,8 +146,12 @@ def caught_up(log: Log, selection: Selection, model: Updater, codes: Ints, commi
 def to_store(log: Log, model: Updater, codes: Ints) -> tuple[list[str], list[bytes]]:
     """For the keys that the head commit touched: each one's `parameters` as JSON, and its state."""
     found = caught_up(log, log.whole(), model, codes, log.head.number - 1)
-    with np.errstate(all="ignore"):
-        return serialize.texts(model.beliefs(found.states).digest(), len(codes)), found.to_blobs()
+    return parameters(model, found.states), found.to_blobs()
+
+
+@np.errstate(all="ignore")
+def parameters(model: Updater, states: States) -> list[str]:
+    return serialize.texts(model.beliefs(states).digest(), states.size)
 
 
 def first_wrong(log: Log, model: Updater) -> int | None:

@@ -20,15 +20,18 @@ def decay(ages: Ints | int, half_life: int) -> Floats:
 
 
 def latest_time(log: Log, selection: Selection) -> int:
-    """`until`, else the view's latest time over all keys.
+    """The time from which a half-life is measured: `until`, else the view's latest."""
+    return latest_row_time(log, selection) if selection.until == ALWAYS[1] else selection.until
+
+
+def latest_row_time(log: Log, selection: Selection) -> int:
+    """The view's latest time over all keys.
 
     Times more than a day after their own commit are ignored, unless all are: one mistyped year would otherwise
-    make a half-life forget everything else.
+    make a half-life forget everything else, and close every unit's window.
     """
-    if selection.until != ALWAYS[1]:
-        return selection.until
     selection = selection._replace(key=None)
-    found = _latest(log, selection._replace(until=log.head.time + DAY), plausible=True)
+    found = _latest(log, selection._replace(until=min(selection.until, log.head.time + DAY)), plausible=True)
     return found if found != ALWAYS[0] else _latest(log, selection, plausible=False)
 
 

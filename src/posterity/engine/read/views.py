@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from itertools import chain
 from operator import neg
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,19 +18,12 @@ from posterity.core.types import Ints
 from posterity.engine.read.block_index import ALWAYS, Selection
 from posterity.engine.read.log import EVERYTHING, Log, summed
 from posterity.engine.read.times import NEGLIGIBLE, decay, latest_time
+from posterity.engine.read.units import views as units
+from posterity.engine.read.window import Window as Window
 from posterity.errors import InputError, NotFoundError, listed, quoted
 from posterity.models import Model
 from posterity.options.view import View
 from posterity.storage.runs import COLUMNS, TIMES
-
-
-class Window(NamedTuple):
-    """A view, resolved against the log."""
-
-    selection: Selection
-    commit: int
-    """The commit that it reaches: the one that holds `at`, else `as_of`, else the latest."""
-    half_life: int | None
 
 
 def resolve(log: Log, view: View, key: object = None) -> Window:
@@ -89,7 +82,12 @@ def _commit_named(log: Log, name: Any) -> int:
 
 
 def totals(log: Log, window: Window, keys: Collection[int] | None = None) -> Keyed:
-    """The totals of each key that has something in the view. The rest may be left out if only some `keys` matter."""
+    """The totals of each key that has something in the view. The rest may be left out if only some `keys` matter.
+
+    With `--per-unit` they have further terms, which `units.outcomes.split` takes off.
+    """
+    if log.model.per_unit:
+        return units.totals(log, window)
     if keys is not None and 100 * len(keys) <= log.head.key_count:
         each = (totals(log, window._replace(selection=window.selection._replace(key=code))) for code in keys)
         return Tally(log.model.layout, each).result()
@@ -105,8 +103,8 @@ def totals(log: Log, window: Window, keys: Collection[int] | None = None) -> Key
 
 
 def rows(log: Log, window: Window, fields: Collection[int] = EVERYTHING) -> Iterator[Rows]:
-    """The view's observations, a run at a time, each run sorted by key."""
-    return log.live(window.selection, fields)
+    """The view's observations, a run at a time, each run sorted by key. With `--per-unit`, each is a unit."""
+    return units.rows(log, window.selection) if log.model.per_unit else log.live(window.selection, fields)
 
 
 class Growing:
@@ -116,6 +114,8 @@ class Growing:
         self._before: tuple[Selection, int, Keyed] | None = None
 
     def __call__(self, log: Log, window: Window, keys: Collection[int] | None = None) -> Keyed:
+        if log.model.per_unit:  # a later event changes what an earlier unit adds
+            return totals(log, window)
         added = whole = window.selection
         tally, moment = Tally(log.model.layout), latest_time(log, whole) if window.half_life else whole.until
         if self._before:
