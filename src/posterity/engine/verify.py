@@ -20,6 +20,7 @@ from posterity.core.types import Ints
 from posterity.engine.ledger import Ledger
 from posterity.engine.read import states
 from posterity.engine.read.log import Cache, Log
+from posterity.engine.read.units import checking
 from posterity.errors import DamageError, quoted
 from posterity.models.updater import Updater
 from posterity.storage import checksums, ids, settings, snapshots
@@ -120,6 +121,10 @@ def _recomputed(log: Log, ends: Ints, check_ids: bool) -> tuple[Keyed, Ints]:
     if check_ids and (indexed - sum(_mixed(*entries) for entries in ids.everything(log.tables))) % 2**64:
         raise checksums.damaged(f"the index of ids of stream {quoted(log.ledger.name)}")
 
+    if log.model.per_unit and log.head.key_count:  # its commits also store posteriors of keys that they gave no row
+        stored_by, (codes, _) = log.stored_between(1, log.head.number)
+        changes.append((Keyed(codes, Totals(log.model.layout, len(codes))), stored_by))
+
     keyed = Keyed.join(log.model.layout, [part for part, _ in changes])
     commits = np.concatenate([np.empty(0, np.int64), *(each for _, each in changes)])
     order = np.argsort(keyed.codes * len(ends) + commits, kind="stable")
@@ -143,6 +148,8 @@ def _first_wrong_posterior(log: Log, ends: Ints, everything: bool) -> tuple[int 
         part = slice(*expected.codes.searchsorted([first, first + _KEYS_AT_ONCE]).tolist())
         stored = snapshots.rows(log.tables, first, first + _KEYS_AT_ONCE - 1, through)
         wrong += _wrong(log, *_with_copies(expected.take(part), commits[part], eras), stored)
+    if everything and not wrong and log.model.per_unit:
+        return checking.first_wrong(log), len(commits)
     if everything and not wrong and isinstance(log.model, Updater):
         return states.first_wrong(log, log.model), len(commits)
     return min(wrong, default=None), len(commits)
@@ -175,8 +182,9 @@ def _wrong(log: Log, expected: Keyed, commits: Ints, eras: Ints, stored: list[tu
     if not stored:
         return
     bad = expected.totals.differs(Totals.from_blobs(log.model.layout, blobs))
-    bad |= np.array(counts, object) != expected.totals["observations"].whole()
-    if not isinstance(log.model, Updater):
+    if not log.model.per_unit:
+        bad |= np.array(counts, object) != expected.totals["observations"].whole()
+    if not (log.model.per_unit or isinstance(log.model, Updater)):
         bad |= [a != b and not _agree(a, b) for a, b in zip(texts, log.model.stored(expected.totals), strict=True)]
     yield from np.maximum(commits, eras)[bad].tolist()
 

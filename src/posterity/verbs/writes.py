@@ -11,13 +11,13 @@ from posterity.core import clock
 from posterity.core.names import as_name, checked_text, optional_name
 from posterity.core.rows import NO_KEY, NO_TIME, Rows, several
 from posterity.engine.ledger import Ledger
-from posterity.engine.write import erased, retraction
+from posterity.engine.write import erased, exclusion, retraction
 from posterity.engine.write.batch import Batch
 from posterity.engine.write.commit import Change, CommitInfo, Piece
 from posterity.engine.write.together import observed
 from posterity.engine.write.writer import Observation, Writer, by_halves
 from posterity.errors import ConflictError, InputError, PosterityError, quoted
-from posterity.models import Model, Posterior
+from posterity.models import Model, Posterior, units
 from posterity.options.view import Time
 from posterity.verbs import views
 
@@ -50,6 +50,8 @@ def observe(
         values = tuple(several(values[0]))
     if id is not None and len(values) > 1:
         raise InputError(f"The id {quoted(id)} names one observation, but there are {len(values)} values.")
+    if ledger.model.per_unit:
+        inputs[units.TIMING.name] = units.timing_of(time)
     if not inputs and len(values) == 1 and type(values[0]) in (int, bool, str):
         rows = [_row_of(ledger.model, values[0])]
     else:
@@ -92,6 +94,8 @@ def _commit(
     if (replaces := _replaces(overlap)) and id is None:
         raise InputError(_NEEDS_ID)
     totals, name, commit = observed(ledger, Observation(info, name, moment, rows, id, replaces))
+    if ledger.model.per_unit and rows:
+        return views.after_event(ledger, rows[0][units.UNIT.name], name, commit)
     if ledger.has_states:
         return views.posterior(ledger, name if totals["rows"].ints else None, {"as_of": commit})
     return Posterior(ledger.model, totals, ledger.name, name or None, commit)
@@ -172,8 +176,13 @@ def retract(
     since: Time | None,
     until: Time | None,
     note: str | None,
+    unit: object = None,
 ) -> Change:
+    if unit is not None and any(each is not None for each in (commit, number, id, key, since, until)):
+        raise InputError("--unit takes back the whole of a unit, so it goes with no other condition.")
     with Writer(ledger) as writer:
+        if unit is not None:
+            return exclusion.exclude(writer, _info("retract", note), unit)
         log = writer.log
         builder = writer.begin(_info("retract", note))
         for rows in retraction.chosen(log, commit, number, id, key, {"since": since, "until": until}):

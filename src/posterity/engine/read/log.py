@@ -189,7 +189,7 @@ class Log:
     def _keys_touched(self, first: int, last: int) -> list[range]:
         """Ranges that hold every key that some commits touched. A few small commits name theirs."""
         count = self.commit(last).key_count
-        if last - first < count // 32:
+        if last - first < count // 32 and not self.model.per_unit:
             commits = list(self.tables.commits(first, last))
             if all(not each.retracted and (each.rows or not each.added) for each in commits):
                 codes = distinct(self.ledger.format.unpack(commits).keys).tolist()

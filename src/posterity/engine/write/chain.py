@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from posterity.core.keyed import Keyed
+from posterity.core.keyed import Keyed, Tally
 from posterity.core.totals import Totals, starts_of
 from posterity.core.types import Ints
 from posterity.engine.read import states
 from posterity.engine.read.log import TAIL_COMMITS, Log
+from posterity.engine.write import units
 from posterity.models.updater import Updater
 from posterity.storage import settings, snapshots
 from posterity.storage.commits import Commit, chained, hashed
@@ -130,16 +131,21 @@ def store_posteriors(log: Log, base: Commit, after: Keyed, commits: Ints | None 
     (codes, totals), tables, model = after, log.tables, log.model
     if not len(codes):
         return
-    if isinstance(model, Updater):
-        parameters, blobs = states.to_store(log, model, codes)
-        snapshots.add_states(tables, codes, log.head.number, blobs)
+    if model.per_unit:  # an event may change the units of other keys than its own
+        codes, observations, parameters, blobs = units.to_store(log, base, codes)
+        others = log.stored(base, np.setdiff1d(codes, after.codes))
+        totals = Tally(model.layout, [after, others]).result().at(codes)
+    elif isinstance(model, Updater):
+        observations, (parameters, blobs) = totals["observations"].whole(), states.to_store(log, model, codes)
     else:
-        parameters = model.stored(totals)
+        observations, parameters, blobs = totals["observations"].whole(), model.stored(totals), []
+    if blobs:
+        snapshots.add_states(tables, codes, log.head.number, blobs)
     first, keys = base.number + 1, base.key_count
     era = earlier = log.era(base.number) if keys else 0
     if not keys or snapshots.era_is_over(tables, earlier, keys, len(starts_of(codes[codes < keys]))):
         snapshots.add_era(tables, era := first)
-    numbers, observations = log.head.number if commits is None else commits, totals["observations"].whole()
+    numbers = log.head.number if commits is None else commits
     snapshots.add(tables, era, codes, numbers, observations, totals.to_blobs(), parameters)
     if era != earlier and np.count_nonzero((codes < keys) & (numbers == first)) < keys:
         snapshots.carry(tables, earlier, era)
