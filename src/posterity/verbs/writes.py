@@ -51,7 +51,7 @@ def observe(
     if id is not None and len(values) > 1:
         raise InputError(f"The id {quoted(id)} names one observation, but there are {len(values)} values.")
     if ledger.model.per_unit:
-        inputs[units.TIMING.name] = units.timing_of(time)
+        inputs[units.TIMING.name] = units.TIMING.labels[int(units.timing_of(time))]
     if not inputs and len(values) == 1 and type(values[0]) in (int, bool, str):
         rows = [_row_of(ledger.model, values[0])]
     else:
