@@ -59,6 +59,15 @@ def other_forms(folder: Path) -> None:
         report(f"feed the same rows: {work}", ours, "the clean CSV", theirs, target)
 
 
+def json_array(folder: Path) -> None:
+    lines = write(folder / "lines.jsonl", options="FORMAT json")
+    array = write(folder / "array.json", options="FORMAT json, ARRAY true")
+    if feed(array) != feed(lines):
+        raise SystemExit("a JSON array: the posteriors differ from those of its lines")
+    ours, theirs = side_by_side(lambda: feed(array), lambda: feed(lines), rounds=3)
+    report(f"feed a JSON array of {sized(10**7):,} records", ours, "the same as JSON Lines", theirs, 1 / 2)
+
+
 def many_files(folder: Path) -> None:
     (table,) = tables(2000)
     paths = [folder / f"{hour}.csv" for hour in range(sized(3000))]
@@ -74,4 +83,4 @@ def many_files(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    run(clean_csv, other_forms, many_files)
+    run(clean_csv, other_forms, json_array, many_files)

@@ -534,10 +534,16 @@ def test_totals_that_are_named_as_both(read):
 
 @pytest.mark.parametrize(
     "text",
-    ["value 3 5 4 6 2  20", "key,value,trials A,10,100 B,20,200 C,30,300", "key,value,trials drug,3,20 diet,4,20 both,7,20"],
+    [
+        "value 3 5 4 6 2  20",
+        "key,value,trials A,10,100 B,20,200 C,30,300",
+        "key,value,trials drug,3,20 diet,4,20 both,7,20",
+    ],
 )
 def test_round_numbers_that_happen_to_add_up_are_observations(read, text):
-    assert len(read(text.replace(" ", "\n"), "bernoulli" if "trials" in text else "normal").value) == len(text.split()) - 1
+    assert (
+        len(read(text.replace(" ", "\n"), "bernoulli" if "trials" in text else "normal").value) == len(text.split()) - 1
+    )
 
 
 def test_options_that_are_not_reused_are_reported(read):

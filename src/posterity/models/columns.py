@@ -11,7 +11,7 @@ from typing import Any, Literal, Protocol, TypeAlias
 import numpy as np
 
 from posterity.core.lazy import pa
-from posterity.core.names import comparable, folded, text_of, tidy
+from posterity.core.names import comparable, folded, optional_name, text_of, tidy
 from posterity.core.numbers import number, plain
 from posterity.core.numerals import numeral
 from posterity.errors import InputError, listed, quoted
@@ -95,7 +95,7 @@ class Column:
         if type(value) is int and self.kind in ("number", "binary") and abs(value) < 2**53:
             return float(value)
         if self.kind == "text":
-            return str(value)
+            return optional_name(value, "unit") if self.name == "unit" else str(value)
         if self.kind == "label":
             return self._position(text_of(value) or "")
         if not isinstance(value, str | bytes):

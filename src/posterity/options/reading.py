@@ -60,6 +60,7 @@ class ReadOptions(TypedDict, total=False):
     key: Annotated[Title, Help("COLUMN", "The column of keys.")]
     time: Annotated[Title, Help("COLUMN", "The column of times.")]
     id: Annotated[Title, Help("COLUMN", "The column of ids; a stored id is never counted again.")]
+    unit: Annotated[Title, Help("COLUMN", "The column of units, in a stream made with --per-unit.")]
     count: Annotated[Title, Help("COLUMN", "The column that says how many identical observations a row is.")]
     trials: Annotated[Title, Help("COLUMN", "The column of trials.")]
     failures: Annotated[Title, Help("COLUMN", "The column of failures, in place of trials.")]

@@ -12,8 +12,9 @@ from posterity.core.clock import instant
 from posterity.core.lazy import pa, pc
 from posterity.core.names import as_name, comparable, text_of
 from posterity.core.rows import NO_KEY, NO_TIME, Rows
-from posterity.core.types import Ints, Mask
+from posterity.core.types import Floats, Ints, Mask
 from posterity.errors import InputError, quoted
+from posterity.models import units
 from posterity.models.base import Model
 from posterity.models.columns import Column, whole
 from posterity.readers.cells import Cells, blanks, coded, nested, nulls, pick, texts, tidied
@@ -30,7 +31,7 @@ from posterity.readers.column_readers import (
 from posterity.readers.extra_rows import labelled_totals
 from posterity.readers.reshaping import blanked, stacked
 from posterity.readers.tables import CellBatch, Hint, InputTable, Part
-from posterity.readers.times import TimeReader
+from posterity.readers.times import TimeReader, bare_dates
 
 _EXPORTED = ["number", "commit", "time", "key", "id"]
 _MANY_KEYS = 20_000
@@ -153,7 +154,8 @@ class Checker:
         uses = [(at, FEW) for at, _ in self._choices.filters]
         for name, at in self._positions.items():
             few = name == "key" and not self._many_keys
-            uses.append((at, self.readers[name].hint if name in self.readers else FEW if few else Hint()))
+            parsed = name in self.readers and not (name == "time" and self._choices.by_unit)  # which needs its text
+            uses.append((at, self.readers[name].hint if parsed else FEW if few else Hint()))
         hints = {at: hint if len({each for other, each in uses if other == at}) == 1 else Hint() for at, hint in uses}
         return dict.fromkeys([*self._label_positions, *self._table.used], Hint()) | hints
 
@@ -187,7 +189,7 @@ class Checker:
             cells = batch.cells[self._positions["key"]]
             rows.keys, names = (np.arange(batch.size), texts(cells)) if self._many_keys else coded(cells)
             self._many_keys = len(names) > _MANY_KEYS and not self._table.typed
-            names, fit = self._tidied(names)
+            names, fit = self._tidied(names, blank_is_none=self._choices.by_unit)
             rows.names = names.fill_null(strings([NO_KEY])[0]) if names.null_count else names
             checked.faults += [] if fit is None else [Fault("key", fit[rows.keys])]
         rows.ids = self._optional_names(checked, "id")
@@ -200,10 +202,19 @@ class Checker:
         checked.faults += [] if fit is None else [Fault(name, fit)]
         return names if names.null_count < len(names) else None
 
-    def _tidied(self, names: "pa.Array") -> tuple["pa.Array", Mask | None]:
-        if blank_is_none := self._table.header[:5] == _EXPORTED:
-            names = pc.if_else(pc.equal(names, strings([""])[0]), strings([None])[0], names)
+    def _tidied(self, names: "pa.Array", blank_is_none: bool = False) -> tuple["pa.Array", Mask | None]:
+        if blank_is_none := blank_is_none or self._table.header[:5] == _EXPORTED:
+            names = pc.if_else(pc.equal(pc.utf8_trim_whitespace(names), strings([""])[0]), strings([None])[0], names)
         return tidied(names, nullable=self._table.typed or blank_is_none)
+
+    def _timing(self, batch: CellBatch, times: int | Ints) -> float | Floats:
+        """How each event's time was given."""
+        if not isinstance(times, np.ndarray):
+            return units.timing_of(self._choices.options.get("as_time"))
+        form = self.readers["time"].conventions["order"].chosen
+        dates = bare_dates(batch.cells[self._positions["time"]], form, self._table.typed)
+        timing = np.where(times == NO_TIME, units.UNTIMED, np.where(dates, units.DATE, units.EXACT))
+        return float(timing[0]) if (timing == timing[0]).all() else timing
 
     def _read_values(self, checked: CheckedBatch) -> Mask | None:
         """Fill in the model's columns and the times. Gives a mask of the rows that have no value, if any do."""
@@ -213,7 +224,9 @@ class Checker:
         if "value" in self.constants:
             found["value"] = np.full(batch.size, found["value"])
         for column in self._model.columns:
-            if column.kind == "text" and column.name in self._positions:
+            if column == units.UNIT:
+                found["unit"] = self._optional_names(checked, "unit")
+            elif column.kind == "text" and column.name in self._positions:
                 cells = texts(batch.cells[self._positions[column.name]])
                 if cells.null_count < len(cells) and (given := ~blanks(cells)).any():
                     found[column.name] = pc.if_else(to_arrow(given), cells, strings([None])[0])
@@ -241,6 +254,8 @@ class Checker:
             found["trials"] = found["value"] + found["failures"]
             if not (counts := whole(found["failures"])).all():
                 checked.faults.append(Fault("failures", counts, "is not a whole number of 0 or more"))
+        if self._choices.by_unit and "timing" not in self._choices.found:
+            found["timing"] = self._timing(batch, found["time"])
         rows.columns, rows.times = {name: found[name] for name in defaults}, found["time"]
         return missing
 

@@ -8,14 +8,14 @@ from posterity.core.names import folded, text_of
 from posterity.errors import InputError, listed, quoted
 from posterity.models.base import Model
 from posterity.models.columns import WORDS, Column
+from posterity.models.units import UNIT
 from posterity.options.base import only, validated
 from posterity.options.reading import ReadOptions
 from posterity.readers.header import Wanted, column_number
 from posterity.readers.tables import InputTable
 
-NAMES = ("key", "id")
-"""The inputs, beside the model's and the time, that are read as names."""
-_OPTIONS = (*NAMES, "time", "count", "trials", "failures", "exposure", "event", "sigma")
+_LABELS = ("key", "time", "id")
+_OPTIONS = (*_LABELS, "unit", "count", "trials", "failures", "exposure", "event", "sigma")
 _CENSORED = re.compile(r"(?<![a-z])(is)?cens(?!us)")
 _OUTCOME = re.compile(r"(?<![a-z])(is)?(status|failed|dead|died)(?![a-z])")
 
@@ -31,6 +31,7 @@ class Choices:
     def __init__(self, model: Model, given: Mapping[str, object], remembered: Mapping[str, Any] | None) -> None:
         options: dict[str, Any] = dict(validated(ReadOptions, only(ReadOptions, given)))
         self.options, self._inputs = options, {column.name: column for column in model.columns}
+        self.by_unit = UNIT in model.columns
         values: list[str] = options.get("value", [])
         self.more_values = values[1:]
         self.columns: dict[str, str] = {"value": values[0]} if values else {}
@@ -83,8 +84,10 @@ class Choices:
         )
 
     def _check(self, model: Model) -> None:
+        if "unit" in self.columns and "unit" not in self._inputs:
+            raise InputError("--unit needs a stream made with --per-unit.")
         for name in (*self.columns, *self.constants):
-            if name not in (*self._inputs, *NAMES, "time") and not (name == "failures" and "trials" in self._inputs):
+            if name not in (*self._inputs, *_LABELS) and not (name == "failures" and "trials" in self._inputs):
                 raise InputError(
                     f"The {model.kind} model takes no {quoted(name)}; its inputs are {listed(self._inputs)}."
                 )
@@ -127,6 +130,8 @@ class Choices:
         """Take up the last feed's options, if the table has the columns that they name."""
         last = self.remembered
         columns = {name: title for name, title in last.get("columns", {}).items() if not self._is_replaced(name)}
+        if self.by_unit and "key" in columns and not self._matches(table, columns["key"]):
+            del columns["key"]  # only a unit's first event needs one
         more = last.get("more_values", []) if "value" in columns else []
         where = [] if self.where else [(name, text) for name, text in last.get("where", ())]
         if lacking := [title for title in (*columns.values(), *more, *dict(where)) if not self._matches(table, title)]:
@@ -197,8 +202,8 @@ class Choices:
     def _find_unnamed(self, table: InputTable, taken: set[int]) -> None:
         """Take the columns that no option names: one called after its input, or a table's only one as its values."""
         titled = [at for at, title in enumerate(table.header) if title.strip()]
-        labelling = table.sparse and folded(table.header[0]) in (*NAMES, "time")
-        if len(titled) == 1 and not (taken or labelling or "value" in self.constants):
+        labelling = table.sparse and folded(table.header[0]) in _LABELS
+        if len(titled) == 1 and not (taken or labelling or self.by_unit or "value" in self.constants):
             self.positions["value"] = titled[0]
             taken.add(titled[0])
         for name in (*self._inputs, "key", "time"):
@@ -210,7 +215,9 @@ class Choices:
             elif (at := self._find(table, name)) is not None and at not in taken:
                 self.positions[name] = at
                 taken.add(at)
-            elif (column := self._inputs.get(name)) and column.default is None and column.kind != "text":
+            elif (column := self._inputs.get(name)) and (
+                column == UNIT or (column.default is None and column.kind != "text")
+            ):
                 raise self._lacks(table, name, name)
 
     def _check_censoring(self, table: InputTable) -> None:

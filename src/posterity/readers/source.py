@@ -166,7 +166,8 @@ class Source:
             while ahead:
                 yield ahead.popleft().result()
         finally:
-            pool.shutdown(cancel_futures=True)
+            # The garbage collector may close this generator in any thread, where waiting for others can deadlock.
+            pool.shutdown(wait=False, cancel_futures=True)
 
     def memory(self) -> dict[str, Any]:
         """JSON, once the rows are read: what the next feed of this stream gets as `remembered`."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from datetime import date
+from datetime import date, datetime
 from functools import partial
 
 import numpy as np
@@ -27,7 +27,7 @@ from posterity.core.lazy import pc
 from posterity.core.names import text_of
 from posterity.core.types import Ints, Mask
 from posterity.errors import InputError, quoted
-from posterity.readers.cells import is_number
+from posterity.readers.cells import Cells, is_number, texts
 from posterity.readers.column_readers import ColumnContext, ColumnReader, Reading
 from posterity.readers.conventions import Convention, Doubt, Scan
 from posterity.readers.tables import Hint
@@ -116,6 +116,20 @@ def _stamps(cells: pa.Array, timezone: str) -> Reading:
     times = ticks if fits is None else np.where(fits, ticks, 0)
     times = times if length == 1 else times * length
     return from_local(times, timezone) if local else times, fits
+
+
+def bare_dates(cells: Cells, form: str | None, typed: bool) -> Mask:
+    """Where times have no clock. Unless they are `typed`, as a sheet's are not, a `datetime` at midnight has none."""
+    if isinstance(cells, list):
+        cells = ["" if typed and isinstance(cell, datetime) else cell for cell in cells]
+    elif pa.types.is_temporal(cells.type):
+        return np.full(len(cells), pa.types.is_date(cells.type))
+    bare = np.zeros(len(cells), bool)
+    for rows, text in _shapes(texts(cells)):
+        found = layout(text.strip(), None if form in ORDERS or form == "%s" else form) or layout(text.strip())
+        day_number = text.strip().isdigit() and len(text.strip()) <= 8 and form != "%s"
+        bare[rows] = not found.groupdict().get("hour") if found else day_number
+    return bare
 
 
 def _each_day(scan: Scan) -> Iterator[tuple[pa.Array, Callable[[int], str]]]:

@@ -13,6 +13,7 @@ from posterity.core.rows import NO_KEY, NO_TIME, Rows
 from posterity.engine.ledger import Ledger
 from posterity.engine.write.commit import Piece
 from posterity.errors import InputError, PosterityError, listed, quoted
+from posterity.models import units
 from posterity.options.view import Time
 
 
@@ -26,7 +27,7 @@ class Batch:
         self._names: list[str] = []
         self._texts: dict[str, dict[int, str]] = {name: {} for name in (*ledger.format.text, "id")}
         self._known: dict[object, array[float]] = {}
-        self._open = True
+        self._open, self._by_unit = True, units.UNIT in self._model.columns
 
     def __len__(self) -> int:
         return len(self._keys)
@@ -65,6 +66,9 @@ class Batch:
 
     def add(self, row: Mapping[str, Any], key: str | None, time: Time | None, id: str | None) -> None:
         """Add a row that the model has checked."""
+        if self._by_unit:
+            row = {**row, "timing": row["timing"] or units.timing_of(time)}
+            key = None if isinstance(key, str) and not key.strip() else key
         self._append(array("d", [row[name] for name in self._ledger.format.numeric]), key, time, id)
         for name in self._ledger.format.text:
             if row[name] is not None:
