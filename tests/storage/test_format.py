@@ -22,6 +22,7 @@ VIEWS = [{}, {"at": 2}, {"as_of": "before"}, {"since": "2026-01-02"}]
 
 def answers(store):
     found = {name: [store[name].posteriors(**view).to_json() for view in VIEWS] for name in store}
+    found["settings"] = {name: store[name].configure().to_json() for name in store}
     return found | {"hashes": [each.hash for each in store.verify()]}
 
 
@@ -39,7 +40,8 @@ def test_an_earlier_store_gives_the_same_answers_and_goes_on(release, tmp_path):
     with po.Store(path) as store:
         found = dict(leaves(answers(store)))
         for place, wanted in leaves(json.loads(gzip.decompress((FORMATS / f"{release}.json.gz").read_bytes()))):
-            assert found[place] == (pytest.approx(wanted, rel=1e-10, abs=0) if type(wanted) is float else wanted), place
+            close = {"rel": 1e-5, "abs": 1e-8} if place[0] in STATEFUL else {"rel": 1e-10, "abs": 0}
+            assert found[place] == (pytest.approx(wanted, **close) if type(wanted) is float else wanted), place
         for name in store:
             rows = store[name].export(at=4)
             assert store[name].feed(rows.filter(rows["id"].is_valid()), id="id").duplicates == 1
@@ -78,10 +80,21 @@ SPECS = {
     "mixture": ("mixture components='bernoulli alpha=4 beta=10 weight=4','bernoulli weight=1'", [0, 1], {}),
     "grid": ("grid likelihood=poisson start=1 stop=5 count=5", [2, 3], {}),
 }
+STATEFUL = {
+    "weibull": ("weibull scale=1,1000 shape=0.5,4", [3, 70], {}),
+    "negative-binomial": ("negative-binomial rate=1,20 size=0.5,10", [0, 9], {"exposure": 2}),
+    "beta-binomial": ("beta-binomial p=0.1,0.9 concentration=2,50", [3, 7], {"trials": 10}),
+    "student-t": ("student-t mu=-10,10 sigma=0.5,10", [0.1, -7], {}),
+    "random-effects": ("random-effects mu=-10,10 tau=0.1,5", [0.1, -2], {"sigma": 1.5}),
+    "logistic": ("logistic features=x x=-2,2 intercept=-2,2", [0, 1], {"x": 0.3}),
+    "changepoint": ("changepoint likelihood=bernoulli expected=30d", [0, 1], {}),
+    "local-level": ("local-level sigma=1 drift=0.5 per=1h", [0.1, -7], {}),
+}
+SPECS |= STATEFUL
 
 
 def write(store):
-    """Keys, ids, a tag, a retraction, evidence by weights, an inherited prior, and every form of block."""
+    """Keys, ids, a tag, a retraction, evidence by weights, an inherited prior, settings, units, eras and blocks."""
     rng = np.random.default_rng(0)
     for name, (spec, values, inputs) in [*SPECS.items(), ("heir", (None, [0.5, 2], {}))]:
         stream = (
@@ -98,6 +111,16 @@ def write(store):
     store["normal-mean"].observe(4, time="2026-01-05")
     keys, times = rng.choice(list("aaaaaabc"), 3000), np.datetime64("2026-01-01") + np.arange(3000).astype("m8[m]")
     store["normal"].feed({"key": keys, "time": times, "value": 1e9 + rng.normal(size=3000)})
+    store["bernoulli"].configure(lower_is_better=True, control="a", margin="5%")
+    store["lognormal"].feed({"value": [1, 2, 3] * 5}, commit_every=1)
+    for size in (300, 280):
+        store["exponential"].feed({"key": np.arange(size), "value": rng.exponential(size=size)})
+    units = store.stream("units", "bernoulli per_unit=max within=1d")
+    units.observe(0, key="a", unit="u", time="2026-01-01", id="é-7")
+    units.observe(1, unit="u", time="2026-01-01T12:00")
+    units.tag("before")
+    for day in (2, 5):
+        units.observe(0, key="Süd", unit=day, time=f"2026-01-0{day}")
     store["poisson"].feed({"value": rng.poisson(3, 1100), "id": [None] * 1090 + list("abcdefghij")}, id="id")
 
 

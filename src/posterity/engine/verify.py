@@ -60,7 +60,8 @@ def verify(ledger: Ledger, tables: Tables, row: StreamRow) -> Verified:
     if damage:
         sound = f"--as-of {damage[0] - 1} is sound" if damage[0] > 1 else "no earlier one exists"
         raise DamageError(f"Stream {quoted(row.name)} is first damaged at commit {damage[0]}; {sound}. {damage[1]}")
-    tables.check_metadata()
+    for kind in tables.metadata_kinds():
+        tables.metadata_of(kind)
     if tables.metadata_of(settings.KIND) != changes:
         raise checksums.damaged(f"the index of the settings of stream {quoted(row.name)}")
     return Verified(row.name, log.head.number, log.head.last_number, count, log.head.hash.hex())

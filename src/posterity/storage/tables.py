@@ -165,9 +165,8 @@ class Tables:
             crcs.update((name, crc) for _, _, name, _, crc in rows)
         return {name: json.loads(value) for _, _, name, value, _ in rows}
 
-    def check_metadata(self) -> None:
-        for (kind,) in self.run(_KINDS).fetchall():
-            self.metadata_of(kind)
+    def metadata_kinds(self) -> list[str]:
+        return [kind for (kind,) in self.run(_KINDS).fetchall()]
 
     def metadata_unchanged(self, kind: str, crcs: dict[str, int]) -> bool:
         """Whether the entries of a kind are still those that had these checksums. It reads none of them."""

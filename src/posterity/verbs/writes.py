@@ -88,9 +88,9 @@ def _commit(
     id: str | None,
     overlap: str | None = None,
 ) -> Posterior:
-    name = optional_name(key, "key") or NO_KEY
+    name = NO_KEY if key is None else optional_name(key, "key") or NO_KEY
     moment = NO_TIME if time is None else clock.instant(time, ledger.timezone)
-    id = optional_name(id, "id")
+    id = None if id is None else optional_name(id, "id")
     if (replaces := _replaces(overlap)) and id is None:
         raise InputError(_NEEDS_ID)
     totals, name, commit = observed(ledger, Observation(info, name, moment, rows, id, replaces))
