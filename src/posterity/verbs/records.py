@@ -12,7 +12,7 @@ from typing import NamedTuple
 from posterity.core.clock import as_datetime
 from posterity.core.files import new_file
 from posterity.core.lazy import pa
-from posterity.engine.ingest.feed_records import feeds
+from posterity.engine.ingest.feed_records import fed_paths
 from posterity.engine.ledger import Ledger
 from posterity.engine.read import views
 from posterity.engine.read.export import batches
@@ -77,7 +77,7 @@ def export(ledger: Ledger, output: str | os.PathLike[str] | None, key: str | Non
         raise InputError(f"{quoted(output)} should end in one of {', '.join(table_files.SUFFIXES)}.")
     if os.path.exists(output):
         with ledger.reading() as log:
-            paths = {fed.path for fed in feeds(log)}
+            paths = fed_paths(log)
         if os.path.realpath(output) in paths:
             raise InputError(f"{quoted(output)} was fed to this stream, and is not overwritten. Name a new file.")
     with new_file(output, replace=True) as partial, partial.open("wb") as file:
