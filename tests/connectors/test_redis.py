@@ -432,3 +432,21 @@ def test_an_outage_of_the_store_is_waited_out(redis, caplog):
             server.start()
             wait_until(lambda: count(coin) == 3)
         assert done.result().added == 3
+
+
+@pytest.mark.parametrize(
+    ("model", "entry", "options", "parameters"),
+    [
+        ("bernoulli", ("value", 2, "lost", 3), {"failures": "lost"}, {"alpha": 5, "beta": 7}),
+        ("bernoulli", ("value", 2), {"as_trials": 5}, {"alpha": 5, "beta": 7}),
+        ("bernoulli", ("value", "gone"), {"na": ["gone"], "missing": 0}, {"alpha": 1, "beta": 3}),
+        ("bernoulli", ("value", 2, "n", 5, "a", "b"), {"column": "trials=n", "where": "a=b"}, {"alpha": 5, "beta": 7}),
+        ("exponential shape=1 rate=1", ("value", 2, "status", "x"), {"event": "none"}, {"shape": 3, "rate": 5}),
+    ],
+)
+def test_a_files_options_hold_for_entries_and_for_the_next_run(store, redis, model, entry, options, parameters):
+    stream = store.stream("coin", model)
+    for given in (options, {}):
+        add(redis, entry)
+        assert stream.consume(redis.url, once=True, **given).added == 1
+    assert stream.posterior().parameters == parameters

@@ -1,11 +1,12 @@
 """The options of `consume`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from typing_extensions import TypedDict
 
-from posterity.options.base import AS_GIVEN, Help, whole_from
+from posterity.options.base import Help, whole_from
+from posterity.options.reading import Cell, Pairs, Title
 
 BATCH = 20_000
 
@@ -15,28 +16,19 @@ class ConsumeOptions(TypedDict, total=False):
 
     source: Annotated[str | None, Help("KEY", "The Redis key to read (the stream's name).")]
     once: Annotated[bool, Help("", "Stop when there is nothing more to read.", bool)]
-    value: Annotated[str | None, AS_GIVEN, Help("FIELD", "The field of observed values.")]
-    key: Annotated[str | None, AS_GIVEN, Help("FIELD", "The field of keys.")]
-    time: Annotated[str | None, AS_GIVEN, Help("FIELD", "The field of times.")]
-    id: Annotated[str | None, AS_GIVEN, Help("FIELD", "The field of ids, if a producer may send an event twice.")]
-    column: Annotated[
-        Mapping[str, str] | Sequence[str] | None,
-        AS_GIVEN,
-        Help("NAME=FIELD", "The field for any other input of the model, such as trials.", list),
-    ]
-    success: Annotated[str | None, AS_GIVEN, Help("LABEL", "The label of a success; the one other label is failure.")]
-    event: Annotated[
-        str | None, AS_GIVEN, Help("FIELD[=LABEL]", "The field that tells events from censoring (exponential).")
-    ]
-    where: Annotated[
-        Mapping[str, str] | Sequence[str] | str | None,
-        AS_GIVEN,
-        Help("FIELD=TEXT", "Only entries with this text.", list),
-    ]
-    as_key: Annotated[str | None, AS_GIVEN, Help("KEY", "One key for every entry.")]
-    missing: Annotated[
-        str | float | None, AS_GIVEN, Help("VALUE", "The value of a blank, which is otherwise left out.")
-    ]
+    value: Annotated[Title, Help("FIELD", "The field of observed values.")]
+    key: Annotated[Title, Help("FIELD", "The field of keys.")]
+    time: Annotated[Title, Help("FIELD", "The field of times.")]
+    id: Annotated[Title, Help("FIELD", "The field of ids, if a producer may send an event twice.")]
+    failures: Annotated[Title, Help("FIELD", "The field of failures, in place of trials.")]
+    column: Annotated[Pairs, Help("NAME=FIELD", "The field for any other input of the model, such as trials.", list)]
+    success: Annotated[Cell, Help("LABEL", "The label of a success; the one other label is failure.")]
+    event: Annotated[Title, Help("FIELD[=LABEL]", "The field that tells events from censoring; or none.")]
+    where: Annotated[Pairs, Help("FIELD=TEXT", "Only entries with this text.", list)]
+    as_key: Annotated[Cell, Help("KEY", "One key for every entry.")]
+    as_trials: Annotated[Cell, Help("N", "One number of trials for every entry.")]
+    missing: Annotated[Cell, Help("VALUE", "The value of a blank, which is otherwise left out.")]
+    na: Annotated[str | Sequence[str] | None, Help("TEXT", "Another word for missing.", list)]
     date_format: Annotated[str | None, Help("FORMAT", "How dates are written, such as %d/%m/%Y.")]
     decimal: Annotated[Literal[".", ","] | None, Help(".|,", "The decimal mark, where the numbers don't settle it.")]
     overlap: Annotated[Literal["replace"] | None, Help("replace", "An id that comes back changed is a correction.")]

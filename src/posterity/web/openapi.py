@@ -66,7 +66,8 @@ _ARM = fields(
     | {name: {"anyOf": [_SUMMARY, {"type": "null"}]} for name in ("difference", "ratio")},
 )
 _VERDICT = fields(decision={"enum": ["continue", "ship", "keep", "equivalent", "none"]}, winner=_KEY, reason=_TEXT)
-_COMPARISON = fields(control=_KEY, verdict=_VERDICT, arms=array(_ARM))
+_REMARKS = {"warnings": array(_TEXT), "notes": array(_TEXT)}
+_COMPARISON = fields(control=_KEY, verdict=_VERDICT, arms=array(_ARM), optional=_REMARKS)
 COMPARED = {"anyOf": [_COMPARISON, array(_COMPARISON)]}
 CHOICE = fields(key=_KEY)
 WEIGHTS = array(fields(key=_KEY, weight=_FIGURE))

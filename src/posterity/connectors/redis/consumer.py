@@ -14,6 +14,7 @@ from posterity.connectors.redis.broker import Arrival, Broker, Unreachable
 from posterity.connectors.redis.entries import CheckedEntries, Entries, reason_of
 from posterity.connectors.redis.positions import START, Entry, Position, parsed, written
 from posterity.core.names import as_name, checked_text
+from posterity.engine.ingest.memory import ReadingMemory
 from posterity.engine.ledger import Ledger
 from posterity.engine.read.log import Log
 from posterity.engine.write.chain import CommitInfo
@@ -21,16 +22,25 @@ from posterity.engine.write.commit import Change
 from posterity.engine.write.outages import patiently, pauses, write_once
 from posterity.engine.write.writer import Writer, by_halves
 from posterity.errors import NotFoundError, PosterityError, in_callers_terms, printable, quoted
+from posterity.options.base import flag
 from posterity.options.consuming import BATCH, ConsumeOptions
 
-_NAMING = "value", "key", "time", "id", "column", "event"
-_KEPT = *_NAMING, "success", "where", "missing", "date_format", "decimal"
+_NAMING = "value", "key", "time", "id", "failures", "column", "event"
+_KEPT = *_NAMING, "success", "where", "as_trials", "missing", "na", "date_format", "decimal"
 
 Found = TypeVar("Found")
 
 
 def warn(message: str) -> None:
     logging.getLogger("posterity").warning(in_callers_terms(message))
+
+
+def _words(option: object) -> list[str]:
+    """A remembered option's values, as they are typed."""
+    if isinstance(option, dict):
+        option = [list(pair) for pair in option.items()]
+    several = option if isinstance(option, list) else [option]
+    return ["=".join(map(str, each)) if isinstance(each, list) else str(each) for each in several]
 
 
 @dataclass
@@ -74,17 +84,18 @@ class Consumer:
         note = checked_text(options.get("note") or "", "note")
         self.info = CommitInfo(printable(f"{self.broker.url} {self.broker.key}"), note)
         self.most = options.get("commit_every") or BATCH
+        self._memory = ReadingMemory(f"consume {self.name}")
         self.entries = Entries(ledger.model, ledger.timezone, self._with_remembered(dict(options)))
         self.total = Consumed()
         self.position = self._read(self._stored_position)
         self._said: str | None = None
 
     def _with_remembered(self, options: dict[str, Any]) -> dict[str, Any]:
-        self._stored = self._read(lambda log: log.tables.metadata_of("reading").get(f"consume {self.name}", {}))
-        reused = {} if options.keys() & _NAMING else self._stored
+        """A run that names no fields reads as the last one did."""
+        reused = {} if options.keys() & _NAMING else self._read(self._memory.recall) or {}
         self._reading = reused | json.loads(json.dumps({n: options[n] for n in _KEPT if n in options}, default=str))
         if reused := {name: each for name, each in reused.items() if not options.keys() & {name, f"as_{name}"}}:
-            flags = (f"--{name.replace('_', '-')} {quoted(each)}" for name, each in reused.items())
+            flags = (f"{flag(name)} {quoted(word)}" for name, each in reused.items() for word in _words(each))
             warn(f"Reading as last time: {', '.join(flags)}.")
         return {**reused, **options}
 
@@ -214,12 +225,10 @@ class Consumer:
             change = writer.commit(self.info, checked.pieces, replace_ids="overlap" in self.options)
             for each in bad:
                 log.tables.remember("rejected", f"{self.name} {each.entry}", each)
-            if self._reading != self._stored:
-                log.tables.remember("reading", f"consume {self.name}", self._reading)
+            self._memory.keep(log, self._reading)
             return change
 
         change = write_once(self.ledger, write, self.stop)
-        self._stored = self._reading
         change.missing, change.rejected = checked.missing, len(bad)
         self.total.absorb(change)
         if bad:
