@@ -167,7 +167,8 @@ def test_a_stream_that_another_program_remakes_is_noticed(web, ab, location):
     ],
 )
 def test_answers_are_the_command_lines(web, cli, ab, route, line):
-    assert web.get(f"/streams/ab/{route}").json() == cli(line)
+    printed = cli.text(f"{line} --format json").replace("--prior ", "prior= ")  # in a note
+    assert web.get(f"/streams/ab/{route}").json() == json.loads(printed)
 
 
 def test_refusals_are_the_command_lines(web, cli, ab):

@@ -92,7 +92,8 @@ class Consumer:
 
     def _with_remembered(self, options: dict[str, Any]) -> dict[str, Any]:
         """A run that names no fields reads as the last one did."""
-        reused = {} if options.keys() & _NAMING else self._read(self._memory.recall) or {}
+        stored = self._read(self._memory.recall)
+        reused = stored if stored and not options.keys() & _NAMING else {}
         self._reading = reused | json.loads(json.dumps({n: options[n] for n in _KEPT if n in options}, default=str))
         if reused := {name: each for name, each in reused.items() if not options.keys() & {name, f"as_{name}"}}:
             flags = (f"{flag(name)} {quoted(word)}" for name, each in reused.items() for word in _words(each))
