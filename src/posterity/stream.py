@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from posterity.analysis.changes.report import RegimeChange
     from posterity.analysis.check.findings import Finding
     from posterity.analysis.comparison import Comparison
+    from posterity.analysis.results import Efficacy, Forecast
     from posterity.connectors.redis.consumer import Consumed, Reject
     from posterity.engine.write.batch import Batch
     from posterity.engine.write.commit import Change
@@ -163,7 +164,7 @@ class Stream:
 
         `unit` takes back a unit's events, and keeps its later ones out too.
         """
-        return writes.retract(self._ledger, commit, number, id, key, since, until, note)
+        return writes.retract(self._ledger, commit, number, id, key, since, until, note, unit)
 
     def configure(self, **options: Unpack[ConfigureOptions]) -> settings.Settings:
         """Store what the stream is for, which other verbs then use; with no option, only give its settings.
@@ -274,11 +275,11 @@ class Stream:
         """The share of traffic that Thompson sampling gives each arm."""
         return decisions.weights(self._ledger, validated(ChooseOptions, options))
 
-    def forecast(self, key: str | None = None, **options: Unpack[ForecastOptions]) -> list[Record]:
+    def forecast(self, key: str | None = None, **options: Unpack[ForecastOptions]) -> list[Forecast]:
         """Each key's chance to end in success; or, given a `control`, each other arm's chance to end by beating it."""
         return decisions.forecast(self._ledger, key, validated(ForecastOptions, options))
 
-    def efficacy(self, **options: Unpack[EfficacyOptions]) -> list[Record]:
+    def efficacy(self, **options: Unpack[EfficacyOptions]) -> list[Efficacy]:
         """A vaccine's efficacy: one less each arm's rate of cases over the control's."""
         return decisions.efficacy(self._ledger, validated(EfficacyOptions, options))
 

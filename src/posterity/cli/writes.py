@@ -60,11 +60,17 @@ def new(
     settings: SettingOptions,
 ) -> Output:
     """Make a stream, from a model or from another's posterior."""
+    from posterity.render.text.posteriors import paragraph
+    from posterity.render.text.priors import prior_meaning
+
     made = store.new(
         stream, model, timezone=timezone, from_=from_, key=key, discount=discount, **view, **units, **settings
     )
     fields = {"stream": made.name, "model": made.model.kind, "spec": made.model.spec(), "timezone": made.timezone}
-    return message(fields, printable(f"Stream {quoted(made.name)} is ready: {made.model}"))
+    lines = [printable(f"Stream {quoted(made.name)} is ready: {made.model}")]
+    if meaning := prior_meaning(made.model.without_units):
+        lines.append(paragraph(meaning))
+    return message({**fields, "prior": meaning}, "\n".join(lines))
 
 
 @command("coin H T H", "trial 8 --trials 20 --key treated", "price 410 area=92", numbers=True)

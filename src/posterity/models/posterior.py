@@ -13,6 +13,7 @@ from posterity.core import clock
 from posterity.core.lazy import pa
 from posterity.core.names import tidy
 from posterity.core.totals import Totals
+from posterity.core.types import Floats
 from posterity.errors import InputError, ModelError, NotFoundError, listed, quoted
 from posterity.models import serialize
 from posterity.models.beliefs import Basis, Beliefs, BeliefsOfTotals
@@ -83,6 +84,11 @@ class Posterior:
     @property
     def observations(self) -> int:
         return int(self.totals["observations"].rounded())
+
+    @property
+    def events(self) -> float | None:
+        """Of durations: how many ended in an event, and weren't censored."""
+        return None if self.many.events is None else float(self.many.events[0])
 
     @cached_property
     def parameters(self) -> dict[str, Any]:
@@ -303,6 +309,11 @@ class Posteriors(Sequence[Posterior]):
         return counts.astype(np.int64) if counts.max(initial=0) < 2**63 else counts
 
     @cached_property
+    def events(self) -> Floats | None:
+        """Of durations: how many ended in an event, and weren't censored."""
+        return self.model.likelihood_model.events(self.totals)
+
+    @cached_property
     def parameters(self) -> dict[str, Any]:
         return quiet(self.beliefs.parameters)()
 
@@ -380,6 +391,7 @@ class Posteriors(Sequence[Posterior]):
             "key": np.asarray(self.keys, object),
             "model": self.model.kind,
             "observations": self.observations,
+            **({} if self.events is None else {"events": self.events}),
             "commit": self.commit,
             **({} if self.numbers is None else {"number": self.numbers, "time": times}),
             "parameters": self.parameters,

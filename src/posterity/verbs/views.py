@@ -94,13 +94,13 @@ def as_stored(log: Log, steps: History, asking: SummaryOptions) -> Posteriors:
 
 
 def _through(log: Log, steps: History, keys: Objects, asking: SummaryOptions, basis: Basis | None) -> Posteriors:
-    model, (totals, counts) = log.model.without_units, _split(log, log.model, steps.keyed.totals)
+    model, (totals, counts) = log.model.without_units, unit_counts(log, log.model, steps.keyed.totals)
     return Posteriors(
         model, totals, keys, log.ledger.name, steps.commits, steps.numbers, steps.times, asking, basis, **counts
     )
 
 
-def _split(log: Log, model: Model, totals: Totals) -> tuple[Totals, dict[str, Ints]]:
+def unit_counts(log: Log, model: Model, totals: Totals) -> tuple[Totals, dict[str, Ints]]:
     """A model's own totals, and the counts of units that come with them."""
     return outcomes.split(model, totals) if log.model.per_unit else (totals, {})
 
@@ -155,7 +155,7 @@ def with_names(
     if not len(found.codes) and (key is not None or keyless):
         found = Keyed(np.array([window.selection.key or 0]), Totals(model.layout, 1))
     keys, basis = _keys(log, found, NO_KEY if keyless else key), basis_of(log, window, model, found.codes, from_rows)
-    totals, counts = _split(log, model, found.totals)
+    totals, counts = unit_counts(log, model, found.totals)
     return Posteriors(model, totals, keys, log.ledger.name, window.commit, None, None, asking, basis, **counts)
 
 

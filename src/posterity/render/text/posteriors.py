@@ -127,6 +127,8 @@ def _keys(many: Posteriors) -> list[str]:
     first, keys = entries[0], clipped_all(entry["key"] for entry in entries)
     title = f"{many.stream}{f', key {keys[0]}' if alone and keys[0] else ''}: {many.model.kind}"
     facts = [counted(first["observations"], "observation") if alone else counted(len(many), "key")]
+    if alone and "events" in first:
+        facts.append(f"{Figure(first['events'])} event{'' if first['events'] == 1 else 's'}")
     facts += [f"commit {first['commit']}"] * bool(first["commit"])
     if alone and first["log_evidence"] is not None:
         facts.append(f"log evidence {Figure(first['log_evidence'], 1)}")
@@ -150,7 +152,7 @@ def _keys(many: Posteriors) -> list[str]:
                 {
                     "key": keys,
                     "observations": counts,
-                    **_pending(entries),
+                    **_counts(entries),
                     **_answers(shown, entries),
                     **_regimes(entries),
                 }
@@ -180,9 +182,11 @@ def _change(entry: Entry) -> str:
     return paragraph(said)
 
 
-def _pending(entries: Sequence[Entry]) -> Columns:
+def _counts(entries: Sequence[Entry]) -> Columns:
+    """Events beside observations, and units that are left out."""
     columns = {name: [entry.get(name) for entry in entries] for name in ("pending", "crossed")}
-    return {name: cells for name, cells in columns.items() if any(cells)}
+    events = {"events": [Figure(entry["events"]) for entry in entries]} if "events" in entries[0] else {}
+    return events | {name: cells for name, cells in columns.items() if any(cells)}
 
 
 def _regimes(entries: Sequence[Entry]) -> Columns:
@@ -241,7 +245,7 @@ def _history(many: Posteriors) -> list[str]:
         "time (UTC)": [entry["time"][:16].replace("T", " ") for entry in entries],
         "key": clipped_all((entry["key"] for entry in entries), 16),
     }
-    lines = columns_of(columns | _pending(entries) | _answers(shown, entries)).split("\n")
+    lines = columns_of(columns | _counts(entries) | _answers(shown, entries)).split("\n")
     if size > _ROWS:
         lines.insert(edge + 1, f"... {size - 2 * edge:,} more rows. --every thins them; {_REST}")
     title = f"{many.stream}: {many.model.kind}" + (f"; {_main(shown)}" if shown.marginals else "")
