@@ -30,6 +30,8 @@ class FeedRecord:
     serial: int = 0
     spans: Spans = field(default_factory=list)
     """Where its rows are in the log, apart from its parent's."""
+    erased: int = 0
+    """How many more it had, which have been purged."""
     parent: str | None = None
     """The record whose rows are its first `inherited`."""
     inherited: int = 0

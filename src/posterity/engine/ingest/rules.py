@@ -87,8 +87,8 @@ def _counts(new: FeedRecord, old: FeedRecord, history: list[FeedRecord], intent:
         if new.modified != old.modified and not appended:  # today's export may well equal yesterday's
             return False
     held = [each.serial for each in history if (each.rows, each.digest) == (old.rows, old.digest)]
-    since = (each for each in history if held and each.serial > held[-1] and each.labels == old.labels)
-    since = (each for each in since if old.merged or not each.merged)
+    since = (each for each in history if held and each.serial > held[-1] and not each.merged)
+    since = (each for each in since if each.labels == old.labels)
     return not any(_may_meet(each, old) for each in since)  # the path has since held other rows
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -28,13 +28,13 @@ from posterity.storage.commits import Commit
 class Copy:
     """Applies the commits of `theirs` that a writer's stream lacks, each without the rows that it has already.
 
-    Commits are known by their ids; numbers are each log's own. With `live_only`, retracted rows are left out too.
+    Commits are known by their ids; numbers are each log's own. Given `is_kept`, only those rows are copied.
     """
 
-    def __init__(self, theirs: Log, writer: Writer | Log, live_only: bool = False) -> None:
+    def __init__(self, theirs: Log, writer: Writer | Log, is_kept: Callable[[Rows], Mask] | None = None) -> None:
         if isinstance(writer, Log):
             writer = Writer(writer.ledger, writer.tables.session).__enter__()
-        self.theirs, self.ours, self._writer, self._live_only = theirs, writer.log, writer, live_only
+        self.theirs, self.ours, self._writer, self._is_kept = theirs, writer.log, writer, is_kept
         self._fresh = self.ours.head.number == 0
         self._pairing = Pairing(theirs, self.ours)
         self.local, self._commits = self._pairing.local, self._pairing.held
@@ -86,11 +86,11 @@ class Copy:
     def _is_lacking(self, rows: Rows, leaving: Ints) -> Mask:
         """Which of their rows to add, in a commit that retracts some of ours."""
         theirs, ours, lacking = self.theirs, self.ours, self.local[rows.numbers] == 0
-        if self._live_only:
-            return lacking & is_live(theirs, rows.numbers)
-        if rows.ids is None or self._fresh:
+        if self._fresh:
+            return self._is_kept(rows) if self._is_kept else lacking
+        lacking &= ~erased.holding(ours, rows) | erased.holding(theirs, rows)
+        if rows.ids is None:
             return lacking
-        lacking &= ~erased.among(ours, "id", rows.ids) | erased.among(theirs, "id", rows.ids)
         if (dead := lacking & ~is_live(theirs, rows.numbers)).any():  # what they took back can't conflict with ours
             holders = dedupe.holding(ours, rows.take(dead).ids.drop_null())
             taken = [rows.ids[:0], *(each.take(~np.isin(each.numbers, leaving)).ids for each in holders)]
@@ -113,9 +113,9 @@ class Copy:
             whole = all(last <= last_number for _, last in record.spans)
             if whole and (not record.parent or record.parent in feeds.records) and record.name not in feeds.records:
                 numbers = self.local[numbers_in(record.spans)]
-                feeds.save(
-                    replace(record, spans=as_spans(numbers[numbers > 0]), merged=record.merged or not self._fresh)
-                )
+                spans, merged = as_spans(numbers[numbers > 0]), record.merged or not self._fresh
+                erased_rows = record.erased + int((numbers <= 0).sum()) * (not record.id_column)
+                feeds.save(replace(record, spans=spans, merged=merged, erased=erased_rows))
 
     def _copy_tags(self) -> Iterator[str]:
         ours, tags = self.ours, self.ours.tables.metadata_of("tag")

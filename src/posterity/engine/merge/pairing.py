@@ -39,6 +39,7 @@ class Relative(NamedTuple):
     """One of our feeds that begins with one of theirs, or that it begins with."""
 
     record: FeedRecord
+    shared: int
     cut_short: FeedRecord | None
     """Either of the two, if its last line is all that the other lacks, and may have been half written."""
 
@@ -57,7 +58,10 @@ def is_live(log: Log, numbers: Ints) -> Mask:
 
 
 class Pairing:
-    """`local` has our number for each of their rows that a merge must add or retract, or 0 where we lack it."""
+    """`local` has our number for each of their rows that a merge must add or retract.
+
+    It is 0 for a row that we lack, and -1 for one that we have purged.
+    """
 
     def __init__(self, theirs: Log, ours: Log) -> None:
         self.theirs, self.ours = theirs, ours
@@ -176,9 +180,9 @@ class Pairing:
         def fitness(relative: Relative) -> tuple[int, bool, bool, int]:
             old = relative.record
             free = sum(int((~self.paired[first : last + 1]).sum()) for first, last in self.our_feeds.spans(old))
-            return min(free, lacking), old.digest == new.digest, old.path == new.path, -old.serial
+            return min(free + self._erased(old), lacking), old.digest == new.digest, old.path == new.path, -old.serial
 
-        old, cut_short = best = max(relatives, key=fitness)
+        old, shared, cut_short = best = max(relatives, key=fitness)
         if not fitness(best)[0]:
             return
         there, here = (
@@ -186,6 +190,8 @@ class Pairing:
             _unnamed(self.ours, self.our_feeds.spans(old), old.timed),
         )
         self._pair(*self._pairs(there, here))
+        repeated = there.numbers[: shared - new.inherited]
+        self.local[repeated[self.local[repeated] == 0][: self._erased(old)]] = -1
         if cut_short:
             log, rows, free = (
                 (self.theirs, there, self.local == 0) if cut_short is new else (self.ours, here, ~self.paired)
@@ -197,14 +203,17 @@ class Pairing:
                     f"stream {quoted(log.ledger.name)}."
                 )
 
+    def _erased(self, record: FeedRecord) -> int:
+        return sum(each.erased for each in self.our_feeds.lineage(record))
+
     def _relatives(self, unknown: list[FeedRecord]) -> dict[str, list[Relative]]:
-        own = [old for old in self.our_feeds if old.name not in self.their_feeds.records and old.spans]
+        own = [old for old in self.our_feeds if old.name not in self.their_feeds.records and (old.spans or old.erased)]
         found: dict[str, list[Relative]] = {new.name: [] for new in unknown}
         unknown = [new for new in unknown if new.spans]
         for new, old, shared in _beginning_with(self.theirs, self.their_feeds, unknown, own):
-            found[new.name].append(Relative(old, old if shared < old.rows else None))
+            found[new.name].append(Relative(old, shared, old if shared < old.rows else None))
         for old, new, shared in _beginning_with(self.ours, self.our_feeds, own, unknown):
-            found[new.name].append(Relative(old, new if shared < new.rows else None))
+            found[new.name].append(Relative(old, shared, new if shared < new.rows else None))
         return found
 
 

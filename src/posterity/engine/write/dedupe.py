@@ -17,6 +17,7 @@ from posterity.engine.read.block_index import Selection
 from posterity.engine.read.log import EVERYTHING, Log
 from posterity.engine.write import erased
 from posterity.errors import ConflictError
+from posterity.models.units import TIMING
 from posterity.storage import ids
 
 _REUSED = (
@@ -36,16 +37,18 @@ class Deduped(NamedTuple):
 
 
 def admitted(log: Log, rows: Rows, correctable: int, again: bool) -> tuple[Rows, Ints | None]:
-    """Rows with ids, before their keys are coded; and if some were left out, the positions of those that are left.
+    """Rows before their keys are coded; and if some were left out, the positions of those that are left.
 
-    Ids that were purged are left out. A correction takes the key and time that it lacks from the row that it corrects.
+    Ids and units that were purged are left out. A correction takes the key and time that it lacks from the row that it
+    corrects.
     """
     kept = None
-    if not again and (purged := erased.among(log, "id", rows.ids)).any():
-        back = [each.ids for each in holding(log, take(rows.ids, np.flatnonzero(purged)))]  # fed with --again since
-        kept = np.flatnonzero(~purged | holds(pc.is_in(rows.ids, value_set=pa.concat_arrays([strings([]), *back]))))
-        rows = rows.take(kept)
-    return (_completed(log, rows, correctable) if correctable and rows.size else rows), kept
+    if not again and erased.stored(log) and (purged := erased.holding(log, rows)).any():
+        if rows.ids is not None:  # an id that has been fed with --again since is like any other
+            back = pa.concat_arrays([strings([]), *(each.ids for each in holding(log, rows.take(purged).ids))])
+            purged &= ~holds(pc.is_in(rows.ids, value_set=back, skip_nulls=True))
+        rows = rows.take(kept := np.flatnonzero(~purged))
+    return (_completed(log, rows, correctable) if correctable and rows.size and rows.ids is not None else rows), kept
 
 
 def _completed(log: Log, rows: Rows, correctable: int) -> Rows:
@@ -54,7 +57,9 @@ def _completed(log: Log, rows: Rows, correctable: int) -> Rows:
     keyless, timeless = holds(pc.equal(names, NO_KEY))[keys], times == NO_TIME
     if not len(lacking := np.flatnonzero(keyless | timeless)):
         return rows
-    wanted = take(rows.ids, lacking)
+    wanted, columns = take(rows.ids, lacking), dict(rows.columns)
+    if TIMING in log.model.columns:
+        columns[TIMING.name] = np.array(rows.full(columns[TIMING.name]))
     for stored in holding(log, wanted.drop_null()):
         stored = stored.take(stored.numbers <= correctable)
         found = np.asarray(pc.index_in(wanted, value_set=stored.ids, skip_nulls=True).fill_null(-1))
@@ -62,8 +67,10 @@ def _completed(log: Log, rows: Rows, correctable: int) -> Rows:
         codes, positions = np.unique(earlier.full(earlier.keys), return_inverse=True)
         keys[at] = np.where(keyless[at], len(names) + positions, keys[at])
         times[at] = np.where(timeless[at], earlier.times, times[at])
+        if TIMING in log.model.columns:
+            columns[TIMING.name][at] = np.where(timeless[at], earlier.columns[TIMING.name], columns[TIMING.name][at])
         names = pa.concat_arrays([names, take(log.arrow_names(), codes)])
-    return replace(rows, keys=keys, names=names, times=times)
+    return replace(rows, keys=keys, names=names, times=times, columns=columns)
 
 
 def dedupe(
@@ -140,7 +147,9 @@ def _differing(log: Log, new: Rows, old: Rows) -> Mask:
     )
     for column in log.model.columns:
         pair = column.filled(new.columns[column.name]), column.filled(old.columns[column.name])
-        if isinstance(pair[0], np.ndarray | float):
+        if column == TIMING:  # which is part of the time
+            differs |= (pair[0] != pair[1]) & (new.times != NO_TIME)
+        elif isinstance(pair[0], np.ndarray | float):
             differs |= pair[0] != pair[1]
         elif any(each is not None for each in pair):
             texts = [(pa.nulls(new.size, pa.string()) if each is None else each).fill_null("") for each in pair]

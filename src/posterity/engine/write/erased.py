@@ -10,6 +10,7 @@ import numpy as np
 
 from posterity.core.arrays import take
 from posterity.core.lazy import pa
+from posterity.core.rows import Rows
 from posterity.core.types import Mask
 from posterity.engine.read.log import Log
 from posterity.storage import ids
@@ -43,10 +44,19 @@ def stored(log: Log) -> list[tuple[str, str, ids.Hashes]]:
     return log.cache.erased
 
 
-def among(log: Log, sort: str, names: pa.Array) -> Mask:
+def _among(log: Log, sort: str, names: pa.Array) -> Mask:
     """Which of these names were erased."""
     found = np.zeros(len(names), bool)
     for _, salt, hashes in (entry for entry in stored(log) if entry[0] == sort):
         likely = np.isin(ids.hashes_of(names) >> _SALTED_BITS, hashes >> _SALTED_BITS) & np.asarray(names.is_valid())
         found[likely] |= np.isin(_hashes(take(names, np.flatnonzero(likely)), salt), hashes)
+    return found
+
+
+def holding(log: Log, rows: Rows, sorts: tuple[str, ...] = ("id", "unit")) -> Mask:
+    """Which of these rows have an id or a unit that was erased."""
+    found = np.zeros(rows.size, bool)
+    for sort in sorts:
+        if (names := rows.ids if sort == "id" else rows.columns.get(sort)) is not None:
+            found |= _among(log, sort, names)
     return found
