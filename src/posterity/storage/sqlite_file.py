@@ -120,7 +120,7 @@ class StoreFile:
     def _status(self) -> os.stat_result | None:
         try:
             status = os.stat(self.path)
-        except FileNotFoundError:
+        except OSError:
             return None
         return status if _identity(status) == self._identity else None
 
