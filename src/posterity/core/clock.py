@@ -70,7 +70,7 @@ def _offsets(times: Ints, offset: Callable[[datetime], timedelta | None]) -> Int
     else:
         distinct, index = np.unique(days, return_inverse=True)
     mornings = at(distinct, DAY)
-    offsets = mornings[index]
+    offsets: Ints = mornings[index]
     if (changes := mornings != at(distinct + 1, DAY)).any():
         changing = changes[index]
         seconds, index = np.unique(times[changing] // SECOND, return_inverse=True)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from posterity.core.types import Ints, Mask
 from posterity.errors import InputError, quoted
 
-Field: TypeAlias = int | Ints
+Field: TypeAlias = int | NDArray[np.int32 | np.int64]
 """One time's year, month or the like; or a whole column's."""
 
 SECOND = 10**6
@@ -133,7 +133,7 @@ def _civil(
     days = starts[months - first] + (day - 1)
     real = (month >= 1) & (month <= 12) & (day >= 1) & (days < starts[1:][months - first])
     real &= (hour < 24) & (minute < 60) & (second < 60)
-    return (days * 86_400 + ((hour * 60 + minute) * 60 + second)) * SECOND, real
+    return np.asarray(days * 86_400 + ((hour * 60 + minute) * 60 + second), np.int64) * SECOND, real
 
 
 def written(found: re.Match[str], digits: Callable[[int, int], Field], order: str = "dmy") -> tuple[Ints, Mask, bool]:

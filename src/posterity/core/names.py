@@ -1,30 +1,34 @@
-"""Keys, ids, tags, labels and streams' names: how each is stored, and how it is matched."""
+"""Keys, ids, tags, labels and streams' names: how each is stored, and how it is matched.
+
+Options are read with these, so nothing here loads numpy.
+"""
 
 import json
 import unicodedata
 from datetime import date
-
-import numpy as np
+from typing import Any
 
 from posterity.core.numbers import plain
 from posterity.errors import InputError, quoted
 
 LONGEST_NAME = 1000
 """Characters in a key, an id, a tag or a stream's name."""
+_PYTHONS = {"b": "bool", "f": "float64", "M": "M8[us]"}
+"""For some kinds of numpy scalar, the type whose item is Python's bool, float or datetime."""
 
 
-def text_of(cell: object) -> str | None:
+def text_of(cell: Any) -> str | None:
     """Any cell as text, as JSON would spell it, with 7.0 as 7. A null, a NaN or a NaT is None."""
     if isinstance(cell, str) or cell is None:
         return cell
-    if isinstance(cell, bool | np.bool_):
+    if type(cell).__module__ == "numpy" and getattr(cell, "shape", None) == () and cell.dtype.kind in _PYTHONS:
+        return text_of(cell.astype(_PYTHONS[cell.dtype.kind]).item())
+    if isinstance(cell, bool):
         return "true" if cell else "false"
-    if isinstance(cell, float | np.floating):
-        return None if cell != cell else plain(float(cell))
+    if isinstance(cell, float):
+        return None if cell != cell else plain(cell)
     if isinstance(cell, bytes):
         return cell.decode(errors="surrogateescape")
-    if isinstance(cell, np.datetime64):
-        cell = cell.astype("M8[us]").item() or "NaT"
     try:
         if isinstance(cell, dict | list):
             return json.dumps(cell, default=str, ensure_ascii=False)

@@ -91,8 +91,8 @@ def coded(cells: Cells) -> tuple[NDArray[np.int32], pa.Array]:
         cells = texts(cells)
     cells = pc.dictionary_encode(cells)
     codes, names = to_numpy(cells.indices.cast(pa.int32()), np.int32), texts(cells.dictionary)
-    if cells.indices.null_count:
-        return np.where(present(cells.indices), codes, len(names)), pa.concat_arrays([names, strings([None])])
+    if (given := present(cells.indices)) is not None:
+        return np.where(given, codes, len(names)), pa.concat_arrays([names, strings([None])])
     return codes, names
 
 

@@ -200,7 +200,7 @@ class OutcomeReader(NumberReader):
     def _text(self, cells: pa.Array) -> Reading:
         codes, names = coded(cells)
         values, fits = super()._text(names)
-        if not fits.all():
+        if fits is not None and not fits.all():
             words, known = self._words(names)
             values, fits = np.where(fits, values, words), fits | known
         return _spread((values, fits), codes)

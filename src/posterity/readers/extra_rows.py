@@ -9,7 +9,7 @@ from posterity.core.arrays import holds, parts, take
 from posterity.core.lazy import pa, pc
 from posterity.core.names import folded, text_of
 from posterity.core.types import Floats, Ints
-from posterity.readers.cells import Cells, coded, is_text
+from posterity.readers.cells import Cells, coded, is_text, texts
 from posterity.readers.header import Wanted, filled
 from posterity.readers.tables import CellBatch
 
@@ -43,9 +43,11 @@ def labelled_totals(cells: Cells, averages: bool) -> dict[int, str]:
     """
     if not is_text(cells):
         return {}
-    if not isinstance(cells, list) and cells.type == pa.string():  # one search of all its bytes clears most columns
-        data = parts(cells)[1]
-        whole = pa.Array.from_buffers(pa.string(), 1, [None, *map(pa.py_buffer, (np.int32([0, len(data)]), data))])
+    if isinstance(cells, list) or not pa.types.is_dictionary(cells.type):  # one search of its bytes clears most columns
+        data = parts(cells := texts(cells))[1]
+        whole = pa.Array.from_buffers(
+            pa.string(), 1, [None, *map(pa.py_buffer, (np.array([0, len(data)], np.int32), data))]
+        )
         if not holds(pc.match_substring_regex(whole, _STEMS))[0]:
             return {}
     codes, names = coded(cells)

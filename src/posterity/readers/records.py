@@ -32,15 +32,21 @@ def fields(records: Sequence[object], name: str) -> list[str]:
     return list({folded(str(each)): str(each) for each in islice(top | inner, COLUMNS)}.values())
 
 
-def _field(records: Sequence[Mapping[Any, object]], title: str, broken: dict[int, str]) -> list[object]:
-    """Each record's field of this name, whatever its case. A record that has it twice is noted as `broken`."""
+def _spellings(records: Sequence[Mapping[Any, object]]) -> list[object]:
+    return list(dict.fromkeys(chain.from_iterable(records)))
+
+
+def _field(
+    records: Sequence[Mapping[Any, object]], names: list[object], title: str, broken: dict[int, str]
+) -> list[object]:
+    """Each record's field of this title, among their `names`. A record that has it twice is noted as `broken`."""
     wanted, columns = folded(title), []
-    for spelling in dict.fromkeys(chain.from_iterable(records)):
+    for spelling in names:
         if (name := folded(str(spelling))) == wanted:
             columns.append([record.get(spelling) for record in records])
         elif wanted.startswith(name + "."):
             inner = [cell if isinstance(cell := record.get(spelling), Mapping) else {} for record in records]
-            columns.append(_field(inner, wanted[len(name) + 1 :], broken))
+            columns.append(_field(inner, _spellings(inner), wanted[len(name) + 1 :], broken))
     if len(columns) < 2:
         return columns[0] if columns else [None] * len(records)
     given = [[cell for cell in cells if cell is not None] for cells in zip(*columns, strict=True)]
@@ -54,7 +60,8 @@ def record_batch(items: Sequence[Any], header: list[str], used: Iterable[int], l
     if set(map(type, items)) != {dict}:
         items = [each if isinstance(each, Mapping) else {"value": each} for each in items]
     broken: dict[int, str] = {}
-    cells: dict[int, Cells] = {at: _field(items, header[at], broken) for at in used}
+    names = _spellings(items)
+    cells: dict[int, Cells] = {at: _field(items, names, header[at], broken) for at in used}
     batch = CellBatch.of_columns(cells, len(items), line)
     batch.broken, batch.raw = broken, lambda row: text_of(dict(items[row])) or ""
     return batch

@@ -19,7 +19,7 @@ def stacked(batch: CellBatch, columns: Sequence[int]) -> CellBatch:
     count, own = len(columns), [batch.cells[at] for at in columns]
     rows, turns = np.divmod(np.arange(batch.size * count), count)
     cells = {at: pick(each, rows) for at, each in batch.cells.items() if at not in columns[1:]}
-    if any(isinstance(each, list) or each.type != batch.cells[columns[0]].type for each in own):
+    if isinstance(first := own[0], list) or any(isinstance(each, list) or each.type != first.type for each in own):
         cells[columns[0]] = [cell for row in zip(*map(values, own), strict=True) for cell in row]
     else:
         cells[columns[0]] = take(pa.concat_arrays(own), turns * batch.size + rows)
