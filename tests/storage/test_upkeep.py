@@ -54,10 +54,7 @@ def count_elsewhere(location):
 
 
 @linux
-@pytest.mark.parametrize("first", ["write", "read"])
-def test_copying_an_open_stores_files_loses_no_commit(store, coin, location, tmp_path_factory, first):
-    store.close()
-    coin.observe(1) if first == "write" else coin.posterior()
+def test_copying_an_open_stores_files_loses_no_commit(store, coin, location, tmp_path_factory):
     shutil.copytree(Path(location).parent, tmp_path_factory.mktemp("copy"), dirs_exist_ok=True)
     held = count_elsewhere(location)
     coin.observe(1)

@@ -22,7 +22,7 @@ from posterity.web.bodies import text_of
 from posterity.web.guard import HEALTH, as_json
 from posterity.web.intake import stream_name
 from posterity.web.paging import Paging
-from posterity.web.queries import AsOf, Features, OneKey, Options, Page, Retracting, Steps
+from posterity.web.queries import AsOf, EveryOption, Features, OneKey, Options, Page, Retracting
 from posterity.web.routing import Reader
 
 
@@ -43,7 +43,7 @@ def add_routes(reader: Reader) -> None:
 
     reader.add("/streams", streams, Page, gives=openapi.array(listing))
     reader.add("/streams/{name}/posteriors", posteriors, OneKey, ShowOptions, Page, gives=many)
-    reader.add("/streams/{name}/history", history, OneKey, Steps, HistoryOptions, Page, gives=many)
+    reader.add("/streams/{name}/history", history, OneKey, EveryOption, HistoryOptions, Page, gives=many)
     reader.add("/streams/{name}/explain", explain, OneKey, ExplainOptions, gives=openapi.OBJECT)
     reader.add("/streams/{name}/log", log, View, Page, gives=openapi.array(openapi.record(LogEntry)))
     predicting = OneKey, PredictOptions, Features, LevelOption, View, Page

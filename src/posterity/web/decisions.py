@@ -17,12 +17,12 @@ from posterity.web import limits, openapi
 from posterity.web.api import check_steps, rows_by_key
 from posterity.web.guard import as_json
 from posterity.web.paging import Paging
-from posterity.web.queries import ChoiceSeed, OneKey, Options, Page, Steps
+from posterity.web.queries import ChoiceSeed, EveryOption, OneKey, Options, Page
 from posterity.web.routing import Reader
 
 
 def add_routes(reader: Reader) -> None:
-    reader.add("/streams/{name}/compare", compare, CompareOptions, Steps, Page, gives=openapi.COMPARED)
+    reader.add("/streams/{name}/compare", compare, CompareOptions, EveryOption, Page, gives=openapi.COMPARED)
     reader.add("/streams/{name}/choose", choose, ChooseOptions, ChoiceSeed, gives=openapi.CHOICE)
     reader.add("/streams/{name}/weights", weights, ChooseOptions, gives=openapi.WEIGHTS)
     reader.add("/streams/{name}/forecast", forecast, OneKey, ForecastOptions, gives=openapi.BY_KEY)

@@ -41,7 +41,7 @@ class Page(TypedDict, total=False):
     ]
 
 
-class Steps(TypedDict, total=False):
+class EveryOption(TypedDict, total=False):
     every: Annotated[str, Help("N|PERIOD|commit", "The steps of a history: N rows; hour, day, week, month or year.")]
 
 
