@@ -9,6 +9,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from threading import Event
 from typing import cast
@@ -23,6 +24,7 @@ from posterity.engine.ingest.intake import Intake
 from posterity.engine.ingest.memory import ReadingMemory, Remembered
 from posterity.engine.ledger import Ledger
 from posterity.engine.write.commit import Change, Piece
+from posterity.engine.write.outages import write_once
 from posterity.engine.write.writer import Writer, cut
 from posterity.errors import ConflictError, InputError, PosterityError, StoreError, counted, in_callers_terms
 from posterity.options.base import only
@@ -128,6 +130,7 @@ class Feed:
         )
         self.intake = Intake.of(source, self.file, options, alone)
         self._replacing, self._again = self.intake.replacing, self.intake.intent.again
+        self._stop = stop or Event()
         self._missing = self._rejected = 0
 
     def commits(self) -> Iterator[Change]:
@@ -153,12 +156,14 @@ class Feed:
             )
         for chunk in self.source.chunks():
             for some in cut([Piece(chunk.rows, chunk.where)], every * max(1, _CHAINED_ROWS // every)):
-                with Writer(self.ledger) as writer:
-                    change = writer.commit_each(self.intake.info, some, every, self._replacing, self._again)
-                    self.intake.remember(writer.log, change, self.source.memory)
-                yield change
+                yield write_once(self.ledger, partial(self._commit_arrival, some, every), self._stop)
             yield Change(missing=chunk.missing, rejected=chunk.rejected)
         yield Change(notes=[self.source.reused] if self.source.reused else [])
+
+    def _commit_arrival(self, pieces: list[Piece], every: int, writer: Writer) -> Change:
+        change = writer.commit_each(self.intake.info, pieces, every, self._replacing, self._again)
+        self.intake.remember(writer.log, change, self.source.memory)
+        return change
 
     def _pieces(self, survey: Survey | None = None) -> Iterator[Piece]:
         """The input from its start."""

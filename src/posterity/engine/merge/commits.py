@@ -13,6 +13,7 @@ from posterity.core.lazy import pa, pc
 from posterity.core.rows import Rows
 from posterity.core.types import Ints, Mask
 from posterity.engine.ingest.feed_records import as_spans, numbers_in, rows_in
+from posterity.engine.ledger import Ledger
 from posterity.engine.merge import conflicts
 from posterity.engine.merge.pairing import Pairing, added_span, is_live
 from posterity.engine.read.log import EVERYTHING, Log
@@ -20,9 +21,11 @@ from posterity.engine.write import dedupe, erased
 from posterity.engine.write.chain import CommitInfo
 from posterity.engine.write.commit import Change, Piece
 from posterity.engine.write.writer import Writer
-from posterity.errors import quoted
+from posterity.errors import PosterityError, quoted
 from posterity.models import Model
+from posterity.storage import streams
 from posterity.storage.commits import Commit
+from posterity.storage.database import Database
 
 
 class Copy:
@@ -156,3 +159,19 @@ def piece_of(log: Log, rows: Rows, model: Model) -> Piece:
         return f"{place}, observation {rows.numbers[at]}: the {name} {quoted(text)}"
 
     return Piece(replace(adopted, keys=keys, names=names, times=rows.times, ids=rows.ids), where)
+
+
+def merge(ours: Database, theirs: Database) -> Change:
+    """Apply the commits of every stream of another store that this one lacks: all of them, or none."""
+    total = Change()
+    try:
+        with theirs.read() as there, ours.write() as here:
+            for row in sorted(streams.everything(there), key=lambda row: row.name):  # one order of locks for all
+                log = Ledger.of(theirs, row).log(there)
+                ours.lock(here, row.name)
+                zone = None if streams.named(here, row.name) else row.timezone
+                with Writer(Ledger(ours, row.name, log.model, zone), here) as writer:
+                    total.absorb(Copy(log, writer).run(log.head.number))
+    except PosterityError as error:
+        raise error.reworded(after="Nothing was merged.") from None
+    return total
