@@ -15,11 +15,12 @@ from posterity.core import clock
 from posterity.core.files import new_file
 from posterity.core.names import as_name
 from posterity.engine.ledger import Ledger, find
-from posterity.engine.merge.commits import Copy
+from posterity.engine.merge.commits import merge
+from posterity.engine.purge import Purged
 from posterity.engine.verify import Verified, verify
 from posterity.engine.write.commit import Change
 from posterity.engine.write.writer import Writer
-from posterity.errors import InputError, ModelError, PosterityError, quoted
+from posterity.errors import InputError, ModelError, quoted
 from posterity.models import Model
 from posterity.options.base import only, validated
 from posterity.options.feeding import FeedOptions
@@ -199,21 +200,11 @@ class Store:
         if not isinstance(other, Store):
             with Store(other) as opened:
                 return self.merge(opened)
-        total = Change()
-        try:
-            with other._database.read() as theirs, self._database.write() as ours:
-                for row in sorted(streams.everything(theirs), key=lambda row: row.name):  # one order of locks for all
-                    log = other._ledger(row).log(theirs)
-                    self._database.lock(ours, row.name)
-                    zone = None if streams.named(ours, row.name) else row.timezone
-                    total.absorb(
-                        Copy(log, Ledger(self._database, row.name, log.model, zone).lock_for_write(ours)).run(
-                            log.head.number
-                        )
-                    )
-        except PosterityError as error:
-            raise error.reworded(after="Nothing was merged.") from None
-        return total
+        return merge(self._database, other._database)
+
+    def purge(self, name: str) -> Purged:
+        """Erase a stream's retracted rows, and the keys and ids that have nothing left, from the store for good."""
+        return self[name].purge()
 
     def verify(self, *names: str) -> builtins.list[Verified]:
         """Check these streams, or all. Raises `DamageError`, naming the first damaged commit."""

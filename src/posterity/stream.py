@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from posterity.core.rows import several
 from posterity.engine.ledger import Ledger, find
+from posterity.engine.purge import Purged, purge
 from posterity.options.base import only, validated
 from posterity.options.checking import CheckOptions
 from posterity.options.consuming import ConsumeOptions
@@ -165,6 +166,10 @@ class Stream:
         `unit` takes back a unit's events, and keeps its later ones out too.
         """
         return writes.retract(self._ledger, commit, number, id, key, since, until, note, unit)
+
+    def purge(self) -> Purged:
+        """Erase retracted rows, and the keys and ids that have nothing left, from the store for good."""
+        return purge(self._ledger)
 
     def configure(self, **options: Unpack[ConfigureOptions]) -> settings.Settings:
         """Store what the stream is for, which other verbs then use; with no option, only give its settings.

@@ -43,7 +43,7 @@ def keep(log: Log, window: views.Window, model: Model, name: str) -> None:
     if whole:
         try:
             with database.write() as session, _fresh(log, session, name, model) as writer:
-                Copy(log, writer.log).run(selection.commit)
+                Copy(log, writer).run(selection.commit)
             return
         except (InputError, ModelError):
             if not log.head.all_retracted:  # else the model may have refused a retracted row, which needn't be kept
