@@ -48,7 +48,7 @@ def test_following_the_advice_cures_the_finding(store, cli, model, test, columns
     (finding,) = json.loads(done.out)
     assert done.status == 3
     assert list(finding) == ["key", "test", "p_value", "finding", "advice"]
-    assert finding["advice"] in cli.raw("check 'my data'").out
+    assert finding["advice"] in cli.raw(f"check 'my data' --test {test}").out
     cli.text(finding["advice"].removeprefix("posterity ") + " --into better")
     assert cli(f"check better --test {test}") == []
 

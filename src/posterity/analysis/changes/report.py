@@ -80,13 +80,13 @@ def find_changes(observed: Observed) -> list[RegimeChange]:
     series = _series(observed, cells)
     # Of two labels, each tells all about the other.
     searched = max(np.count_nonzero(series.lengths > 1) // (2 if len(observed.labels) == 2 else 1), 1)
-    if len(series.sizes) > _UNSCREENED:
+    if (coarse := not all_fit(observed, chosen)) or len(series.sizes) > _UNSCREENED:
         flagged = search.may_have_changed(series.standardised(), searched).reshape(len(observed.channels), -1)
         suspects = np.zeros(len(chosen), bool)
         suspects[cells.keys[starts_of(cells.keys)[flagged.any(axis=0)]]] = True
         if not suspects.any():
             return []
-        closer = not all_fit(observed, chosen) and 2 * suspects.sum() <= chosen.sum()
+        closer = coarse and 2 * suspects.sum() <= chosen.sum()
         cells = cells_of(observed, suspects) if closer else cells.take(suspects[cells.keys])
         series = _series(observed, cells)
 

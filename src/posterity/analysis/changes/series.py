@@ -110,10 +110,13 @@ class PeriodSeries:
 
     @cached_property
     def _off_median(self) -> Floats:
-        """Each residual less the median of the five around it, which a change that lasts three periods moves too."""
+        """Each residual less the median of the five around it.
+
+        That median follows a regime of three periods, or of two at either end.
+        """
         residuals, places = self._residuals[0], np.arange(len(self.sizes))
         first, last = self.starts[self.owners], (self.starts + self.lengths - 1)[self.owners]
-        middle = np.clip(places, first + 2, last - 2)
+        middle = np.clip(places, first + 1, last - 1)
         a, b, c, d, e = (residuals[np.clip(middle + step, first, last)] for step in range(-2, 3))
         low, high = np.maximum(np.minimum(a, b), np.minimum(c, d)), np.minimum(np.maximum(a, b), np.maximum(c, d))
         return residuals - np.clip(e, np.minimum(low, high), np.maximum(low, high))

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from posterity.analysis.pooling.scales import Scale
+from posterity.core.lazy import special
 from posterity.core.totals import starts_of
 from posterity.core.types import Floats
 from posterity.models.distributions import Mixed
@@ -42,9 +43,13 @@ class FleetPrior(NamedTuple):
     beta: Floats
 
     def posterior(self, first: Floats, second: Floats) -> Mixed:
+        """The weights already hold these keys' data, which now only say whether each is like the fleet."""
         alpha, beta = first[:, None] + self.alpha, second[:, None] + self.beta
-        logs = self.scale.log_mass(alpha, beta) + np.log(self.weights) - self.scale.log_mass(self.alpha, self.beta)
-        return Mixed(_normalised(logs), self.scale.distribution(alpha, beta))
+        logs = self.scale.log_mass(alpha, beta) - self.scale.log_mass(self.alpha, self.beta)
+        odds = logs[:, :-1] - logs[:, -1:] - special.logit(self.weights[-1])
+        shares = self.weights[:-1] / self.weights[:-1].sum()
+        weights = np.column_stack([special.expit(odds) * shares, special.expit(-odds) @ shares])
+        return Mixed(weights, self.scale.distribution(alpha, beta))
 
     def simplified(self, most: int) -> "FleetPrior":
         """With neighbouring components merged, keeping their mean and variance, until at most so many are left."""
@@ -90,7 +95,8 @@ def fleet_prior(scale: Scale, counts: Counts) -> FleetPrior:
             break
 
     held = np.flatnonzero(heights > heights.max() - 12)
-    nodes = centres[held, None] + steps[held, None] * np.linspace(-3.6, 3.6, 7)
+    reach = 3 if counts.weights.sum() > 20 else 6  # among few keys the centre has heavy tails
+    nodes = centres[held, None] + steps[held, None] * 1.2 * np.arange(-reach, reach + 1)
     logs = fleet.log_posterior(nodes, spreads[held, None]) + np.log(steps[held, None])
     weights = _normalised(logs.ravel()) * (1 - fleet.unlike)
     alpha, beta = scale.prior(nodes, np.exp(-2 * spreads[held, None]))
