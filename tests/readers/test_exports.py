@@ -74,11 +74,16 @@ def test_a_number_names_a_column_only_without_a_header(read):
 
 @pytest.mark.usefixtures("small_blocks")
 @pytest.mark.parametrize("between", ["\n", "\n# Events\n", "Events\n", ",\n"])
-@pytest.mark.parametrize("header", ["Event name,Event count", "Channel,value"])
+@pytest.mark.parametrize("header", ["Event name,7 day count", "Channel,value"])
 def test_a_second_table_is_refused(read, between, header):
     for size in (2, 21, 22, 23):
         text = "Channel,value\n" + "Direct,3\n" * size + f"{between}{header}\n" + "scroll,400\n" * 50
         assert "second table" in refusal(read, text, rejects=Rejects())
+
+
+def test_a_second_table_without_a_gap_and_files_joined_end_to_end(read):
+    assert "second table" in refusal(read, "n,value\n1,2\nDay,Clicks\n3,4\n", rejects=Rejects())
+    assert read("n,value\n1,2\nn,value\n3,4\n", rejects=Rejects()).value == [2, 4]
 
 
 def test_rejects_are_advised_only_for_slips(read):
@@ -123,8 +128,11 @@ def test_periods_and_intervals_never_show_their_storage(read, tmp_path, categori
     frame = pd.DataFrame({"year": years, "bin": bins}).astype("category" if categorical else {}).assign(value=1)
     got = read(frame, time="year", key="bin")
     assert (got.time, got.key) == ([at(2026, 1, 1), at(2027, 1, 1)], ["(0, 1]", "(1, 2]"])
-    frame.assign(year=years, bin=bins).to_parquet(path := tmp_path / "a.parquet")
-    for data, column in ((pa.table(frame), "year"), (pa.table(frame), "bin"), (path, "year")):
+    pq.write_table(table := pa.table(frame.assign(year=years, bin=bins)), path := tmp_path / "a.parquet")
+    if categorical:
+        coded = {name: pa.DictionaryArray.from_arrays([0, 1], table[name].chunk(0)) for name in ("year", "bin")}
+        table = pa.table(coded | {"value": [1, 1]})
+    for data, column in ((table, "year"), (table, "bin"), (path, "year"), (path, "bin")):
         assert "pandas periods" in refusal(read, data, key=column)
         assert read(data).value == [1, 1]
 
@@ -134,6 +142,7 @@ def test_periods_and_intervals_never_show_their_storage(read, tmp_path, categori
     [
         '"key"\t"value"\n"north bed"\t"a"\t5.5\n"south bed"\t"b c"\t6\n',
         '"key" "value"\n"north bed" "a" 5.5\n"south bed" "b c" 6\n',
+        "key\tvalue\nnorth\ta\t5.5\nsouth\tb c\t6\n",
         " key | value \n-----+-------\n a   |   5.5\n b c |     6\n(2 rows)\n\n",
         "+-----+-------+\n| key | value |\n+-----+-------+\n| a   |   5.5 |\n| b c |     6 |\n+-----+-------+\n"
         "2 rows in set (0.00 sec)\n",
@@ -141,9 +150,9 @@ def test_periods_and_intervals_never_show_their_storage(read, tmp_path, categori
         "key  value\n---  -----\na    5.5  \nb c  6    \n",
         "Time,key,Time,value\nx,a,y,5.5\nx,b c,y,6\n",
         pd.DataFrame({"odd": pd.arrays.SparseArray([0, 1]), "z": [1j, 2j], "key": ["a", "b c"], "value": [5.5, 6]}),
-        pl.DataFrame({"odd": pl.Series([1, 2], dtype=pl.Int128), "key": ["a", "b c"], "value": [5.5, 6]}),
+        pl.DataFrame({"odd": pl.Series([[1], [2]], dtype=pl.List(pl.Int128)), "key": ["a", "b c"], "value": [5.5, 6]}),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_what_other_programs_print(read, text):
     got = read(text)
@@ -151,7 +160,13 @@ def test_what_other_programs_print(read, text):
 
 
 @pytest.mark.parametrize(
-    "text", [" n \n---\n 5\n 6\n(2 rows)\n", "+---+\n| n |\n+---+\n| 5 |\n| 6 |\n+---+\n", "n\n-----\n5\n6\n"]
+    "text",
+    [
+        " n \n---\n 5\n 6\n(2 rows)\n",
+        "+---+\n| n |\n+---+\n| 5 |\n| 6 |\n+---+\n",
+        "n\n-----\n5\n6\n",
+        '"n"\n"a" 5\n"b" 6\n',
+    ],
 )
 def test_a_printed_table_of_one_column(read, text):
     for got in (read(text), read(text, value="n")):

@@ -55,8 +55,8 @@ class BadRows:
         for checked in batches:
             batch, good, start = checked.batch, checked.good, 0
             if not self._table.typed and good is not None and not heading:
-                for row in set_apart(batch, checked.bad, before, filled(self._table.header)):
-                    if (begun or good[:row].any()) and self._is_header(checked, row):
+                for row in set_apart(batch, checked.bad, before, self._table.header):
+                    if (begun or good[:row].any()) and row not in checked.totals and looks_like_header(batch, row):
                         heading, start = self._checker.place(batch, row), row
                         break
             any_good = bool(batch.size if good is None else good[start:].any())
@@ -66,9 +66,6 @@ class BadRows:
                 )
             before, begun = batch if batch.size else before, begun or any_good
             yield checked
-
-    def _is_header(self, checked: CheckedBatch, row: int) -> bool:
-        return row not in checked.totals and looks_like_header(checked.batch, row, self._choices.wanted)
 
     def _unfit(self, text: str, name: str) -> str:
         if not text:
@@ -113,7 +110,7 @@ class BadRows:
     def _only_slips(self, checked: CheckedBatch) -> bool:
         """Whether the rest is right without the bad rows: they are totals or rare, and none heads another table."""
         batch, header = checked.batch, list(map(folded, self._table.header))
-        if self._table.in_memory:
+        if self._table.in_memory or (checked.good is not None and not checked.good.any()):
             return False
         slips = 0
         for row in checked.bad[:: batch.repeats].tolist():
@@ -122,7 +119,7 @@ class BadRows:
                 slips += 1
                 if slips > max(1, _RARE * batch.size / batch.repeats) or UNCALCULATED in batch.broken.get(row, ""):
                     return False
-                if slips < 20 and not self._table.typed and filled(header) > 1 and self._is_header(checked, row):
+                if slips < 20 and not self._table.typed and filled(header) > 1 and looks_like_header(batch, row):
                     return False
         return True
 

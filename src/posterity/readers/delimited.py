@@ -133,7 +133,7 @@ class Delimited(InputTable):
             rows = [
                 dialect.split(each.text) if end > wanted.above else [] for each, end in zip(records, ends, strict=True)
             ]
-            if _has_row_names(records, rows):
+            if _has_row_names(delimiter, records, rows):
                 rows[0].insert(0, "")
             header = named(rows, wanted)
             body = [row for row in rows[header.start if header else 0 :] if is_content(row, wanted)]
@@ -248,13 +248,19 @@ class Delimited(InputTable):
         return CellBatch(len(texts), arrays, lines.__getitem__, row, block.done, block.last, broken, texts.__getitem__)
 
 
-def _has_row_names(records: list[RawRow], rows: list[list[str]]) -> bool:
-    """Whether each row begins with a quoted name of its own, for which the header has no title, as R writes them."""
-    if len(rows) < 2 or not records[0].text.startswith('"') or len(rows[1]) != len(rows[0]) + 1:
+def _has_row_names(delimiter: str, records: list[RawRow], rows: list[list[str]]) -> bool:
+    """Whether each row begins with a name of its own, for which the header has no title, as R writes them.
+
+    Except between tabs the names must be quoted, since a stray comma or space makes an extra cell too.
+    """
+    if len(rows) < 2 or not rows[0] or len(rows[1]) != len(rows[0]) + 1:
         return False
     body = [row for row in rows[1:] if filled(row)]
     named_once = len({row[0] for row in body}) == len(body) and any(len(trimmed(row)) > len(rows[0]) for row in body)
-    return named_once and all(record.text.startswith('"') for record in records if record.text.strip())
+    quoted_names = all(record.text.startswith('"') for record in records if record.text.strip())
+    return named_once and (
+        quoted_names or (delimiter == "\t" and len(rows[0]) > 1 and all(len(row) > len(rows[0]) for row in body))
+    )
 
 
 def _one_column(dialect: Dialect, rows: list[list[str]], wanted: Wanted) -> bool:

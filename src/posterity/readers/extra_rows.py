@@ -10,7 +10,7 @@ from posterity.core.lazy import pa, pc
 from posterity.core.names import folded, text_of
 from posterity.core.types import Floats, Ints
 from posterity.readers.cells import Cells, coded, is_text, texts
-from posterity.readers.header import Wanted, filled
+from posterity.readers.header import filled
 from posterity.readers.tables import CellBatch
 
 _TOTAL = (
@@ -23,6 +23,7 @@ _LABEL = re.compile(rf"\W*(?:{_TOTAL}|(?P<average>{_AVERAGE}))(?:\W*| ?\(.*\)| a
 _SUBTOTAL = re.compile(rf"(.+?)\W+{_TOTAL}\W*|{_TOTAL}(?: for| of)?\W+(.+)")
 _WHOLE = re.compile(rf"\b({_TOTAL}|all|overall)\b")
 _JOINT = re.compile(r"both|combined|together")
+_FIGURE = re.compile(r"(?!.*[^\W\d]{3})\W*\d")
 _NEARBY = 200
 
 
@@ -43,7 +44,8 @@ def labelled_totals(cells: Cells, averages: bool) -> dict[int, str]:
     """
     if not is_text(cells):
         return {}
-    if isinstance(cells, list) or not pa.types.is_dictionary(cells.type):  # one search of its bytes clears most columns
+    if isinstance(cells, list) or not pa.types.is_dictionary(cells.type):
+        # One search of all its bytes clears most columns.
         data = parts(cells := texts(cells))[1]
         whole = pa.Array.from_buffers(
             pa.string(), 1, [None, *map(pa.py_buffer, (np.array([0, len(data)], np.int32), data))]
@@ -85,20 +87,27 @@ def marked_as_whole(batch: CellBatch, row: int, good: Ints, sizes: Iterable[Floa
     return None
 
 
-def looks_like_header(batch: CellBatch, row: int, wanted: Wanted) -> bool:
+def looks_like_header(batch: CellBatch, row: int) -> bool:
     """Whether a row is all words, and none of them stands in its column in the rows above."""
     own = _texts(batch, row)
-    if any(cell and wanted.is_data(cell) for cell in own):
+    if any(map(_FIGURE.match, own)):
         return False
     above = (_texts(batch, other) for other in range(max(row - _NEARBY, 0), row))
     return not any(one and one == other for cells in above for one, other in zip(own, cells, strict=False))
 
 
-def set_apart(batch: CellBatch, rows: Ints, before: CellBatch | None, width: int) -> Iterator[int]:
-    """Those of some rows that follow a blank line, a comment or a title. `before` is the previous batch."""
-    for row in (rows[rows % batch.repeats == 0]).tolist():
+def set_apart(batch: CellBatch, rows: Ints, before: CellBatch | None, header: list[str]) -> Iterator[int]:
+    """Those of some rows that follow a blank line, a comment or a title, or have words under several figures.
+
+    `before` is the previous batch.
+    """
+    width = filled(header)
+    for row in rows[:: batch.repeats].tolist():
         source, above = (batch, row - 1) if row or not before else (before, before.size - 1)
-        if above >= 0 and filled(_texts(batch, row)) >= min(width, 2):
-            lines = 1 + (source.raw(above).count("\n") if source.raw else 0)
-            if batch.line(row) > source.line(above) + lines or filled(_texts(source, above)) < min(width, 2):
+        if above >= 0 and filled(own := _texts(batch, row)) >= min(width, 2):
+            upper, lines = _texts(source, above), 1 + (source.raw(above).count("\n") if source.raw else 0)
+            worded = sum(bool(_FIGURE.match(one) and other) for one, other in zip(upper, own, strict=False))
+            repeated = own == [title.strip() for title in header]  # as where files were joined end to end
+            gap = batch.line(row) > source.line(above) + lines or filled(upper) < min(width, 2)
+            if gap or (worded > 1 and not repeated):
                 yield row

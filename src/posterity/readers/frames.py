@@ -1,6 +1,7 @@
 """What a Python caller holds: frames, a query's result, mappings of columns, arrays, values and records."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -77,8 +78,9 @@ def _column(column: Any, name: str) -> Any:
     if isinstance(column, pa.Array | pa.ChunkedArray | list):
         return column
     if hasattr(column, "__arrow_c_stream__"):
-        unknown = str(getattr(column, "dtype", "")) in ("Object", "Int128", "UInt128")  # polars' own types
-        return column.to_list() if unknown else pa.chunked_array(column)
+        with suppress(pa.ArrowInvalid):  # a type of polars' own
+            if str(getattr(column, "dtype", "")) != "Object":
+                return pa.chunked_array(column)
     if isinstance(column, str | bytes | Mapping) or not isinstance(column, Iterable):
         raise InputError(f"{name} must be a list or an array, not {quoted(text_of(column))}.")
     return list(column)

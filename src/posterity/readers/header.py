@@ -141,9 +141,9 @@ def unnamed(rows: Sequence[list[str]], wanted: Wanted, name: str) -> Header:
     if width == 1:
         return _by_values(rows, {index: " ".join(rows[index]) for index in content}, wanted, name)
     top, below = (rows[index] for index in (content * 2)[:2])
-    numbered = len(top) == filled(below) == len(below) == 2 and not top[0].strip() and below[0].strip().isdigit()
-    if numbered and not wanted.is_data(top[1]) and wanted.is_data(below[1]):
-        return Header(top, content[0] + 1)  # one column beside its row numbers, as pandas and R write it
+    indexed = len(top) == filled(below) == len(below) == 2 and not top[0].strip()
+    if indexed and not wanted.is_data(top[1]) and wanted.is_data(below[1]):
+        return Header(top, content[0] + 1)  # one column beside its rows' names, as pandas and R write it
     while filled(rows[content[0]]) == 1 and not wanted.is_data("".join(rows[content[0]])):
         del content[0]
     for number in filter(None, map(column_number, wanted.values)):
