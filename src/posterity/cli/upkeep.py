@@ -7,7 +7,7 @@ import typer
 from posterity.cli.app import StreamName, command
 from posterity.cli.output import Output, message
 from posterity.cli.writes import of_change
-from posterity.errors import InputError, quoted
+from posterity.errors import InputError, counted, quoted
 from posterity.render.text.grid import grid
 
 if TYPE_CHECKING:
@@ -84,3 +84,15 @@ def drop(store: "Store", stream: StreamName, yes: Yes = False) -> Output:
         confirm(f"Delete stream {quoted(stream)} for good?", f"Stream {quoted(stream)} was kept.")
     store.drop(stream)
     return message({"dropped": stream}, f"Dropped {quoted(stream)}.")
+
+
+@command("users", "users --yes")
+def purge(store: "Store", stream: StreamName, yes: Yes = False) -> Output:
+    """Erase retracted rows, and keys and ids with nothing left, for good."""
+    if not yes:
+        stream = store[stream].name
+        confirm(f"Erase the retracted rows of stream {quoted(stream)} for good?", "Nothing was erased.")
+    done = store.purge(stream)
+    erased = f"{counted(done.observations, 'observation')}, {counted(done.keys, 'key')} and {counted(done.ids, 'id')}"
+    text = f"Commit {done.commit}: erased {erased}." if done.commit else "There is nothing to erase."
+    return message(done._asdict(), "\n".join([text, *done.notes]))
