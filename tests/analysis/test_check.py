@@ -56,7 +56,7 @@ def test_following_the_advice_cures_the_finding(store, cli, model, test, columns
 @pytest.mark.parametrize(("keys", "rows"), [(1, 3000), (60, 100), (3000, 8)])
 @pytest.mark.parametrize("model", ["poisson", "bernoulli", "normal", "exponential", "normal-mean"])
 def test_sound_fleets_pass_at_any_size(store, model, keys, rows):
-    rng = np.random.default_rng(keys)
+    rng = np.random.default_rng(rows)
     key = np.tile(np.arange(keys), rows)
     level, size = rng.lognormal(-3, 1.5, keys)[key], np.ceil(rng.lognormal(2, 1.2, len(key)))
     lives = rng.exponential(1 / level)
@@ -140,6 +140,17 @@ def test_a_table_of_frequencies_counts_each_observation_and_has_no_order(store):
 @pytest.mark.parametrize("model", ["bernoulli", "bernoulli prior=jeffreys", "beta-binomial"])
 def test_a_vague_prior_has_no_quarrel_with_a_rare_rate(store, model):
     assert found(fed(store, model, value=[1, 0, 2], trials=[10**6] * 3)) == []
+
+
+def test_a_table_sorted_by_value_has_not_changed(store):
+    assert found(fed(store, "normal", value=np.sort(np.random.default_rng(6).normal(size=90)))) == []
+
+
+def test_short_keys_of_small_counts_are_not_overdispersed_together(store):
+    won = np.random.default_rng(7).binomial(2, 0.5, 15_000)
+    assert (
+        found(fed(store, "bernoulli", key=(np.arange(15_000) // 3).astype(str), value=won, trials=[2] * 15_000)) == []
+    )
 
 
 def test_nothing_to_check_and_refusals(store, cli):

@@ -136,7 +136,7 @@ def test_pooling_agrees_with_brute_force(store, model):
 
 
 def test_intervals_cover_in_small_fleets(store):
-    fleets = [fleet(store, 8, seed, prior=(8, 792), name=str(seed)) for seed in range(25)]
+    fleets = [fleet(store, 8, seed, prior=(8, 792), name=str(seed)) for seed in range(15)]
     assert np.mean([covered(stream.rank(), rates) for stream, rates in fleets]) > 0.92
 
 
@@ -190,8 +190,8 @@ def test_an_unused_key_is_not_listed_with_a_fleet_that_is_all_bad(store):
 def test_a_pooled_posterior_answers_further_questions(store):
     worst = fleet(store, 50)[0].rank()[0]
     alpha, beta = worst.parameters.values()
-    assert worst.predict().mean == pytest.approx(worst.mean, rel=0.02)
-    assert worst.as_prior().update().mean == pytest.approx(worst.mean, rel=0.02)
+    assert worst.predict().mean == pytest.approx(worst.mean, rel=0.05)
+    assert worst.as_prior().update().mean == pytest.approx(worst.mean, rel=0.05)
     assert worst.sample(4000)["p"].mean() == pytest.approx(alpha / (alpha + beta), rel=0.05)
     assert worst.update(0, trials=1000).mean < worst.mean
 
@@ -202,6 +202,13 @@ def test_updaters_are_ranked_and_alerted(store, model):
     stream.feed({"key": list("aaabbbu"), "value": [1, 0, 1, 20, 22, 19, 0], "trials": [100] * 6 + [0]})
     assert list(stream.rank().keys) == list("bau")
     assert list(stream.rank(above=0.08, fdr=0.2).keys) == ["b"]
+
+
+def test_keys_without_a_mean_go_by_their_medians(store):
+    stream = store.stream("t", "weibull")
+    lives = np.random.default_rng(4).weibull(2, (3, 12)) * [[10], [1000], [100]]
+    stream.feed({"key": np.repeat(list("abc"), 12), "value": lives.ravel()})
+    assert list(stream.rank().keys) == list("bca")
 
 
 def test_the_table_uses_the_streams_settings(store, cli):

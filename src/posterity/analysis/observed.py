@@ -3,24 +3,34 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from posterity.core.rows import Rows
 from posterity.core.types import Floats, Ints, Mask, Real
 from posterity.models import Model, Posteriors
-from posterity.models.kernels import BINOMIAL, STUDENT, Kernel
+from posterity.models.kernels import BINOMIAL, POISSON, STUDENT, Kernel
 from posterity.models.updater import Updater
 
 _SLICE = 1 << 16  # rows whose figures stay in the processor's cache
-_RATIOS: dict[tuple[str, ...], tuple[str, str | None]] = {
-    (): ("value", None),
-    ("sigma",): ("value", None),
-    ("trials",): ("value", "trials"),
-    ("exposure",): ("value", "exposure"),
-    ("event",): ("event", "value"),
+
+
+class _Ratio(NamedTuple):
+    name: str
+    outcome: str
+    size: str | None = None
+    kernel: Kernel = STUDENT
+
+
+_RATIOS: dict[tuple[str, ...], _Ratio] = {
+    (): _Ratio("mean", "value"),
+    ("sigma",): _Ratio("mean", "value"),
+    ("trials",): _Ratio("rate", "value", "trials"),
+    ("exposure",): _Ratio("rate", "value", "exposure"),
+    ("event",): _Ratio("hazard", "event", "value", POISSON),
 }
-"""The outcome and the size of a model that names no kernel, by its inputs other than `value`."""
+"""What is followed in a model that names no kernel, by its inputs other than `value`."""
 
 
 @dataclass(frozen=True)
@@ -49,12 +59,12 @@ class Observed:
 
     @property
     def kernel(self) -> Kernel:
-        return BINOMIAL if self.labels else self.family.kernel or STUDENT
+        return BINOMIAL if self.labels else self.family.kernel or (self._ratio.kernel if self._ratio else STUDENT)
 
     @property
     def direct(self) -> bool:
         """Whether outcome over size estimates what a channel is named for, rather than just moving with it."""
-        return bool(self.labels or self.family.kernel)
+        return bool(self.labels or self.family.kernel) or isinstance(self.family, Updater)
 
     @property
     def follows_kernel(self) -> bool:
@@ -69,7 +79,9 @@ class Observed:
         unknowns = tuple(self.posteriors[:0].marginals)
         if features := self.family.linear_features:
             return ("intercept" if "intercept" in unknowns else features[0], *features)
-        return unknowns[:1] if self.family.kernel or self._other_inputs in _RATIOS else ()
+        if self.family.kernel:
+            return unknowns[:1]
+        return () if self._ratio is None else (self._ratio.name,) if self.direct else unknowns[:1]
 
     @cached_property
     def rows_of_keys(self) -> Ints:
@@ -95,15 +107,14 @@ class Observed:
             fitted = sum(slope[rows.keys] * row.get(name, 1.0) for name, slope in self._coefficients.items())
             residual = np.nan_to_num(row["value"] - fitted)  # a key with no fit has nothing to test
             return [residual, *(residual * row[name] for name in features)], 1.0
-        if self.family.kernel:
+        if self.family.kernel or self._ratio is None:
             outcome, size = self.family.row_outcome_and_size(row)
             return [outcome], size
-        above, below = _RATIOS[self._other_inputs]
-        return [row[above]], 1.0 if below is None else row[below]
+        return [row[self._ratio.outcome]], 1.0 if self._ratio.size is None else row[self._ratio.size]
 
     @cached_property
-    def _other_inputs(self) -> tuple[str, ...]:
-        return tuple(column.name for column in self.family.inputs()[1:])
+    def _ratio(self) -> _Ratio | None:
+        return _RATIOS.get(tuple(column.name for column in self.family.inputs()[1:]))
 
     @cached_property
     def _coefficients(self) -> dict[str, Floats]:

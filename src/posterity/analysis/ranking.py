@@ -58,7 +58,10 @@ def rank(found: Posteriors, options: RankingOptions) -> Posteriors:
 def _order(each: Distribution, top: int, found: Posteriors, options: RankingOptions) -> Ints:
     asking, by, sign = found.asking, options.get("by") or "mean", -1 if options.get("lowest") else 1
     if by == "mean":
-        return _first(top, sign * each.mean)
+        means = np.array(each.mean)
+        if found.basis and (heavy := ~np.isfinite(means)).any():  # a Weibull's scale has none, however many the rows
+            means[heavy] = each[heavy].median
+        return _first(top, sign * means)
     if by in ("lower", "upper"):
         level = asking.get("level") or LEVEL
         if asking.get("hdi"):

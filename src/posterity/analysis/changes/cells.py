@@ -87,6 +87,9 @@ def _by_period(observed: Observed, chosen: Mask) -> Cells:
         else:
             period = edges.searchsorted(rows.times, "right")
         slots, part = offsets[rows.keys] + period, _of_rows(observed, rows)
+        if len(starts := starts_of(slots)) < rows.size / 4:  # rows in order of time fall in long stretches
+            earliest = np.minimum.reduceat(part.times, starts)
+            slots, part = slots[starts], part.grouped(starts)._replace(times=earliest)
         for total, each in zip((*whole.outcomes, whole.sizes), (*part.outcomes, part.sizes), strict=True):
             np.add.at(total, slots, each)
         np.minimum.at(whole.numbers, slots, part.numbers)

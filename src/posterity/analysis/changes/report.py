@@ -16,7 +16,6 @@ from posterity.core.totals import starts_of
 from posterity.core.types import Floats, Ints, Mask
 from posterity.models import Posteriors
 from posterity.models.distributions.base import quiet
-from posterity.models.updater import Updater
 
 _UNSCREENED = 20_000  # sums that are quicker to search than to screen
 
@@ -166,10 +165,8 @@ def _described(observed: Observed, cells: Cells, found: _Found) -> list[RegimeCh
 
 
 def _refitted(observed: Observed, regimes: Cells, changed: Ints) -> Floats:
-    """Each channel's posterior median in each regime, from the rows again. For an updater, outcome over size."""
+    """Each channel's posterior median in each regime, from the rows again."""
     model = observed.posteriors.model
-    if isinstance(model, Updater):
-        return regimes.outcomes / regimes.sizes
     chosen = np.zeros(len(observed.codes), bool)
     chosen[regimes.keys[changed]] = True
     # Complex numbers sort by their real parts first: here by key, and then along it.

@@ -48,8 +48,10 @@ def may_have_changed(series: PeriodSeries, searched: int) -> Mask:
         owners = np.repeat(np.arange(len(stops)), counts)
         ends = stops[owners] - ranges(0 * counts, counts) * stride
         outcome, size = series.sums(np.maximum(ends - width, series.starts[owners]), ends)
-        deviance = series.kernel.deviance(outcome, size, (outcomes / sizes)[owners])
-        found[owners[deviance > bars[owners] * (1 - size / sizes[owners])]] = True
+        rate, bar = (outcomes / sizes)[owners], bars[owners] * (1 - size / sizes[owners])
+        # Pearson's statistic is cheaper than the deviance, and at least half of it.
+        near = np.flatnonzero(2 * (outcome - rate * size) ** 2 > bar * size * series.kernel.variance(rate))
+        found[owners[near[series.kernel.deviance(outcome[near], size[near], rate[near]) > bar[near]]]] = True
         width *= 2
     return found
 

@@ -14,6 +14,7 @@ from posterity.analysis.check.advice import Adviser
 from posterity.analysis.check.prior import PriorConflict
 from posterity.analysis.observed import Observed
 from posterity.core.types import Floats
+from posterity.errors import quoted
 from posterity.models.distributions.base import quiet
 from posterity.models.updater import Updater
 from posterity.options.checking import TESTS
@@ -70,7 +71,9 @@ def check(observed: Observed, wanted: Collection[str], zone: tzinfo) -> list[Fin
         p_values = prior.p_values(level / len(observed.codes))
         found += _significant(observed, "prior", p_values, level, prior.finding, lambda: adviser.vaguer)
     if "change" in names:
-        found += _changes([each for each in find_changes(observed) if each.p_value <= level], adviser, zone)
+        changes = [each for each in find_changes(observed) if each.p_value <= level]
+        unordered = _sorted_by_value(observed) if changes and not observed.timed else set()
+        found += _changes([each for each in changes if each.key not in unordered], adviser, zone)
     return sorted(found, key=lambda each: (TESTS.index(each.test), each.p_value))
 
 
@@ -95,20 +98,32 @@ def _significant(
     return []
 
 
+def _sorted_by_value(observed: Observed) -> set[str | None]:
+    """The keys whose values only rise, or only fall, in several steps. Tables are often published so."""
+    rises, falls = np.zeros((2, len(observed.codes)), np.int64)
+    for rows in observed.slices():
+        steps = np.diff(rows.full(rows.columns["value"])) * (np.diff(rows.keys) == 0)
+        np.add.at(rises, rows.keys[1:], steps > 0)
+        np.add.at(falls, rows.keys[1:], steps < 0)
+    return set(observed.posteriors.take((rises * falls == 0) & (rises + falls >= 4)).keys)
+
+
 def _changes(changes: list[RegimeChange], adviser: Adviser, zone: tzinfo) -> Iterator[Finding]:
     advice = adviser.moving(changes) if changes else None
     for key, group in groupby(changes, lambda change: change.key):
         own = list(group)
-        last = own[-1]
-        timed = not isinstance(last.earliest, int)
-        when = f"{last.time.astimezone(zone):%Y-%m-%d %H:%M}" if timed else f"observation {last.number}"
-        how = "" if last.before is None or last.after is None else " from {} to {}".format(*_apart(last))
-        often = f"{len(own)} times, most recently" if len(own) > 1 else ""
-        text = " ".join(
-            filter(None, [f"The parameter {last.parameter} changed", f"{often}{how}".strip(), f"at {when}."])
-        )
-        text += " The posterior averages over the regimes" + ("." if timed else ", unless the rows were merely sorted.")
-        yield Finding(key, "change", min(change.p_value for change in own), text, advice)
+        yield Finding(key, "change", min(change.p_value for change in own), _in_words(own, zone), advice)
+
+
+def _in_words(changes: list[RegimeChange], zone: tzinfo) -> str:
+    last = changes[-1]
+    often = f" {len(changes)} times, most recently" if len(changes) > 1 else ""
+    how = "" if last.before is None or last.after is None else " from {} to {}".format(*_apart(last))
+    if isinstance(last.earliest, int):
+        when = f"at observation {last.number}, if the rows are in order of time"
+    else:
+        when = f"on {last.time.astimezone(zone):%A %Y-%m-%d at %H:%M}".removesuffix(" at 00:00")
+    return f"{quoted(last.parameter)} changed{often}{how} {when}. The posterior is an average of before and after."
 
 
 def _apart(change: RegimeChange) -> tuple[str, str]:

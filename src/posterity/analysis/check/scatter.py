@@ -5,6 +5,7 @@ for sparse counts, since one key in 100,000 will be there by chance.
 """
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -100,18 +101,19 @@ class Dispersion(RowTest):
         each = np.maximum(self.sums["rows"][:-1] - 1, 0)
         return np.append(each, each.sum())
 
-    def _ratios(self) -> Floats:
+    @cached_property
+    def _ratio(self) -> Floats:
+        """Of the rows' variance to the model's."""
         if not self.kernel.counts:
             return self.sums["deviance"] / self._freedom()
         return self.sums["squares"] / self.sums["variance"] * self.sums["rows"] / self._freedom()
 
     def p_values(self) -> Floats:
         sums, freedom = self.sums, self._freedom()
-        found = special.chdtrc(freedom, sums["deviance"] / (1 + sums.get("bias", 0) / sums["rows"]))
+        found = special.chdtrc(freedom, sums["deviance"] / (1 + sums.get("bias", 0) / freedom))
         if self.kernel.counts:
             winnings = np.mean([np.exp(sums[f"won {stake}"]) for stake in _STAKES], axis=0)
             found = 2 * np.minimum(found, 1 / winnings)
-        self._ratio = self._ratios()
         return np.where(freedom > 0, np.where(self._ratio > _MATTERS, found, 1), np.nan)
 
     def finding(self, at: int) -> str:

@@ -85,16 +85,16 @@ def changes(found: Sequence[RegimeChange], timezone: str) -> str:
     daily = all(each.time.astimezone(local).time() == time() for each in found)
     timed = isinstance(found[0].earliest, datetime)
 
-    def when(place: datetime | int, weekday: str = "") -> str:
+    def when(place: datetime | int, date: str = "%Y-%m-%d" if daily else "%m-%d") -> str:
         if isinstance(place, int):
             return f"{place:,}"
-        return place.astimezone(local).strftime(f"{weekday}%Y-%m-%d{'' if daily else ' %H:%M'}")
+        return place.astimezone(local).strftime(date if daily else f"{date} %H:%M")
 
     gaps = [abs((each.after or 0) - (each.before or 0)) * 10 for each in found]
     columns: dict[str, list[Any]] = {
         "key": clipped_all(each.key for each in found),
         f"from ({timezone})" if timed else "from observation": [
-            when(each.time if timed else each.number, "%a ") for each in found
+            when(each.time if timed else each.number, "%a %Y-%m-%d") for each in found
         ],
         "parameter": clipped_all(each.parameter for each in found),
         "before": [Figure(each.before, gap) for each, gap in zip(found, gaps, strict=True)],
