@@ -86,6 +86,10 @@ def test_a_second_table_without_a_gap_and_files_joined_end_to_end(read):
     assert read("n,value\n1,2\nn,value\n3,4\n", rejects=Rejects()).value == [2, 4]
 
 
+def test_a_filter_does_not_hide_a_second_table(read):
+    assert "second table" in refusal(read, "site,value\na,1\n\nPlace,Clicks\na,400\n", where="site=a")
+
+
 def test_rejects_are_advised_only_for_slips(read):
     assert "rejects=" in refusal(read, "key,value\na,1\na,maybe\na,0\n", "bernoulli")
     assert "rejects=" in refusal(read, "key,value\na,1\nkey,value\na,0\n", "bernoulli")

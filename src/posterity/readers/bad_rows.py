@@ -55,7 +55,9 @@ class BadRows:
         for checked in batches:
             batch, good, start = checked.batch, checked.good, 0
             if not self._table.typed and good is not None and not heading:
-                for row in set_apart(batch, checked.bad, before, self._table.header):
+                # A filter hides a header too; but where it leaves out many unfit rows, they are of another kind.
+                suspects = checked.unfit if len(checked.unfit) <= len(checked.bad) + 100 else checked.bad
+                for row in set_apart(batch, suspects, before, self._table.header):
                     if (begun or good[:row].any()) and row not in checked.totals and looks_like_header(batch, row):
                         heading, start = self._checker.place(batch, row), row
                         break

@@ -56,6 +56,8 @@ class CheckedBatch:
     good: Mask | None = None
     missing: Ints = field(default_factory=_NONE.copy)
     bad: Ints = field(default_factory=_NONE.copy)
+    unfit: Ints = field(default_factory=_NONE.copy)
+    """The bad rows, and those that would be bad but for `--where`."""
     faults: list[Fault] = field(default_factory=list)
     totals: dict[int, str] = field(default_factory=dict)
     """The rows that sum up others, each with the text that shows it."""
@@ -267,10 +269,12 @@ class Checker:
         fit[list(checked.totals)] = False
         passed = np.ones(batch.size, bool) if passed is None else passed
         missing = np.zeros(batch.size, bool) if missing is None else missing
-        bad = passed & ~fit & ~missing
-        bad[list(batch.broken)] = True
+        unfit = ~fit & ~missing
+        unfit[list(batch.broken)] = True
         if batch.repeats > 1:  # a row is set aside whole, so that it can be mended and fed again
-            bad = bad.reshape(-1, batch.repeats).any(axis=1).repeat(batch.repeats)
+            unfit = unfit.reshape(-1, batch.repeats).any(axis=1).repeat(batch.repeats)
+        bad = passed & unfit
+        bad[list(batch.broken)] = True
         missing &= passed & ~bad
         good = passed & ~bad & ~missing
         # A row with nothing at all in it is only spacing: neither missing, nor a blank for an option to fill.
@@ -280,9 +284,10 @@ class Checker:
             for cells in batch.cells.values():
                 empty = empty[blanks(pick(cells, empty))]
             spacing = [row for row in empty.tolist() if self._is_spacing(batch, row)]
-            good[spacing] = missing[spacing] = bad[spacing] = False
+            good[spacing] = missing[spacing] = bad[spacing] = unfit[spacing] = False
             checked.trailing = batch.size - 1 in spacing[-1:]
-        checked.good, checked.missing, checked.bad = good, np.flatnonzero(missing), np.flatnonzero(bad)
+        checked.good = good
+        checked.missing, checked.bad, checked.unfit = map(np.flatnonzero, (missing, bad, unfit))
 
     def _is_spacing(self, batch: CellBatch, row: int) -> bool:
         if batch.raw and len(self._table.header) == 1:  # a lone "" is how a single column's empty cell is written

@@ -47,9 +47,8 @@ def labelled_totals(cells: Cells, averages: bool) -> dict[int, str]:
     if isinstance(cells, list) or not pa.types.is_dictionary(cells.type):
         # One search of all its bytes clears most columns.
         data = parts(cells := texts(cells))[1]
-        whole = pa.Array.from_buffers(
-            pa.string(), 1, [None, *map(pa.py_buffer, (np.array([0, len(data)], np.int32), data))]
-        )
+        buffers = [None, pa.py_buffer(np.array([0, len(data)], np.int32)), pa.py_buffer(data)]
+        whole = pa.Array.from_buffers(pa.string(), 1, buffers)
         if not holds(pc.match_substring_regex(whole, _STEMS))[0]:
             return {}
     codes, names = coded(cells)

@@ -33,7 +33,14 @@ class Batch:
         return len(self._keys)
 
     def observe(
-        self, /, value: Any, *, key: str | None = None, time: Time | None = None, id: str | None = None, **inputs: Any
+        self,
+        /,
+        value: object,
+        *,
+        key: str | None = None,
+        time: Time | None = None,
+        id: str | None = None,
+        **inputs: object,
     ) -> None:
         """Add one observation, as `Stream.observe` would."""
         repeatable = not inputs and type(value) in (int, bool, str)
@@ -47,7 +54,7 @@ class Batch:
         return self._append(numbers, key, time, id)
 
     def weigh(
-        self, weights: Mapping[str, Any], *, key: str | None = None, time: Time | None = None, id: str | None = None
+        self, weights: Mapping[str, object], *, key: str | None = None, time: Time | None = None, id: str | None = None
     ) -> None:
         """Add evidence of another kind, as `Stream.weigh` would."""
         self.add(self._model.weighing(weights), key, time, id)
