@@ -107,7 +107,7 @@ class Ledger:
             child = head if head.number == following else next(tables.commits(following, following))
             if child.parent == known.hash:
                 cache.totals.clear()
-                cache.head = head
+                cache.head, cache.erased = head, None  # a purge may leave the first commits as they were
                 return head, cache
         if streams.named(tables.session, self.name) != row:
             raise NotFoundError(f"Stream {quoted(self.name)} has been dropped.")

@@ -139,7 +139,7 @@ def _append(ledger: Ledger, info: CommitInfo, replaces: bool, batches: Sequence[
     """One commit of them all; or one for each, where corrections or purged ids would blur each one's counts."""
     piece = _joined(ledger, batches)
     with Writer(ledger) as writer:
-        if replaces or (piece.rows.ids is not None and erased.stored(writer.log)):
+        if replaces or erased.stored(writer.log):
             return [_commit_piece(writer, info, _joined(ledger, [batch]), replaces) for batch in batches]
         if piece.rows.ids is None:
             commit, fresh = writer.commit(info, [piece]).commit, np.ones(piece.rows.size, bool)

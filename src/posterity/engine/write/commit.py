@@ -98,7 +98,7 @@ class CommitBuilder:
         log.cache.head = None  # the cache is not to be trusted unless this commit is finished
 
     def add(self, piece: Piece) -> None:
-        if piece.rows.ids is not None:
+        if piece.rows.ids is not None or self.log.model.per_unit:
             rows, kept = dedupe.admitted(self.log, piece.rows, self._correctable, self.again)
             self.change.duplicates += piece.rows.size - rows.size
             piece = Piece(rows, piece.where if kept is None else partial(_where_among, piece.where, kept))
