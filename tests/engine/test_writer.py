@@ -178,3 +178,24 @@ def test_a_dropped_stream_leaves_no_row(store):
     with store._database.read() as session:
         for table in streams.metadata.tables:
             assert session.cursor.execute(f"SELECT count(*) FROM {table}").fetchall() == [(0,)]
+
+
+def test_callers_that_share_a_commit_each_get_their_own_counts(store):
+    stream = store.stream("s", "normal")
+
+    def append(*batches, **options):
+        prepared = [stream.prepare([{"value": value, "id": id} for id, value in each.items()]) for each in batches]
+        return [(each.added, each.retracted, each.duplicates) for each in stream.append(*prepared, **options)]
+
+    assert append({"a": 1, "b": 2}, {}, {"b": 2, "c": 3}, {"a": 1}) == [(2, 0, 0), (0, 0, 0), (1, 0, 1), (0, 0, 1)]
+    assert append({"a": 5, "b": 2}, {"a": 6, "d": 1}, overlap="replace") == [(1, 1, 1), (2, 1, 0)]
+
+
+def test_an_observation_is_corrected_by_its_id_alone(store):
+    stream = store.stream("s", "normal")
+    stream.observe(1, key="a", time="2026-01-02", id="x")
+    corrected = stream.observe(7, id="x", overlap="replace")
+    assert (corrected.key, corrected.observations) == ("a", 1)
+    assert stream.export(until="2026-01-02")["value"].to_pylist() == [7]
+    with pytest.raises(po.InputError, match="needs id"):
+        stream.observe(7, overlap="replace")

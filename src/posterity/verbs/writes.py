@@ -9,7 +9,7 @@ import numpy as np
 
 from posterity.core import clock
 from posterity.core.names import as_name, checked_text, optional_name
-from posterity.core.rows import NO_KEY, NO_TIME, Rows, several
+from posterity.core.rows import NO_KEY, NO_TIME, several
 from posterity.engine.ledger import Ledger
 from posterity.engine.write import erased, exclusion, retraction
 from posterity.engine.write.batch import Batch
@@ -142,15 +142,13 @@ def _append(ledger: Ledger, info: CommitInfo, replaces: bool, batches: Sequence[
         if replaces or erased.stored(writer.log):
             return [_commit_piece(writer, info, _joined(ledger, [batch]), replaces) for batch in batches]
         if piece.rows.ids is None:
-            commit, fresh = writer.commit(info, [piece]).commit, np.ones(piece.rows.size, bool)
+            commit, skipped = writer.commit(info, [piece]).commit, []
         else:
-            seen: list[Rows] = []
             builder = writer.begin(info)
-            builder.inspect = lambda rows, _: seen.append(rows)
             builder.add(piece)
-            commit, fresh = builder.finish().commit, np.concatenate([rows.numbers > 0 for rows in seen])
+            commit, skipped = builder.finish().commit, builder.skipped
     ends = np.cumsum([0, *map(len, batches)])
-    added = np.diff(np.append(0, fresh.cumsum())[ends]).tolist()
+    added = np.diff(ends - np.concatenate([np.empty(0, np.int64), *skipped]).searchsorted(ends)).tolist()
     return [Change(commit if n else None, n, duplicates=len(b) - n) for b, n in zip(batches, added, strict=True)]
 
 

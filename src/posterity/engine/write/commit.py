@@ -79,14 +79,12 @@ class CommitBuilder:
     def __init__(self, log: Log, info: CommitInfo, replace_ids: bool = False, again: bool = False) -> None:
         self.log, self.info, self.base = log, info, log.head
         self.time = chain.next_time(log, info)
-        self.default_time = self.time
-        """For rows that have no time of their own."""
         self.change = Change()
-        self.inspect: Callable[[Rows, Where], None] | None = None
-        """Sees each batch of rows once their keys are codes, and may refuse them."""
+        self.skipped: list[Ints] = []
+        """The positions of the rows whose ids were known, among those that were not kept out by a purge."""
+        self._flushed = 0
         self._correctable = self.base.last_number if replace_ids else 0
-        self.again = again
-        """Whether to take back in ids that were retracted."""
+        self._again = again  # whether to take back in ids that were retracted or purged
         self._waiting: list[Piece] = []
         self._leaving: list[Rows] = []
         self._packing: deque[Future[Packed]] = deque()
@@ -99,7 +97,7 @@ class CommitBuilder:
 
     def add(self, piece: Piece) -> None:
         if piece.rows.ids is not None or self.log.model.per_unit:
-            rows, kept = dedupe.admitted(self.log, piece.rows, self._correctable, self.again)
+            rows, kept = dedupe.admitted(self.log, piece.rows, self._correctable, self._again)
             self.change.duplicates += piece.rows.size - rows.size
             piece = Piece(rows, piece.where if kept is None else partial(_where_among, piece.where, kept))
         for start in range(0, piece.rows.size, RUN_ROWS):
@@ -126,18 +124,17 @@ class CommitBuilder:
             part = bisect_right(starts, at) - 1
             return str(wheres[part](at - starts[part], name))
 
-        rows = self.coded(parts)
-        if self.inspect:
-            self.inspect(rows, where)
+        rows = self._coded(parts)
         self._latest = Piece(rows, where)
         first = log.head.last_number + 1
         rows.numbers = np.arange(first, first + rows.size)
         if rows.ids is not None:
-            rows = self._sifted(rows, where)
+            rows = self._deduped(rows, where)
+        self._flushed += starts[-1]
         if not varies(rows.times):
-            rows.times = self.default_time if rows.times == NO_TIME else rows.times
+            rows.times = self.time if rows.times == NO_TIME else rows.times
         elif rows.times.min(initial=0) == NO_TIME:
-            rows.times = np.where(rows.times == NO_TIME, self.default_time, rows.times)
+            rows.times = np.where(rows.times == NO_TIME, self.time, rows.times)
         if not rows.size:
             return
         if rows.size <= SMALL_ROWS and starts[-1] < RUN_ROWS * 0.8 and not self.change.added:
@@ -145,9 +142,9 @@ class CommitBuilder:
             self._tally.add(summed(log.model, rows.by_key()))
             self.change.added = rows.size
         else:
-            self.append(self._workers.submit(pack, rows, log.model.total), rows.size)
+            self._add_run(self._workers.submit(pack, rows, log.model.total), rows.size)
 
-    def coded(self, parts: Sequence[Rows]) -> Rows:
+    def _coded(self, parts: Sequence[Rows]) -> Rows:
         """Rows with codes for keys. New keys are stored."""
         log = self.log
         parts, new = keys.coded(log, parts)
@@ -161,18 +158,18 @@ class CommitBuilder:
     def codes(self, names: pa.Array) -> Ints:
         """The codes of distinct keys, given in the order first seen, for runs that are packed elsewhere."""
         blank = {column.name: None for column in self.log.model.columns}
-        return np.asarray(self.coded([Rows(len(names), blank, np.arange(len(names)), names)]).keys)
+        return np.asarray(self._coded([Rows(len(names), blank, np.arange(len(names)), names)]).keys)
 
     def add_packed(self, packed: Packed) -> None:
         """Add a run that was packed elsewhere, with `codes` for keys, and numbered on from `log.head.last_number`."""
         run, done = packed.run, Future[Packed]()
         if run.directory["time_hi"][0] == NO_TIME:
-            run.constants[TIMES], run.directory = self.default_time, run.directory.copy()
-            run.directory["time_lo"] = run.directory["time_hi"] = self.default_time
+            run.constants[TIMES], run.directory = self.time, run.directory.copy()
+            run.directory["time_lo"] = run.directory["time_hi"] = self.time
         done.set_result(packed)
-        self.append(done, int(run.directory["size"].sum()))
+        self._add_run(done, int(run.directory["size"].sum()))
 
-    def append(self, packed: Future[Packed], size: int) -> None:
+    def _add_run(self, packed: Future[Packed], size: int) -> None:
         """Add a run of the next `size` numbers, which another thread or machine is packing."""
         self._pack_tail()
         self._packing.append(packed)
@@ -180,16 +177,18 @@ class CommitBuilder:
         self.log.head = self.log.head._replace(last_number=self.log.head.last_number + size)
         self._drain(leave=2)
 
-    def _sifted(self, rows: Rows, where: Where) -> Rows:
+    def _deduped(self, rows: Rows, where: Where) -> Rows:
         self._flush_retractions()  # their ids are free again
-        sifted = dedupe.dedupe(self.log, rows, where, self._correctable, self._drain, self.again)
-        if sifted.replaced:
-            self.retract(sifted.replaced)
-        rows.numbers = np.where(sifted.fresh, rows.numbers[0] - 1 + np.cumsum(sifted.fresh), 0)
-        if len(sifted.hashes):
-            ids.add(self.log.tables, sifted.hashes, rows.numbers[sifted.positions])
-        self.change.duplicates += rows.size - int(sifted.fresh.sum())
-        return rows.take(sifted.fresh)
+        deduped = dedupe.dedupe(self.log, rows, where, self._correctable, self._drain, self._again)
+        if deduped.replaced:
+            self.retract(deduped.replaced)
+        rows.numbers = np.where(deduped.fresh, rows.numbers[0] - 1 + np.cumsum(deduped.fresh), 0)
+        if len(deduped.hashes):
+            ids.add(self.log.tables, deduped.hashes, rows.numbers[deduped.positions])
+        self.change.duplicates += rows.size - int(deduped.fresh.sum())
+        if not deduped.fresh.all():
+            self.skipped.append(self._flushed + np.flatnonzero(~deduped.fresh))
+        return rows.take(deduped.fresh)
 
     def _drain(self, leave: int = 0) -> None:
         while self._packing and (len(self._packing) > leave or self._packing[0].done()):
