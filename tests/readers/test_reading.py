@@ -574,7 +574,9 @@ def test_an_array_with_a_record_on_each_line_is_parsed_in_bulk(store, tmp_path, 
     monkeypatch.setattr("posterity.readers.blocks.FIRST_BYTES", 2000)
     slowly, item = [], jsons._item
     monkeypatch.setattr(jsons, "_item", lambda text, start: slowly.append(start) or item(text, start))
-    (path := tmp_path / "a.json").write_text("[" + ",\n ".join(json.dumps({"value": n}) for n in range(50_000)) + "]")
+    (path := tmp_path / "a.json").write_text(
+        "[" + ",\n ".join(json.dumps({"value": n, "more": {"note": "x" * 50}}) for n in range(50_000)) + "]"
+    )
     assert fed(store, "s", path)[1]["value"] == list(range(50_000))
     assert len(slowly) < 10_000
 

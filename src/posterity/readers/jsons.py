@@ -24,6 +24,8 @@ from posterity.readers.tables import CellBatch, Hint, InputTable, Part
 arrow_json = Lazy("pyarrow.json")
 
 _BLOCK_BYTES = 4 * 2**20
+_RUN_BYTES = 900_000
+"""Part of an array goes to pyarrow as one document, and its recent versions refuse one of over a megabyte."""
 _STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?')
 _SPACE = re.compile(r"[ \t\r\n]*")
 _NEXT_ITEM = re.compile(r"[^ \t\r\n,]")
@@ -189,7 +191,7 @@ class JsonArray(InputTable):
 
     def _runs(self, kind: pa.StructType | None) -> Iterator[ItemRun]:
         text, line, after = "", 1, ""  # `after` is the last thing seen: [ or , or ] or an item, in or out of an array
-        for (data, done, last), failed in self._text.pieces(_BLOCK_BYTES // 2):
+        for (data, done, last), failed in self._text.pieces(min(_RUN_BYTES, _BLOCK_BYTES)):
             text, at, counted = text + data.decode(), 0, 0
             items: list[object] = []
             lines = []
