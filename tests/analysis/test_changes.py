@@ -92,6 +92,16 @@ def test_rows_go_by_time_and_those_of_one_time_have_no_order(store):
     assert (change.time.day, change.number) == (5, 401)
 
 
+@pytest.mark.parametrize("model", ["poisson", "bernoulli", "normal"])
+def test_cycles_are_no_changes_and_hide_none(store, model):
+    rng, hours = np.random.default_rng(9), np.arange(1000)
+    cycle = (1 + 0.6 * np.sin(hours * 2 * np.pi / 24)) * np.where(hours // 24 % 7 > 4, 0.5, 1)
+    columns = {"time": DAYS[0] + hours.astype("m8[h]")} | ({"trials": [5000] * 1000} if model == "bernoulli" else {})
+    assert fed(store, model, "steady", value=rng.poisson(200 * cycle), **columns).changes() == []
+    (change,) = fed(store, model, value=rng.poisson(np.where(hours < 580, 200, 260) * cycle), **columns).changes()
+    assert abs(change.number - 581) <= 3
+
+
 def test_exact_steps_and_constants(store):
     assert [change.number for change in fed(store, "normal", "step", value=0.1 + LATER).changes()] == [121]
     assert fed(store, "normal", value=[0.1] * 90, time=DAYS[np.arange(90) ** 2 // 100]).changes() == []

@@ -48,6 +48,7 @@ class Observed:
     """Whether the times order the rows. If not, their arrival does."""
     span: int
     """The microseconds from the earliest row to the latest, or 0 if they were given no times."""
+    timezone: str
 
     @property
     def family(self) -> Model:
@@ -85,7 +86,7 @@ class Observed:
 
     @cached_property
     def rows_of_keys(self) -> Ints:
-        return self.posteriors.totals["rows"].rounded().astype(np.int64)
+        return np.asarray(self.posteriors.totals["rows"].rounded(), np.int64)
 
     def slices(self, chosen: Mask | None = None) -> Iterator[Rows]:
         """The rows of all keys or some, a few at a time. Their `keys` are positions among the posteriors."""

@@ -27,7 +27,7 @@ def rank(store: "Store", stream: StreamName, *, ranking: RankingOptions, view: V
     output, alert = of_posteriors(found), "fdr" in ranking
     if alert and not len(found):
         return Output(list, str, output.arrow)  # cron sends mail whenever there is output
-    settings = target.configure(as_of=view.get("as_of"))
+    settings = target.configure(as_of=found.commit if "as_of" in view else None)
     direction = settings.lower_is_better if settings.lower_is_better or settings.higher_is_better else None
     output.table = lambda: _tables.ranking(found, {**ranking, **view}, settings.label, direction)
     output.status = ALERT if alert else 0

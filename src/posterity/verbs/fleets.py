@@ -10,7 +10,6 @@ from posterity.analysis.changes.report import RegimeChange, find_changes
 from posterity.analysis.check import findings
 from posterity.analysis.observed import Observed
 from posterity.analysis.pooling.posteriors import pooled, pools_by_default
-from posterity.core import clock
 from posterity.core.totals import Totals
 from posterity.core.types import Ints
 from posterity.engine.ledger import Ledger
@@ -51,7 +50,7 @@ def _with_squared_weights(log: Log, window: views.Window, codes: Ints) -> Totals
 def check(ledger: Ledger, key: str | None, options: CheckOptions) -> list[findings.Finding]:
     with ledger.reading() as log:
         observed = _observed(log, key, only(View, options), "check")
-        return findings.check(observed, options.get("test") or TESTS, clock.zone(ledger.timezone))
+        return findings.check(observed, options.get("test") or TESTS)
 
 
 def changes(ledger: Ledger, key: str | None, view: View) -> list[RegimeChange]:
@@ -98,6 +97,7 @@ def _observed(log: Log, key: str | None, view: View, verb: str) -> Observed:
         lambda: (rows.full(rows.times) for rows in views.rows(log, window, [TIMES])),
         timed=tabulated or given,
         span=latest - earliest,
+        timezone=log.ledger.timezone,
     )
 
 

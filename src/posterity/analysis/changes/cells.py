@@ -27,7 +27,7 @@ class Cells(NamedTuple):
     """Those of each period's first observation."""
 
     def take(self, index: Ints | Mask) -> "Cells":
-        return Cells(*(each[..., index] for each in self))
+        return Cells._make(each[..., index] for each in self)
 
     def grouped(self, starts: Ints) -> "Cells":
         if len(starts) == len(self.keys):

@@ -8,6 +8,7 @@ import numpy as np
 
 from posterity.analysis.changes import search
 from posterity.analysis.changes.cells import Cells, all_fit, cells_of
+from posterity.analysis.changes.cycles import without_cycles
 from posterity.analysis.changes.series import PeriodSeries
 from posterity.analysis.observed import Observed
 from posterity.core import clock
@@ -68,7 +69,7 @@ class _Found(NamedTuple):
     p_values: Floats
 
     def take(self, index: Ints | Mask) -> "_Found":
-        return _Found(*(each[index] for each in self))  # type: ignore[arg-type]
+        return _Found._make(each[index] for each in self)
 
 
 @quiet
@@ -78,7 +79,7 @@ def find_changes(observed: Observed) -> list[RegimeChange]:
         return []
     series = _series(observed, cells)
     # Of two labels, each tells all about the other.
-    searched = max(np.count_nonzero(series.lengths > 1) // (2 if len(observed.labels) == 2 else 1), 1)
+    searched = max(int((series.lengths > 1).sum()) // (2 if len(observed.labels) == 2 else 1), 1)
     if (coarse := not all_fit(observed, chosen)) or len(series.sizes) > _UNSCREENED:
         flagged = search.may_have_changed(series.standardised(), searched).reshape(len(observed.channels), -1)
         suspects = np.zeros(len(chosen), bool)
@@ -89,9 +90,12 @@ def find_changes(observed: Observed) -> list[RegimeChange]:
         cells = cells_of(observed, suspects) if closer else cells.take(suspects[cells.keys])
         series = _series(observed, cells)
 
+    if observed.span:
+        series = without_cycles(series, np.tile(cells.times, len(observed.channels)), observed.timezone)
     cuts, count = search.find_cuts(series), len(cells.keys)
     p_values = np.minimum(cuts.p_values * searched, 1)
-    found = _Found(cuts.positions // count, *(each % count for each in cuts[1:4]), cuts.inside, p_values)  # type: ignore[call-arg, arg-type]
+    channels, positions = np.divmod(cuts.positions, count)
+    found = _Found(channels, positions, cuts.earliest % count, cuts.latest % count, cuts.inside, p_values)
     found = found.take(p_values <= search.FALSE_FINDINGS)
     if len(observed.channels) > 1:
         found = _surest(found, count)

@@ -96,14 +96,14 @@ def _weakest(cuts: Ints, scores: Floats, failing: Mask) -> Ints:
     apart = np.diff(cuts) > 1
     below_last = np.append(True, apart | (scores[1:] < scores[:-1]))
     below_next = np.append(apart | (scores[:-1] <= scores[1:]), True)
-    return cuts[failing & below_last & below_next]
+    return cuts[np.flatnonzero(failing & below_last & below_next)]
 
 
 def _within_a_drift(series: PeriodSeries, bounds: Ints, cuts: Ints) -> Mask:
     """The cuts that go the same way as a neighbour, where a slope fits better than a step. A drift is one change."""
     step, slope = series.step_and_slope(bounds[cuts - 1], bounds[cuts], bounds[cuts + 1])
     alike = (np.diff(cuts) == 1) & (step[1:] * step[:-1] > 0)
-    return (np.abs(slope) > np.abs(step)) & (np.append(alike, False) | np.append(False, alike))
+    return np.asarray((np.abs(slope) > np.abs(step)) & (np.append(alike, False) | np.append(False, alike)))
 
 
 def _merged(series: PeriodSeries) -> Ints:
@@ -134,7 +134,7 @@ class _Places:
 
     def _first(self, holds: Mask) -> Ints:
         found = np.flatnonzero(holds)
-        return found[found.searchsorted(self.starts)]
+        return found.take(found.searchsorted(self.starts))
 
     @property
     def best(self) -> Ints:

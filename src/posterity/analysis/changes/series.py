@@ -17,7 +17,8 @@ _USUAL_KURTOSIS = 4.5  # normal noise seldom has more about its running median
 
 def ranges(firsts: Ints, lengths: Ints) -> Ints:
     """So many whole numbers from each first, end to end."""
-    return np.arange(lengths.sum()) + np.repeat(firsts - (np.cumsum(lengths) - lengths), lengths)
+    offsets: Ints = np.repeat(firsts - (np.cumsum(lengths) - lengths), lengths)
+    return offsets + np.arange(len(offsets))
 
 
 @dataclass(frozen=True)
@@ -76,11 +77,6 @@ class PeriodSeries:
         step = (later - outcome / size * later_size) / np.sqrt(later_size * (1 - later_size / size))
         product, middle, square = (each[stop] - each[first] for each in self._moments)
         return step, (product - outcome / size * middle) / np.sqrt(square - middle * middle / size)
-
-    def take(self, chosen: Mask) -> PeriodSeries:
-        index, lengths = chosen[self.owners], self.lengths[chosen]
-        starts = np.cumsum(lengths) - lengths
-        return PeriodSeries(self.kernel, self.outcomes[index], self.sizes[index], starts, self.modelled[chosen])
 
     def coarsened(self, most: int) -> tuple[PeriodSeries, Ints]:
         """With at most so many periods in a series; and where each of those begins."""

@@ -13,6 +13,7 @@ from posterity.analysis.check import scatter
 from posterity.analysis.check.advice import Adviser
 from posterity.analysis.check.prior import PriorConflict
 from posterity.analysis.observed import Observed
+from posterity.core import clock
 from posterity.core.types import Floats
 from posterity.errors import quoted
 from posterity.models.distributions.base import quiet
@@ -53,7 +54,7 @@ def applicable(observed: Observed) -> list[str]:
 
 
 @quiet
-def check(observed: Observed, wanted: Collection[str], zone: tzinfo) -> list[Finding]:
+def check(observed: Observed, wanted: Collection[str]) -> list[Finding]:
     """By test, and then surest first. Bonferroni's rule shares the 5% between the tests, and then between the keys."""
     if not observed.posteriors.observations.any():
         return []
@@ -73,7 +74,9 @@ def check(observed: Observed, wanted: Collection[str], zone: tzinfo) -> list[Fin
     if "change" in names:
         changes = [each for each in find_changes(observed) if each.p_value <= level]
         unordered = _sorted_by_value(observed) if changes and not observed.timed else set()
-        found += _changes([each for each in changes if each.key not in unordered], adviser, zone)
+        found += _changes(
+            [each for each in changes if each.key not in unordered], adviser, clock.zone(observed.timezone)
+        )
     return sorted(found, key=lambda each: (TESTS.index(each.test), each.p_value))
 
 

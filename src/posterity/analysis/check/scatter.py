@@ -28,7 +28,8 @@ class Stretch(NamedTuple):
     starts: Ints
     """Each key that is here, and where its rows begin."""
     numbers: Ints
-    count: Real
+    copies: Real
+    """How many observations each row stands for."""
     outcome: Floats
     size: Floats
     rate: Floats
@@ -61,7 +62,7 @@ class RowTest:
         for name, term in terms.items():
             if name not in self.sums:
                 self.sums[name] = np.zeros(len(self.observed.codes) + 1)
-            weighted = term * rows.count if varies(rows.count) or rows.count != 1 else term
+            weighted = term * rows.copies if varies(rows.copies) or rows.copies != 1 else term
             added = np.add.reduceat(np.broadcast_to(weighted, len(rows.size)), rows.starts, dtype=float)
             self.sums[name][rows.keys] += added
             self.sums[name][-1] += added.sum()
@@ -88,7 +89,7 @@ class Dispersion(RowTest):
     def add(self, rows: Stretch) -> None:
         unit = self.kernel.variance(rows.rate)
         gap, variance = rows.outcome - rows.rate * rows.size, unit * rows.size
-        self._sum(rows, rows=variance > 0, deviance=rows.deviance)
+        self._sum(rows, rows=np.sign(variance), deviance=rows.deviance)
         if not self.kernel.counts:
             return
         # A small count's deviance has a mean above 1. This is a bound on how far.

@@ -67,7 +67,7 @@ class FleetPrior(NamedTuple):
 def representatives(scale: Scale, counts: Counts) -> Counts:
     """Each distinct key once; or of very many, some spread evenly over the fleet's sizes and rates."""
     pairs, which = np.unique(counts.first + 1j * counts.second, return_inverse=True)
-    first, second, weights = pairs.real, pairs.imag, np.bincount(which, counts.weights)
+    first, second, weights = pairs.real, pairs.imag, np.bincount(which, counts.weights).astype(float)
     if len(pairs) <= _SAMPLE:
         return Counts(first, second, weights)
     size = scale.size(first, second)

@@ -26,7 +26,7 @@ _STEADY_GAIN = 2.0
 
 def pools_by_default(model: Model) -> bool:
     """Whether it has a Beta or Gamma prior that nobody chose."""
-    return scale_of(model) is not None and not model.model_dump(exclude_defaults=True)
+    return scale_of(model) is not None and not model.without_units.model_dump(exclude_defaults=True)
 
 
 def pooled(found: Posteriors, squared: Totals | None = None) -> Posteriors:
@@ -74,8 +74,10 @@ def _best_fit(scale: Scale, first: Floats, second: Floats) -> tuple[float, float
 
 
 def _with_prior(family: Model, alpha: float, beta: float) -> Model:
-    names = family.parameters(Totals(family.layout, 1))
-    return type(family)(**dict(zip(names, (float(alpha), float(beta)), strict=True)))
+    fields: dict[str, Any] = dict(
+        zip(family.parameters(Totals(family.layout, 1)), (float(alpha), float(beta)), strict=True)
+    )
+    return type(family)(**fields)
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,7 @@ class Pooled(Basis, Beliefs):
     def _mixture(self) -> Mixture:
         """The fleet's prior as a model."""
         components = zip(*self.prior.simplified(_HANDED_ON)[1:], strict=True)
-        return Mixture(components=[(float(share), _with_prior(self.model, a, b)) for share, a, b in components])
+        return Mixture(components=tuple((float(share), _with_prior(self.model, a, b)) for share, a, b in components))
 
     def beliefs(self) -> Beliefs:
         return self
