@@ -521,3 +521,28 @@ def test_the_hash_of_a_row_is_part_of_the_format():
     in_full = replace(rows, columns={**rows.columns, "count": np.ones(2), "unit": None}, ids=pa.nulls(2, pa.string()))
     assert row_hashes(in_full).tolist() == row_hashes(rows).tolist()
     assert row_hashes(replace(rows, columns={**rows.columns, "unit": pa.array(["u", None])}))[0] != row_hashes(rows)[0]
+
+
+def test_events_clash_only_with_their_own_units(store, tmp_path):
+    stream, line = store.new("u", "bernoulli", per_unit="max"), "time,key,unit,value\n2026-03-01,a,{},{}\n"
+    stream.feed(write(tmp_path, "a.csv", line.format("ann", 0)), unit="unit")
+    assert stream.feed(write(tmp_path, "b.csv", line.format("bob", 0))).added == 1
+    assert stream.feed(write(tmp_path, "c.csv", line.format("bob", 0))).added == 0
+    with pytest.raises(po.ConflictError, match="same key and time"):
+        stream.feed(write(tmp_path, "d.csv", line.format("ann", 1)))
+
+
+def test_a_corrected_event_keeps_its_date(store):
+    stream = store.new("u", "bernoulli", per_unit="max")
+    stream.observe(0, key="a", unit="ann", id="e", time="2026-03-01")
+    before = stream.export().drop(["number", "commit", "value"])
+    stream.observe(0, key="a", unit="ann", id="e")
+    stream.observe(1, unit="ann", id="e", overlap="replace")
+    assert (stream.export().drop(["number", "commit", "value"]), len(stream.log())) == (before, 2)
+
+
+def test_a_column_that_was_one_of_several_is_not_counted_again(feed):
+    assert feed("a.csv", "left,right,other 1,0,1 0,0,1", value=["left", "right"]) == (4, 0)
+    with pytest.raises(po.ConflictError, match="other options"):
+        feed("a.csv", value="right")
+    assert feed("a.csv", value="other") == (2, 0)

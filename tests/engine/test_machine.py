@@ -1,4 +1,4 @@
-"""Random writes, corrections, reopenings and views, against a plain list of observations."""
+"""Random writes, corrections, merges, reopenings and views, against a plain list of observations."""
 
 import itertools
 from dataclasses import dataclass
@@ -60,6 +60,7 @@ class Machine(RuleBasedStateMachine):
         self.store = po.Store(location)
         self.stream = self.store.stream(self.name, MODEL)
         self.seen, self.commits, self.files = [], 0, 0
+        self.unmerged_file = None
 
     def live(self):
         return [row for row in self.seen if row.retracted is None]
@@ -91,11 +92,8 @@ class Machine(RuleBasedStateMachine):
         if again:
             rows |= {id: (row.key, row.hour, row.value) for id, row in held.items()}
         records = [{"key": k, "time": moment(h), "value": v, "id": id} for id, (k, h, v) in rows.items()]
-        fresh = {
-            id: row
-            for id, row in rows.items()
-            if id not in held or row != (held[id].key, held[id].hour, held[id].value)
-        }
+        known = {(r.id, r.key, r.hour, r.value) for r in self.seen if r.id and held.get(r.id, r) is r}
+        fresh = {id: row for id, row in rows.items() if (id, *row) not in known}
         if gone := [held[id] for id in fresh if id in held]:
             with pytest.raises(po.ConflictError):
                 self.stream.feed(records, id="id")
@@ -107,6 +105,7 @@ class Machine(RuleBasedStateMachine):
     @rule(rows=st.lists(ROWS, min_size=1, max_size=25), correct=st.booleans())
     def feed_a_file(self, rows, correct):
         self.files += 1
+        rows = [(*rows[0][:2], self.files + 0.5), *rows[1:]]  # so that it begins with no earlier file's rows
         path = self.folder / f"{self.name}-{self.files}.csv"
         path.write_text("key,time,value,file\n" + "".join(f"{k},{moment(h)},{v!r},{self.files}\n" for k, h, v in rows))
         filed = [row for row in self.live() if row.file]
@@ -118,7 +117,7 @@ class Machine(RuleBasedStateMachine):
             options = {"overlap": "add"}
         if clashes and correct:
             keys, hours, _ = zip(*rows, strict=True)
-            options = {"overlap": "replace", "commit": clashes[0].commit}
+            options = {"overlap": "replace", "commit": clashes[0].commit, "scope": "keys"}
             gone = [
                 r for r in filed if r.file == clashes[0].file and r.key in keys and min(hours) <= r.hour <= max(hours)
             ]
@@ -126,6 +125,29 @@ class Machine(RuleBasedStateMachine):
         self.commit(rows, gone, self.files)
         assert (change.commit, change.added, change.retracted) == (self.commits, len(rows), len(gone))
         assert self.stream.feed(path).commit is None
+        self.unmerged_file = path
+
+    @rule(rows=st.lists(ROWS, min_size=1, max_size=25), data=st.data())
+    def merge_a_site(self, rows, data):
+        """It has rows of its own, and our last file too. It then takes our commits, and retracts one of our rows."""
+        with po.Store(self.folder / f"{self.name}-site-{self.commits}.db") as site:
+            stream = site.stream(self.name, MODEL)
+            stream.feed([{"key": key, "time": moment(hour), "value": value} for key, hour, value in rows])
+            if shared := self.unmerged_file:
+                stream.feed(shared)
+            assert site.merge(self.store).added == len([r for r in self.seen if not shared or r.file != self.files])
+            gone = []
+            if self.live():
+                row = data.draw(st.sampled_from(self.live()))
+                stream.retract(key=row.key, since=moment(row.hour), until=moment(row.hour))
+            self.store.merge(site)
+            self.commit(rows)
+            self.commits += bool(shared)  # the site's commit of that file comes without its rows
+            if len(self.live()) > len(rows):
+                gone = [each for each in self.live() if (each.key, each.hour) == (row.key, row.hour)]
+            self.commit(gone=gone)
+            assert len(stream.export()) == len(self.live())
+        self.unmerged_file = None
 
     @precondition(lambda self: self.seen)
     @rule(data=st.data(), by=st.sampled_from(["commit", "number", "id", "key", "time"]))

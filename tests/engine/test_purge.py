@@ -54,7 +54,6 @@ def stored_bytes(store, location):
         return b"".join(data for (data,) in session.cursor.execute(files + own).fetchall())
 
 
-@pytest.mark.filterwarnings("ignore")
 def test_the_text_is_gone_from_the_bytes(store, stream, location):
     assert all(text.encode() in stored_bytes(store, location) for text in (KEY, ID))
     store.purge("s")
@@ -113,4 +112,18 @@ def test_a_purge_that_fails_changes_nothing(store, stream, monkeypatch):
     with pytest.raises(ZeroDivisionError):
         store.purge("s")
     assert (stream.log(), list(store), stream.observe(1, key="b").observations) == (log, ["s"], 401)
+    assert store.verify()
+
+
+def test_a_unit_that_was_retracted_is_erased_and_kept_out(store, location):
+    stream = store.new("u", "bernoulli", per_unit="max")
+    for unit in (KEY, "other"):
+        stream.observe(0, key="a", unit=unit, id=f"{unit}/1")
+    stream.retract(unit=KEY)
+    stream.observe(1, unit=KEY, id=ID)
+    assert store.purge("u").ids == 2
+    stream.observe(1, key="a", unit=KEY)
+    assert stream.feed([{"unit": KEY, "value": 1}, {"unit": "other", "value": 1}], unit="unit").duplicates == 1
+    assert stream.posterior("a").parameters == {"alpha": 2, "beta": 1}
+    assert KEY.encode() not in stored_bytes(store, location)
     assert store.verify()

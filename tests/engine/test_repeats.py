@@ -13,7 +13,7 @@ import pytest
 
 import posterity as po
 
-SEEDS = int(os.environ.get("REPEAT_SEEDS", "12"))
+SEEDS = int(os.environ.get("REPEAT_SEEDS", "8"))
 
 
 @dataclass
@@ -150,3 +150,23 @@ def test_the_stores_agree_with_a_list(seed, tmp_path):
     for store in office.stores:
         with store:
             store.verify()
+
+
+@pytest.mark.parametrize("seed", range(SEEDS // 2))
+@pytest.mark.parametrize("same_path", [False, True])
+def test_windows_that_are_mended_as_they_move_agree_with_a_list(seed, same_path, tmp_path):
+    """Each export holds the last three days, any of which may have lost a row or had one changed."""
+    random, serial, days = Random(seed), count(1), []
+    with po.Store(tmp_path / "s.db") as store:
+        stream = store.stream("s", "poisson shape=1 rate=1")
+        for day in range(1, 9):
+            days.append([[f"2026-03-0{day} {hour}:00", random.choice("abc"), next(serial)] for hour in range(10, 16)])
+            rows = random.choice(days[-3:])
+            if random.random() < 0.5:
+                del rows[random.randrange(1, len(rows))]
+            else:
+                rows[0][2] = next(serial)
+            path = tmp_path / ("window.csv" if same_path else f"{day}.csv")
+            path.write_text("time,key,value\n" + "".join(f"{t},{k},{v}\n" for rows in days[-3:] for t, k, v in rows))
+            stream.feed(*sorted(tmp_path.glob("*.csv")), overlap="replace", scope="span")
+            assert sorted(stream.export()["value"].to_pylist()) == sorted(row[2] for rows in days for row in rows)

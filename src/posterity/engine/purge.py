@@ -7,6 +7,8 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from posterity.core.arrays import holds, strings
 from posterity.core.lazy import pa, pc
 from posterity.core.rows import Rows
@@ -39,7 +41,7 @@ class Purged(NamedTuple):
 
 def purge(ledger: Ledger) -> Purged:
     with Writer(ledger) as writer:
-        found = _rewrite(writer)
+        found = _rewrite(ledger, writer)
     try:
         ledger.database.reclaim()
     except StoreError as error:
@@ -48,16 +50,18 @@ def purge(ledger: Ledger) -> Purged:
     return found
 
 
-def _rewrite(writer: Writer) -> Purged:
+def _rewrite(ledger: Ledger, writer: Writer) -> Purged:
     """Copy what is kept to a stream of no lasting name and back, so that the stream keeps its id for all who use it."""
     old, session = writer.log, writer.session
-    ledger, head, units = old.ledger, old.head, _excluded_units(old)
+    head, units = old.head, _excluded_units(old)
     if not (head.all_retracted or len(units)):
         return Purged(ledger.name, None, 0, 0, 0, head.hash.hex(), [])
 
+    live = is_live(old, np.arange(head.last_number + 1))
+
     def is_kept(rows: Rows) -> Mask:
-        live = is_live(old, rows.numbers)
-        return live & ~holds(pc.is_in(rows.columns[UNIT.name], value_set=units)) if len(units) else live
+        kept: Mask = live[rows.numbers]
+        return kept & ~holds(pc.is_in(rows.columns[UNIT.name], value_set=units)) if len(units) else kept
 
     keys, metadata = set(old.names()), {kind: old.tables.metadata_of(kind) for kind in old.tables.metadata_kinds()}
     with Writer(Ledger(ledger.database, f"purge {os.urandom(8).hex()}", old.model, ledger.timezone), session) as aside:

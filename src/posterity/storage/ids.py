@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
@@ -44,7 +43,7 @@ def hashes_of(ids: pa.Array) -> Hashes:
     at, left = ends[:-1].astype(np.intp), np.diff(ends)
     masks = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
     hashes: Hashes = left.astype(np.uint64) << np.uint64(56)
-    rows: Any = slice(None)
+    rows: slice | Ints = slice(None)
     while len(at):
         mixed = hashes[rows] ^ words[at] & masks[np.minimum(left, 8)]
         for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):

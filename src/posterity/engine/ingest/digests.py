@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from posterity.core.arrays import strings, take
+from posterity.core.lazy import pa
 from posterity.core.rows import NO_KEY, NO_TIME, Rows, varies
 from posterity.engine.read.block_index import ALWAYS
 from posterity.engine.read.log import Log
@@ -29,7 +30,7 @@ def _weight(field: str) -> np.uint64:
     return np.uint64(zlib.crc32(field.encode()) * 0x9E3779B97F4A7C15 % 2**64 | 1)
 
 
-def _texts(cells: Any) -> Hashes:
+def _texts(cells: pa.Array) -> Hashes:
     """Null and empty text hash to 0, so a row's hash is the same with a column that it doesn't use."""
     return hashes_of(cells.fill_null("") if cells.null_count else cells)
 
@@ -93,7 +94,7 @@ class Digests:
     def add(self, hashes: Hashes) -> None:
         first, end = self.rows, self.rows + len(hashes)
         if self._ordered:
-            hashes = hashes * np.arange(2 * first + 1, 2 * end, 2, dtype=np.uint64)
+            hashes = hashes * np.arange(2 * first + 1, 2 * end, 2).view(np.uint64)
         ends = [*self._cuts[slice(*self._cuts.searchsorted([first + 1, end]))].tolist(), end]
         sums = np.add.reduceat(hashes, np.array([first, *ends[:-1]]) - first).cumsum() + np.uint64(self.total)
         self.at.update(zip(ends, sums.tolist(), strict=True))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import Any
@@ -52,8 +52,8 @@ class FeedRecord:
 
     # How it was read. Names are kept as marks (see `mark`), which can be compared but not read.
     reading: str = ""
-    selection: str = ""
-    """Its value column, filter and sheet."""
+    selections: list[str] = field(default_factory=list)
+    """Each of its value columns, with its filter and sheet."""
     labels: list[str] = field(default_factory=list)
     """Its `--as-key` and `--as-time`."""
     id_column: str = ""
@@ -75,10 +75,11 @@ class FeedRecord:
     def read_by(identity: Mapping[str, Any], timed: bool, identified: bool) -> FeedRecord:
         """A new record, for an input with this `Source.identity`."""
         columns = identity["columns"]
+        values = [columns.get("value"), *(identity.get("values") or ())]
         return FeedRecord(
             name=os.urandom(12).hex(),
             reading=mark({name: value for name, value in identity.items() if value or value == 0}),
-            selection=mark([columns.get("value"), identity["where"], identity["sheet"]]),
+            selections=[mark([column, identity["where"], identity["sheet"]]) for column in values],
             labels=[mark(identity["as_key"]), mark(identity["as_time"])],
             id_column=mark(columns.get("id", "id") if identified else None),
             time_column="time" in columns,
@@ -90,15 +91,19 @@ class FeedRecord:
         """Whether its rows have neither times nor ids."""
         return not (self.timed or self.id_column)
 
-    def survey(self, earlier: Iterable[FeedRecord]) -> Survey:
+    def survey(self, earlier: Sequence[FeedRecord]) -> Survey:
         """A blank survey of this input's rows, which will compare them with those of earlier feeds."""
-        cuts = (count for old in earlier for count in (old.rows, old.rows - old.open_line))
+        cuts = {old.rows for old in earlier} | {old.rows - 1 for old in earlier if old.open_line}
         return Survey(cuts, self.plain, self.time_column, bool(self.labels[0]))
 
     def surveyed(self, survey: Survey) -> FeedRecord:
         digests, sequence = survey.digests, survey.sequences.total if survey.sequences else None
         found = replace(self, rows=digests.rows, digest=digests.total, sequence=sequence, last_hash=survey.last_hash)
         return replace(found, since=survey.since, until=survey.until)
+
+    def shares_values(self, other: FeedRecord) -> bool:
+        """Whether the two took their values from the same cells of a file."""
+        return any(each in other.selections for each in self.selections)
 
     def meets(self, since: int, until: int) -> bool:
         return self.since <= until and since <= self.until
@@ -111,13 +116,15 @@ def mark(value: object) -> str:
 def within(spans: Spans, numbers: Ints) -> Mask:
     """Which numbers lie in any of these spans, which may overlap."""
     firsts, lasts = np.sort(np.array(spans, np.int64).reshape(-1, 2), axis=0).T
-    return firsts.searchsorted(numbers, "right") > lasts.searchsorted(numbers)
+    inside: Mask = firsts.searchsorted(numbers, "right") > lasts.searchsorted(numbers)
+    return inside
 
 
 def as_spans(numbers: Ints) -> Spans:
     numbers = np.sort(numbers)
     breaks = np.diff(numbers, prepend=-1, append=2**62) > 1
-    return np.column_stack([numbers[breaks[:-1]], numbers[breaks[1:]]]).tolist()  # type: ignore[no-any-return]
+    spans: Spans = np.column_stack([numbers[breaks[:-1]], numbers[breaks[1:]]]).tolist()
+    return spans
 
 
 def numbers_in(spans: Spans) -> Ints:
@@ -200,6 +207,3 @@ def _upgraded(log: Log, old: dict[str, Any]) -> FeedRecord:
 
 def fed_paths(log: Log) -> set[str]:
     return {fields["path"] for fields in log.tables.metadata_of("feed").values()}
-
-
-feeds = Feeds

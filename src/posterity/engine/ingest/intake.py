@@ -68,7 +68,7 @@ class Intake:
     def _latest_at_path(self, records: list[FeedRecord]) -> FeedRecord | None:
         new = self.record
         here = (old for old in reversed(records) if old.path == new.path)
-        return next((old for old in here if (old.selection, old.labels) == (new.selection, new.labels)), None)
+        return next((old for old in here if old.shares_values(new) and old.labels == new.labels), None)
 
     # Before the rows are added
 
@@ -79,7 +79,7 @@ class Intake:
             return None
         if any(new.conventions) and new.conventions != old.conventions:
             return None
-        if (new.plain and old.modified != new.modified) or (self.intent.add and old.copy):
+        if (new.plain and old.modified != new.modified) or (self.intent.add and self.intent.alone and old.copy):
             return None
         return old if self.file.begins_with(old.size, old.checksum) else None
 
@@ -96,7 +96,7 @@ class Intake:
     def judge_ahead(self) -> int:
         """Once the whole file has been surveyed, and before any row is added: how many to skip."""
         assert self._feeds
-        standing = self._standing = self._judge(continuing=True)
+        standing = self._standing = self._judge(surveyed_ahead=True)
         known = self._feeds.spans(standing.base)
         snapshot = self.intent.scoped and self.record.id_column and standing.kind != "same"  # each id must be seen
         if not (self.intent.again or snapshot):
@@ -111,7 +111,7 @@ class Intake:
         self.overlaps = self._overlaps(known)
         return self.skipped
 
-    def _judge(self, continuing: bool) -> Standing:
+    def _judge(self, surveyed_ahead: bool) -> Standing:
         """Apply the rules, and refuse an input that is in doubt unless the options say what it is."""
         file, new, digests = self.file, self.record.surveyed(self.survey), self.survey.digests.at
         if not (file and new.rows):
@@ -119,14 +119,15 @@ class Intake:
         cut_short = [
             old
             for old in self.earlier
-            if continuing and old.open_line and old.size < new.size and old.reading == new.reading
+            if surveyed_ahead and old.open_line and old.size < new.size and old.reading == new.reading
             if digests.get(old.rows - 1) == without_last(old)
         ]
         near = [old for old in self.earlier if old.path == new.path or old.size == new.size] + cut_short
         file.checksums(old.size for old in near)
         self._begun = {old.name for old in near if old.size and file.begins_with(old.size, old.checksum)}
         continued = {old.name for old in cut_short if old.name in self._begun and file.in_mid_line(old.size)}
-        standing = judge(new, self.survey, self.earlier, self.intent, Bytes(self._begun, continued))
+        earlier = self.earlier if surveyed_ahead or not new.time_column else near  # of thousands, few can matter
+        standing = judge(new, self.survey, earlier, self.intent, Bytes(self._begun, continued))
         if standing.doubts and not self.options.get("overlap"):
             raise ConflictError(self._refusal(new, standing.doubts[-1]))
         return standing
@@ -180,7 +181,7 @@ class Intake:
     def finish(self, builder: CommitBuilder, missing: int, rejected: int) -> Change:
         """Retract what the input replaces, finish its commit, and keep its record."""
         log, first, name = self._log, builder.base.last_number + 1, self.info.source
-        standing = self._standing or self._judge(continuing=False)
+        standing = self._standing or self._judge(surveyed_ahead=False)
         new = self.record = replace(self.record.surveyed(self.survey), missing=missing, rejected=rejected)
         same = standing.kind == "same" and not self.intent.again
         replacing = self.replacing and not same
@@ -225,7 +226,7 @@ class Intake:
         if base and new.rows == self.skipped:
             new = replace(new, copy=base.copy or base.path != new.path, added=new.added or base.added)
         spans = [[first, last]] if first <= last else []
-        return Feeds(log).save(replace(new, spans=spans, parent=base and base.name, inherited=self.skipped))
+        return Feeds(log).save(replace(new, spans=spans, parent=base.name if base else None, inherited=self.skipped))
 
     def record_part(self, log: Log, survey: Survey, first: int) -> None:
         """After a rehearsal: record the rows surveyed so far as a file that will grow, so that the feed can resume."""

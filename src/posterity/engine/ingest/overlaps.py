@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from posterity.core import clock
-from posterity.core.rows import NO_TIME, Rows
+from posterity.core.rows import NO_TIME, Rows, several
 from posterity.core.totals import distinct
 from posterity.core.types import Ints, Mask
 from posterity.engine.ingest.digests import as_read, row_hashes, span_of
@@ -98,13 +98,13 @@ class Overlaps:
         targets = self._named() or self._overlapped(name, standing.doubts, reread)
         scopes = [self.options.get("scope") or self._default_scope(new, target, reread) for target in targets]
         if None in scopes:
-            counts = {each: self._count(targets, [each] * len(targets)) for each in ("keys", "span", "all")}
+            counts = {each: self._in_scope(targets, [each] * len(targets)) for each in ("keys", "span", "all")}
             raise ConflictError(
                 f"{name} could replace more or fewer rows of {self._commits(targets)}. Pass --scope=keys for those of "
                 f"its own keys in its span of time ({len(counts['keys']):,}), --scope=span for every key's in that "
                 f"span ({len(counts['span']):,}), or --scope=all for all of them ({len(counts['all']):,})."
             )
-        numbers = self._count(targets, scopes)
+        numbers = self._in_scope(targets, scopes)
         if base and self.known and len(numbers):
             skipped = self.before._replace(numbers=numbers, since=base.since, until=base.until)
             if sum(rows.size for rows in self._live(self.known)) < standing.shared and any(self.log.live(skipped, ())):
@@ -115,8 +115,9 @@ class Overlaps:
         return numbers
 
     @staticmethod
-    def _count(targets: list[Target], scopes: Sequence[str | None]) -> Ints:
-        return distinct(_NONE, *(t.numbers[t.scopes[scope or ""]] for t, scope in zip(targets, scopes, strict=True)))
+    def _in_scope(targets: list[Target], scopes: Sequence[str | None]) -> Ints:
+        chosen = (each.numbers[each.scopes[scope or ""]] for each, scope in zip(targets, scopes, strict=True))
+        return np.unique(np.concatenate([_NONE, *chosen]))
 
     def _default_scope(self, new: FeedRecord, target: Target, reread: Sequence[FeedRecord]) -> str | None:
         old, (keys, span, _) = target.record, (mask.sum() for mask in target.scopes.values())
@@ -133,8 +134,8 @@ class Overlaps:
 
     def _named(self) -> list[Target]:
         """The feeds that `--commit` names. A commit that came from no file stands as a feed of its own."""
-        targets = []
-        for number in self.options.get("commit") or ():
+        targets: list[Target] = []
+        for number in several(self.options.get("commit") or []):
             commit = self.log.commit(check_commit(self.log, number))
             if not commit.added:
                 raise InputError(f"Commit {commit.number} added no observations, so there are none to replace.")
@@ -156,7 +157,7 @@ class Overlaps:
         others = [*map(self._target, near), *(() if self.new.path else self._frames())]
         by_ids = [target for target in (*found, *others) if target.named_by_ids]
         if found or by_ids:
-            clashes = np.setdiff1d(self._clashes, self._count(found, ["all"] * len(found)))
+            clashes = np.setdiff1d(self._clashes, self._in_scope(found, ["all"] * len(found)))
             found += [target for target in others if np.isin(clashes, target.numbers).any()]
         else:
             others = [target for target in others if self.new.timed and target.record.timed]

@@ -41,7 +41,7 @@ class Standing(NamedTuple):
 
 def judge(new: FeedRecord, survey: Survey, earlier: Sequence[FeedRecord], intent: Intent, seen: Bytes) -> Standing:
     """Judge an input, given as its record and the survey of its rows, against earlier feeds, oldest first."""
-    history = [old for old in earlier if (old.path, old.selection) == (new.path, new.selection)]
+    history = [old for old in earlier if old.path == new.path and old.shares_values(new)]
     matches = [(shared, old) for old in earlier if (shared := _shared_rows(new, survey, old, seen)) is not None]
     matches.sort(key=lambda match: (match[0], match[1].rows, match[1].path == new.path, match[1].serial), reverse=True)
     shared, base = next((match for match in matches if _counts(new, match[1], history, intent, seen)), (0, None))
@@ -98,10 +98,10 @@ def _may_meet(one: FeedRecord, other: FeedRecord) -> bool:
 
 def _in_doubt(new: FeedRecord, survey: Survey, old: FeedRecord, intent: Intent, seen: Bytes, grown: bool) -> bool:
     relabelled = any(ours and theirs and ours != theirs for ours, theirs in zip(new.labels, old.labels, strict=True))
-    reread = old.name in seen.begun and old.selection == new.selection and not relabelled and not grown
+    reread = old.name in seen.begun and old.shares_values(new) and not relabelled and not grown
     if new.id_column and old.id_column and not intent.scoped:  # rule 3
         return reread and new.id_column != old.id_column
-    if reread or ((old.path, old.selection) == (new.path, new.selection) and _may_meet(new, old)):  # rule 4
+    if reread or (old.path == new.path and old.shares_values(new) and _may_meet(new, old)):  # rule 4
         return True
     if grown or not survey.sequences or old.sequence is None:
         return False

@@ -34,9 +34,7 @@ class Copy:
     Commits are known by their ids; numbers are each log's own. Given `is_kept`, only those rows are copied.
     """
 
-    def __init__(self, theirs: Log, writer: Writer | Log, is_kept: Callable[[Rows], Mask] | None = None) -> None:
-        if isinstance(writer, Log):
-            writer = Writer(writer.ledger, writer.tables.session).__enter__()
+    def __init__(self, theirs: Log, writer: Writer, is_kept: Callable[[Rows], Mask] | None = None) -> None:
         self.theirs, self.ours, self._writer, self._is_kept = theirs, writer.log, writer, is_kept
         self._fresh = self.ours.head.number == 0
         self._pairing = Pairing(theirs, self.ours)
@@ -88,7 +86,8 @@ class Copy:
 
     def _is_lacking(self, rows: Rows, leaving: Ints) -> Mask:
         """Which of their rows to add, in a commit that retracts some of ours."""
-        theirs, ours, lacking = self.theirs, self.ours, self.local[rows.numbers] == 0
+        theirs, ours = self.theirs, self.ours
+        lacking: Mask = self.local[rows.numbers] == 0
         if self._fresh:
             return self._is_kept(rows) if self._is_kept else lacking
         lacking &= ~erased.holding(ours, rows) | erased.holding(theirs, rows)

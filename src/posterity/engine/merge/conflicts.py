@@ -96,7 +96,7 @@ def _ids(log: Log, numbers: Ints) -> set[int]:
     """The hashes of some rows' ids, with 0 for none."""
 
     def hashes(rows: Rows) -> Collection[int]:
-        return [0] if rows.ids is None else ids.hashes_of(rows.ids.fill_null("")).tolist()  # type: ignore[no-any-return]
+        return [0] if rows.ids is None else ids.hashes_of(rows.ids.fill_null("")).tolist()
 
     return {each for rows in rows_in(log, as_spans(numbers)) for each in hashes(rows)}
 

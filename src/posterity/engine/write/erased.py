@@ -24,7 +24,8 @@ def _hashes(names: pa.Array, salt: str) -> ids.Hashes:
     key = bytes.fromhex(salt)
     slow = b"".join(hashlib.blake2b(name.encode(), digest_size=8, key=key).digest() for name in names.to_pylist())
     quick = ids.hashes_of(names) >> _SALTED_BITS << _SALTED_BITS
-    return quick | np.frombuffer(slow, "<u8") >> (np.uint64(64) - _SALTED_BITS)
+    hashes: ids.Hashes = quick | np.frombuffer(slow, "<u8") >> (np.uint64(64) - _SALTED_BITS)
+    return hashes
 
 
 def add(log: Log, sort: str, names: pa.Array) -> None:

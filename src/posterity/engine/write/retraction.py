@@ -1,13 +1,13 @@
 """Choosing the observations to take back."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from posterity.core.lazy import pa
 from posterity.core.names import as_name
 from posterity.core.rows import Rows, several
+from posterity.core.types import Ints
 from posterity.engine.read import views
 from posterity.engine.read.log import Log
 from posterity.engine.write import dedupe
@@ -16,7 +16,7 @@ from posterity.options.view import View
 from posterity.storage import ids
 
 
-def chosen(log: Log, commit: Any, number: Any, id: Any, key: str | None, times: View) -> Iterator[Rows]:
+def chosen(log: Log, commit: object, number: object, id: object, key: str | None, times: View) -> Iterator[Rows]:
     """The live rows that meet every condition given. Each of the first three may be a list."""
     lists = [None if each is None else several(each) for each in (commit, number, id)]
     if [] in lists:  # no row meets that condition
@@ -38,7 +38,7 @@ def chosen(log: Log, commit: Any, number: Any, id: Any, key: str | None, times: 
         yield from log.live(selection._replace(first=first, last=last))
 
 
-def _with_ids(log: Log, names: list[str]) -> Any:
+def _with_ids(log: Log, names: list[str]) -> Ints:
     wanted = pa.array(names, pa.string())
     hashes = ids.hashes_of(wanted)
     distinct = np.unique(hashes)
