@@ -46,7 +46,9 @@ class Logistic(Likelihood):
         return Column("value", "binary"), Column("trials", default=1.0), *map(Column, self.features)
 
     def rules(self, row: Row) -> Iterator[Rule]:
-        return Bernoulli().rules(row)
+        yield from Bernoulli().rules(row)
+        for name in self.features:
+            yield name, abs(row[name]) <= 1e100, "is not a number from -1e100 to 1e100"
 
     def log_likelihood(self, row: Row, /, **coefficients: Real) -> Floats:
         successes, trials = row["value"], row["trials"]

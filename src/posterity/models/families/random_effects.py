@@ -26,7 +26,8 @@ class RandomEffects(Likelihood):
 
     def rules(self, row: Row) -> Iterator[Rule]:
         sigma = row["sigma"]
-        yield "sigma", (sigma >= 1e-150) & (sigma <= 1e150), "is not a positive number from 1e-150 to 1e150"
+        yield "value", abs(row["value"]) <= 1e100, "is not a number from -1e100 to 1e100"
+        yield "sigma", (sigma >= 1e-100) & (sigma <= 1e100), "is not a positive number from 1e-100 to 1e100"
 
     def log_likelihood(self, row: Row, mu: Real, tau: Real) -> Floats:
         variance = np.square(row["sigma"]) + np.square(tau)

@@ -1,5 +1,6 @@
 """Measurements with outliers."""
 
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from posterity.core.lazy import special
 from posterity.core.types import Floats, Real
 from posterity.models.base import Row
+from posterity.models.columns import Rule
 from posterity.models.distributions.base import stats
 from posterity.models.lattice import Between, Fixed, Flat, Likelihood, WeightedRows
 
@@ -17,6 +19,9 @@ class StudentTModel(Likelihood):
     kind = "student-t"
     priors: ClassVar = {"mu": Flat(), "sigma": Flat(log=True), "nu": Fixed(4, within=(0, np.inf))}
     needs = "observations that differ"
+
+    def rules(self, row: Row) -> Iterator[Rule]:
+        yield "value", abs(row["value"]) <= 1e100, "is not a number from -1e100 to 1e100"
 
     def log_likelihood(self, row: Row, mu: Real, sigma: Real, nu: Real) -> Floats:
         width = sigma * np.sqrt(nu)

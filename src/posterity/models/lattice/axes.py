@@ -32,7 +32,8 @@ class Axis:
     def index(self, z: Floats) -> Floats:
         if not self.foci:
             return z
-        return self.per_fold * np.sum([np.arcsinh((z - centre) / width) for centre, width in self.foci], axis=0)
+        folds: Floats = np.sum([np.arcsinh((z - centre) / width) for centre, width in self.foci], axis=0)
+        return self.per_fold * folds
 
     def position(self, t: Floats) -> Floats:
         """The reverse of `index`."""
@@ -45,14 +46,15 @@ class Axis:
     def spacing(self, z: Floats) -> Floats:
         if not self.foci:
             return np.ones_like(z)
-        return 1 / self.per_fold / np.sum([1 / np.hypot(z - centre, width) for centre, width in self.foci], axis=0)
+        slope: Floats = np.sum([1 / np.hypot(z - centre, width) for centre, width in self.foci], axis=0)
+        return 1 / (self.per_fold * slope)
 
     def nodes(self, parts: int = 1) -> Floats:
         """With each gap cut into so many parts."""
         return self.position(self.first + np.arange((self.size - 1) * parts + 1) / parts)
 
     def spanning(self, low: float, high: float) -> Axis:
-        first, last = self.index(np.array([low, high]))
+        first, last = np.nan_to_num(self.index(np.array([low, high])), posinf=2.0**53, neginf=-(2.0**53))
         return replace(self, first=math.floor(first), last=math.ceil(last))
 
     def finer(self, factor: float) -> Axis:

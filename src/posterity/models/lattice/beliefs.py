@@ -27,7 +27,8 @@ _REASONS = {
     Status.UNBOUNDED: "the posterior is improper, or spread more widely than floats reach. It needs more data, or a "
     "firmer prior",
     Status.UNRESOLVED: f"no lattice of up to {MOST_NODES:,} points resolves this posterior. Choose unknowns in which "
-    "its ridges are straight and each hard edge depends on one unknown, or narrow their priors",
+    "its ridges are straight and each hard edge depends on one unknown, or narrow their priors; and see that no "
+    "observation is wildly out of scale",
     Status.IMPOSSIBLE: "the observations rule out every value that the prior allows",
 }
 

@@ -48,11 +48,11 @@ class HalfLine(Coordinate):
 
     def value(self, u: Floats) -> Floats:
         end, sign = self._end_and_sign
-        return end + sign * np.exp(sign * u)
+        return end + sign * np.exp(u * sign)
 
     def position(self, x: Floats) -> Floats:
         end, sign = self._end_and_sign
-        return sign * np.log(np.maximum(sign * (x - end), 0))
+        return np.asarray(sign * np.log(np.maximum(sign * (x - end), 0)))
 
     def log_slope(self, u: Floats) -> Floats:
         return u * self._end_and_sign[1]
@@ -72,10 +72,10 @@ class Bounded(Coordinate):
         return np.where(u < 0, self.low + inward, self.high - inward)
 
     def position(self, x: Floats) -> Floats:
-        return np.log(np.maximum(x - self.low, 0)) - np.log(np.maximum(self.high - x, 0))
+        return np.asarray(np.log(np.maximum(x - self.low, 0)) - np.log(np.maximum(self.high - x, 0)))
 
     def log_slope(self, u: Floats) -> Floats:
-        return math.log(self.high - self.low) - np.abs(u) - 2 * np.log1p(np.exp(-np.abs(u)))
+        return np.asarray(math.log(self.high - self.low) - np.abs(u) - 2 * np.log1p(np.exp(-np.abs(u))))
 
     def limits(self, centre: float, width: float) -> tuple[float, float]:
         log_length = math.log(self.high - self.low)
@@ -90,7 +90,7 @@ class Integers(Coordinate):
 
     def value(self, u: Floats) -> Floats:
         if self.points:
-            return np.array(self.points)[np.clip(u, 0, len(self.points) - 1).astype(int)]
+            return np.take(self.points, u.astype(int), mode="clip")
         return u
 
     def position(self, x: Floats) -> Floats:

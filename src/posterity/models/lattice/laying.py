@@ -23,6 +23,7 @@ MOST_NODES = 1 << 20
 _SPACING, _EVEN, _SPAN = 0.65, 5.5, 7.0
 _MINOR = 25.0  # a mode with less than exp(-this) of the mass, and of the variance, is only watched
 _WHOLE_RANGE = 1 << 17  # a lattice no larger than this starts with every value of its discrete unknowns
+_MOST_LOG = 2e12  # past this, the rounding of a log density would show in the third digit of the density
 _DEAD = 1e-10
 _ROUNDS, _TURNS = 60, 3
 
@@ -52,6 +53,8 @@ class _AskewError(Exception):
 def lay(target: Target, modes: Sequence[Mode]) -> list[Laid]:
     """One lattice along the unknowns' own axes; or, along a ridge, a sheared one for each unknown's marginal."""
     top, unknowns = modes[0], list(target.unknowns.values())
+    if not abs(top.height) < _MOST_LOG:
+        raise UnresolvedError(unbounded=False)
     modes = [mode for mode in modes if mode.log_mass + 2 * np.log1p(top.distance(mode.point)) > top.log_mass - _MINOR]
     smooth = len(modes) == 1 and not any(unknown.discrete for unknown in unknowns)
     for _ in range(_TURNS * smooth):
@@ -85,7 +88,7 @@ def _check_direction(survey: Survey) -> None:
     """The mass as a whole may lie along another line than its top does, as where a dose nearly separates outcomes."""
     lattice, masses = survey.lattice, survey.masses.ravel()
     z = np.reshape(np.meshgrid(*lattice.nodes, indexing="ij"), (len(lattice.nodes), -1))
-    frame = np.linalg.qr(((z - (z @ masses)[:, None]) * np.sqrt(masses)).T, mode="r").T
+    frame = _triangular((z - (z @ masses)[:, None]) * np.sqrt(masses))
     if np.diag(frame).all() and _is_ridge(frame):
         raise _AskewError(np.array(lattice.shear) @ frame)
 
@@ -95,10 +98,15 @@ def _spreads(frame: Floats) -> tuple[Floats, Floats]:
     return np.hypot.reduce(np.abs(frame), axis=1), 1 / np.hypot.reduce(np.abs(np.linalg.inv(frame)), axis=0)
 
 
+def _triangular(root: Floats) -> Floats:
+    """The Cholesky factor of `root @ root.T`, without the digits that the product would lose."""
+    return np.asarray(np.linalg.qr(root.T, mode="r")).T
+
+
 def _shear(frame: Floats, first: int) -> Floats:
     """The shear that makes the axes independent, and leaves one of them aligned: a Cholesky factor, rescaled."""
     order = [first, *(at for at in range(len(frame)) if at != first)]
-    lower = np.linalg.qr(frame[order].T, mode="r").T
+    lower = _triangular(frame[order])
     shear = np.empty_like(frame)
     shear[np.ix_(order, order)] = lower / np.diag(lower)
     return shear
@@ -116,6 +124,8 @@ def _first_lattice(unknowns: Sequence[Unknown], modes: Sequence[Mode], shear: Fl
             high = min(high, (centres[at] + _SPAN * spreads[at]).max())
         if not low <= high:
             raise UnresolvedError(unbounded=True)
+        if not (unknown.discrete or 0 < (high - low) / widths[at].min() < 1e100):
+            raise UnresolvedError(unbounded=False)
         if unknown.discrete:
             axes.append(Axis(0, 0).spanning(low, high))
             continue

@@ -113,7 +113,7 @@ class Likelihood(Updater):
             raise ValueError("every unknown is fixed. Give one of them an interval: low,high")
         if len(self.unknowns) > MOST_UNKNOWNS:
             raise ValueError(f"it has {len(self.unknowns)} unknowns, and the limit is {MOST_UNKNOWNS}. Fix some")
-        if any(column.kind == "text" for column in self.columns):
+        if any(column.kind == "text" for column in self.inputs()):
             raise ValueError("its inputs must be numbers or labels, not text")
         _ = self._inherited_rows
 

@@ -127,7 +127,7 @@ class Tabulated(Distribution):
             return self._value(y[top] + (np.inf if top else -np.inf))
         near = slice(top - 1, top + 2)
         slopes, middles = np.diff(logs[near]) / np.diff(y[near]), (y[near][1:] + y[near][:-1]) / 2
-        return self._value(np.interp(0, -slopes, middles) if np.ptp(logs[near]) < 0.1 else y[top])
+        return self._value(np.asarray(np.interp(0, -slopes, middles) if np.ptp(logs[near]) < 0.1 else y[top]))
 
     def rescaled(self, name: str) -> Distribution:
         low, high = self.support

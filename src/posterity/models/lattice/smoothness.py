@@ -16,6 +16,7 @@ _ORDER = 8
 """Of the differences that measure roughness; and how many nodes an interpolation uses."""
 _HALF = _ORDER // 2
 FEWEST_NODES = _ORDER + 1
+_MOST_RISE = 1.0  # above both neighbours; more can only be a polynomial's swing, where nothing is left to resolve
 
 
 def roughness(logs: Floats, masses: Floats) -> Floats:
@@ -54,6 +55,7 @@ def interpolated(logs: Floats, parts: int) -> Floats:
         straight = logs[:-1, None] * (1 - share) + np.where(share > 0, logs[1:, None] * share, 0)
         ringing = (in_density > (masses[:-1] + masses[1:]) / 4)[:, None] | np.isnan(plain)
         found = np.where(cliffs, np.where(ringing, straight, plain), found)
+    found = np.minimum(found, np.maximum(logs[:-1], logs[1:])[:, None] + _MOST_RISE)
     return np.concatenate([found.reshape(-1, *logs.shape[1:]), logs[-1:]])
 
 

@@ -105,7 +105,7 @@ class Survey:
     @cached_property
     def converges(self) -> Mask:
         """Which integrands have fallen away wherever they can be followed no further."""
-        found = ~(self._spilling(KEPT) & self._at_limit).any(axis=(1, 2))
+        found = ~np.asarray((self._spilling(KEPT) & self._at_limit).any(axis=(1, 2)))
         found[2::2] &= found[1::2]
         return np.asarray(found)
 
