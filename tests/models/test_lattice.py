@@ -167,7 +167,7 @@ def test_marginals_answer_as_distributions_do():
             wanted = reference.summarise(transform=transform, hdi=True, mode=True, above=0.5).p
             got = found.summarise(transform=transform, hdi=True, mode=True, above=0.5).p
             assert got.pop("p_above") == pytest.approx(wanted.pop("p_above"), abs=1e-4)
-            assert got == pytest.approx(wanted, abs=5e-3 * wanted.sd), transform
+            assert got == pytest.approx(wanted, abs=1e-3 * wanted.sd), transform
     stacked = type(ours[0].marginal()).stack([each.many.marginal() for each in ours])
     assert stacked.ppf(0.3)[0].tolist() == [each.marginal().ppf(0.3) for each in ours]
     with pytest.raises(po.ModelError, match="always positive"):

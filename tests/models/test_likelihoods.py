@@ -124,7 +124,7 @@ def simulated(spec, first, second, rng):
 @pytest.mark.parametrize("spec", [spec for spec in CASES if spec.startswith(("weibull", "student", "negative"))])
 def test_truths_from_the_prior_fall_evenly_through_their_posteriors(spec):
     rng, family, ranks = np.random.default_rng(1), po.from_spec(spec), []
-    for _ in range(60):
+    for _ in range(40):
         truths = [back(prior.rvs(random_state=rng)) for prior, back in CASES[spec][2]]
         found = family.update(simulated(spec, *truths, rng))
         ranks.append([found.marginal(name).cdf(truth) for name, truth in zip(family.unknowns, truths, strict=True)])

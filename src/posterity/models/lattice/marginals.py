@@ -28,10 +28,13 @@ _INVERSES: dict[str, Callable[[Floats], Floats]] = {
 
 
 class Knots(NamedTuple):
-    """Densities whose logarithms are straight from one knot to the next; one key's after another's."""
+    """One key's density after another's. For its running sums, its logarithm is straight from knot to knot."""
 
     y: Floats
     log_density: Floats
+    """Raised by a twelfth of the bend, which gives a chord under a hump the hump's own mass."""
+    bend: Floats
+    """Minus the second difference of the log density."""
     below: Floats
     above: Floats
 
@@ -91,7 +94,7 @@ class Tabulated(Distribution):
         return np.minimum(beyond[end] + inside, 1)
 
     def quantile(self, q: Floats, upper: bool) -> Floats:
-        y, logs, below, above = self.knots
+        y, logs, _, below, above = self.knots
         from_top = (q > 0.5) != upper  # the nearer end, where the running sum has its digits
         q = np.minimum(q, 1 - q)
         at = self._cell(lambda knot: np.where(from_top, above[knot] >= q, below[knot] <= q), q)
@@ -104,7 +107,10 @@ class Tabulated(Distribution):
         return self._value(np.where(q == 0, ends, y[start] + np.minimum(share, 1) * length))
 
     def log_density(self, x: Floats) -> Floats:
-        _, place, found = self._located(x)
+        at, place, found = self._located(x)
+        y, bend = self.knots.y, self.knots.bend
+        share = (place - y[at]) / (y[at + 1] - y[at])
+        found = found + (bend[at] + (bend[at + 1] - bend[at]) * share) * (share * (1 - share) / 2 - 1 / 12)
         outside = (place == self.knots.y[self.first]) | (place == self.knots.y[self.last])
         return np.where(outside, -np.inf, found - self._log_slope(place))
 
@@ -178,9 +184,6 @@ def section(survey: Survey, at: int) -> Section:
     if _is_line(unknown.coordinate):
         y, logs = np.arcsinh(z / width), logs + np.log(np.hypot(z, width))
     logs = np.fmax(logs - logs.max(), -_FLOOR)
-    # A chord lies under a hump. Raising its ends by a twelfth of the bend gives it the hump's own mass.
-    gaps = np.diff(y)
-    logs[1:-1] -= np.clip(np.diff(np.diff(logs) / gaps) * (gaps[1:] + gaps[:-1]) / 24, -0.01, 0.01)
     # Each tail goes on at its last slope, until nothing is left of it.
     ends, inside = [0, -1], [_PARTS, -1 - _PARTS]
     beyond = y[ends] + (y[ends] - y[inside]) * _FLOOR / np.maximum(logs[inside] - logs[ends], 0.03)
@@ -189,12 +192,15 @@ def section(survey: Survey, at: int) -> Section:
 
 
 def tabulated(sections: Sequence[Section], moments: Floats, coordinate: Coordinate) -> Tabulated:
-    tables = [np.empty((4, 0))]
-    for y, logs, *_ in sections:
-        masses = _mass(np.diff(y), logs[:-1], logs[1:])
-        total, table = masses.sum(), np.zeros((4, len(y)))
+    tables = [np.empty((len(Knots._fields), 0))]
+    for y, logs, _, _ in sections:
+        gaps, table = np.diff(y), np.zeros((len(Knots._fields), len(y)))
+        table[2, 2:-2] = np.clip(-np.diff(np.diff(logs) / gaps) * (gaps[1:] + gaps[:-1]) / 2, -0.1, 0.1)[1:-1]
+        logs = logs + table[2] / 12
+        masses = _mass(gaps, logs[:-1], logs[1:])
+        total = masses.sum()
         table[0], table[1] = y, logs - np.log(total)
-        table[2, 1:], table[3, -2::-1] = masses.cumsum() / total, masses[::-1].cumsum() / total
+        table[3, 1:], table[4, -2::-1] = masses.cumsum() / total, masses[::-1].cumsum() / total
         tables.append(table)
     bounds = np.cumsum([table.shape[1] for table in tables])
     centres, widths = np.array([(each.centre, each.width) for each in sections]).reshape(-1, 2).T

@@ -167,7 +167,7 @@ def _along_axes(target: Target, mode: Mode) -> Mode:
     for axis, unknown in enumerate(target.unknowns.values()):
         least = 1.0 if unknown.discrete else max(abs(point[axis]) * 1e-15, 1e-300)
         for _ in range(30):
-            steps = np.maximum(widths[axis] * _STEPS, least)
+            steps = np.maximum(max(widths[axis], least) * _STEPS, least)
             tried = np.repeat(point[:, None], 2 * len(steps), axis=1)
             tried[axis] += np.concatenate([steps, -steps])
             tried[axis] = np.round(tried[axis]) if unknown.discrete else tried[axis]
@@ -183,6 +183,6 @@ def _along_axes(target: Target, mode: Mode) -> Mode:
                     widths[axis] = steps[at % len(steps)]
                     break
             widths[axis] = steps[max(near - 1, 0)]
-            if 0 < near < len(steps) or widths[axis] <= least or widths[axis] > 1e150 or height == -np.inf:
+            if (near < len(steps) and (near or steps[0] == least)) or widths[axis] > 1e150 or height == -np.inf:
                 break
     return Mode(point, float(height), np.diag(widths))
