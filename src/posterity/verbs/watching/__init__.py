@@ -1,0 +1,1 @@
+"""`watch`: events that follow from the log, and their delivery."""
