@@ -1,5 +1,6 @@
 """The command that reports a stream's events."""
 
+import json
 from collections.abc import Callable
 from threading import Event
 from typing import TYPE_CHECKING
@@ -23,14 +24,12 @@ class _Lines(Output):
         self._start, self._once = start, once
 
     def print(self, form: str) -> int:
-        from posterity.core import json_text
-
         if form == "csv":
             raise InputError("`watch` prints JSON. For a table of the stored posteriors, use `history --as-believed`.")
         as_array, count, raised = self._once and form == "json", 0, False
         with stopping() as stop, self._start(stop) as events:
             for event in events:
-                line = json_text.for_terminal(event.to_json(), indent=None)
+                line = json.dumps(event.to_json())  # in ASCII, so no key can command a terminal
                 print(f"{',' if count else '['}{line}" if as_array else line, flush=True)
                 count, raised = count + 1, raised or event.event == "raised"
         if as_array:

@@ -51,7 +51,9 @@ class _Bell:
 
 
 def _message(kind: str, data: object, id: str | None = None) -> bytes:
-    return (f"id: {id}\n" if id else "").encode() + f"event: {kind}\ndata: ".encode() + json_text.of_result(data) + b"\n\n"
+    return (
+        (f"id: {id}\n" if id else "").encode() + f"event: {kind}\ndata: ".encode() + json_text.of_result(data) + b"\n\n"
+    )
 
 
 def _chunk(watch: Watch) -> tuple[bytes, float | None]:
