@@ -546,3 +546,13 @@ def test_a_column_that_was_one_of_several_is_not_counted_again(feed):
     with pytest.raises(po.ConflictError, match="other options"):
         feed("a.csv", value="right")
     assert feed("a.csv", value="other") == (2, 0)
+
+
+def test_correcting_ids_spares_other_rows_in_their_span(numbers, tmp_path):
+    numbers.feed(write(tmp_path, "a.csv", "time,value\n2026-03-02,1\n"))
+    numbers.observe(2, time="2026-03-03")
+    for value in (4, 8):
+        file = write(tmp_path, "b.csv", f"id,time,value\nx,2026-03-01,{value}\ny,2026-03-04,{value}\n")
+        numbers.feed(file, id="id", overlap="replace")
+    numbers.feed({"id": ["x", "y"], "time": ["2026-03-01", "2026-03-04"], "value": [8, 16]}, id="id", overlap="replace")
+    assert values(numbers) == [1, 2, 8, 16]

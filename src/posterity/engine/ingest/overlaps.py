@@ -68,7 +68,7 @@ class Overlaps:
             if rows.ids is not None and self.options.get("scope"):
                 self._ids = distinct(self._ids, ids.hashes_of(rows.ids.drop_null()))
         named = has_id(rows)
-        if not (replacing and not self.new.path) and (spans := self.rivals(since, until, bool(named.all()))):
+        if spans := self.rivals(since, until, bool(named.all())):
             for at, numbers in self._clashing(rows, named, spans):
                 if not replacing:
                     earlier = f"a row of the file fed in commit {self.log.commit_of(int(numbers[at.argmin()]))}"
@@ -156,7 +156,7 @@ class Overlaps:
         near = [old for old in self._latest() if old not in doubts and self._is_near(old)]
         others = [*map(self._target, near), *(() if self.new.path else self._frames())]
         by_ids = [target for target in (*found, *others) if target.named_by_ids]
-        if found or by_ids:
+        if found or by_ids or (self.new.id_column and not self.options.get("scope")):  # a span alone is not enough
             clashes = np.setdiff1d(self._clashes, self._in_scope(found, ["all"] * len(found)))
             found += [target for target in others if np.isin(clashes, target.numbers).any()]
         else:
