@@ -80,7 +80,7 @@ def test_an_arm_with_its_own_prior(store, cli):
 
 def test_observations_without_a_key_are_no_arm(store):
     (stream := arms(store, a=(5, 20), b=(9, 20))).observe(1)
-    assert (len(stream.compare().arms), stream.compare().notes) == (2, ["Observations without a key are left out."])
+    assert (len(stream.compare().arms), stream.compare().notes[0]) == (2, "Observations without a key are left out.")
 
 
 def test_a_server_can_keep_priors_from_naming_files(store, tmp_path):
@@ -103,7 +103,13 @@ def test_lognormal_compares_medians_and_says_so(store, cli):
     ("counts", "options", "expected"),
     [
         ({"control": (1000, 20000), "b": (2000, 20000)}, {}, ("ship", "b")),
-        ({"control": (1000, 20000), "b": (2000, 20000)}, {"lower_is_better": True}, ("ship", "control")),
+        ({"control": (1000, 20000), "b": (2000, 20000)}, {"lower_is_better": True}, ("keep", "control")),
+        ({"control": (1e4, 1e5), "b": (5e3, 1e5), "c": (1e4, 1e5)}, {"margin": "5%"}, ("keep", "control")),
+        ({"control": (1e4, 1e5), "b": (5e3, 1e5), "c": (1e4, 1e5)}, {"margin": "60%"}, ("equivalent", None)),
+        ({"control": (1000, 10000), "b": (1000, 7000)}, {"split": "50/50"}, ("none", None)),
+        ({"b": (400, 2000), "Placebo": (1800, 18000)}, {"split": "90/10"}, ("ship", "b")),
+        ({"b": (400, 2000), "Placebo": (1800, 18000)}, {"split": "b=90,Placebo=10"}, ("none", None)),
+        ({"control": (1110, 20000), "b": (1000, 20000)}, {"rule": "probability"}, ("keep", "control")),
         ({"control": (1000, 20000), "b": (2000, 20000), "c": (2010, 20000)}, {}, ("ship", "c")),
         ({"control": (1000, 20000), "b": (500, 20000), "c": (1010, 20000)}, {}, ("continue", None)),
         ({"control": (1000, 20000), "b": (1110, 20000)}, {}, ("continue", None)),
@@ -128,7 +134,7 @@ def test_verdicts(store, counts, options, expected):
 @pytest.mark.parametrize(("rate", "count"), [(0.1, 2), (0.1, 5), (0.0005, 2), (0.0005, 5)])
 def test_false_winners_are_rare_however_often_it_is_read(rate, count):
     found = po.simulate(rates=[rate] * count, looks="150x1000", runs=1500)
-    assert sum(each.probability for each in found.outcomes if each.outcome == "ship") < 0.05
+    assert sum(each.probability for each in found.outcomes if each.winner) < 0.05
 
 
 @pytest.mark.parametrize("view", [{"half_life": "7d"}, {"since": "2026-03-02"}])
@@ -137,7 +143,7 @@ def test_no_verdict_on_part_of_a_test(store, view):
     stream.feed(visitors([0.5] * 4))
     found = stream.compare(**view).verdict
     assert (decision(stream), found.decision, found.winner) == ("ship", "none", None)
-    assert f"--{next(iter(view)).replace('_', '-')}" in found.reason
+    assert f"{next(iter(view))}=" in found.reason
 
 
 def by_day(rows):
@@ -175,12 +181,9 @@ FORMS = {
     "one file": lambda rows: [rows],
     "one file, sorted by arm": lambda rows: [ordered(rows, "key")],
     "a file for each arm": by_arm,
-    "no times": lambda rows: [untimed(rows)],
     "daily totals": lambda rows: [totals(rows)],
-    "daily totals without times": lambda rows: [untimed(totals(rows))],
-    "a call for each total": lambda rows: one_by_one(untimed(totals(rows))),
     "daily files, sorted by arm": lambda rows: [untimed(ordered(day, "key")) for day in by_day(rows)],
-    "daily files for each arm": lambda rows: [untimed(part) for day in by_day(rows) for part in by_arm(day)],
+    "a call for each total": lambda rows: one_by_one(totals(rows)),
 }
 
 
@@ -201,7 +204,8 @@ def test_a_drifting_split_gets_no_verdict(store, form, days):
 
 @pytest.mark.parametrize("form", [by_arm, lambda rows: [ordered(rows, "key")], lambda rows: [ordered(rows, "value")]])
 def test_sorting_is_no_drift(store, form):
-    assert decision(fed(store, form(untimed(visitors([0.5] * 10))))) == "ship"
+    found = fed(store, form(untimed(visitors([0.5] * 10)))).compare()
+    assert (found.verdict.decision, "wasn't checked" in found.notes[-1]) == ("ship", True)
 
 
 def test_tallies_are_no_drift(store):
@@ -293,12 +297,15 @@ def test_a_bandit_can_start_from_nothing(store):
         ("compare ab --prior a", "KEY=SPEC"),
         ("compare ab --prior 'a=grid likelihood=bernoulli points=0.2,0.4'", "all on grids"),
         ("compare ab --split 1/2/3", "one share for each arm"),
-        ("compare ab --split 0/1", "not more than 0"),
+        ("compare ab --split 0/1", "above 0"),
         ("compare ab --rule vibes", '"vibes"'),
         ("compare ab --rule loss", "--loss"),
         ("compare ab --confidence 95", '"95"'),
         ("compare ab --margin -1", '"-1"'),
-        ("compare ab --every month", '"month"'),
+        ("compare ab --every aeon", '"aeon"'),
+        ("compare ab --as-believed", "--every"),
+        ("compare ab --lower-is-better --higher-is-better", "not both"),
+        ("choose ab --unit u1", "--per-unit"),
         ("compare ab --every 0", '"0"'),
         ("weights ab --floor 0.6", '"0.6"'),
         ("choose ab --seed -1", '"-1"'),
@@ -333,18 +340,17 @@ def joined(*parts):
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-@pytest.mark.parametrize("form", ["one file", "no times", "daily files, sorted by arm"])
+@pytest.mark.parametrize("form", ["one file", "daily files, sorted by arm"])
 def test_a_stray_key_does_not_hide_a_drift(store, form):
     stray = {"time": np.array([START]), "key": np.array(["qa"]), "value": np.array([0])}
     for shares, expected in ([0.8] * 6, "ship"), ([0.9] * 3 + [0.5] * 3, "none"):
         assert decision(fed(store, FORMS[form](joined(stray, visitors(shares))), expected)) == expected
 
 
-@pytest.mark.parametrize("form", ["one file", "no times"])
-def test_an_arm_that_ran_after_the_others_gets_no_verdict(store, form):
+def test_an_arm_that_ran_after_the_others_gets_no_verdict(store):
     rows = visitors([0.5, 0.5, 0])
     rows["key"][4000:] = "c"
-    assert decision(fed(store, FORMS[form](rows))) == "none"
+    assert decision(fed(store, [rows])) == "none"
     assert decision(fed(store, [visitors([1, 0])], "a day each")) == "none"
 
 

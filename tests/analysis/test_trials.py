@@ -159,6 +159,9 @@ def test_every_rule_and_model_finds_a_plain_winner(options):
         ("forecast t --trials 20 --above 0.5 --key x", '"x"'),
         ("forecast t --trials 900000 --control control", "at most 20,000"),
         ("efficacy t --above 30", '"30"'),
+        ("forecast t --trials 20 --above 0.5 --follow-up 3", "durations"),
+        ("simulate --rates 0.1,0.2 --looks control=3,6,b=9", "same number"),
+        ("simulate --rates 0.1,0.2 --looks control=3,c=9", '"b"'),
         ("simulate --looks 10", "--rates"),
         ("simulate --rates 0.1,1.5 --looks 10", "1.5"),
         ("simulate --rates 0.1 --looks 10", "--above"),
@@ -182,3 +185,38 @@ def test_a_forecast_of_plain_counts_takes_their_number(store):
     stream.observe(2, exposure=5)
     with pytest.raises(po.InputError, match="exposure="):
         stream.forecast(trials=10, above=2)
+
+
+def test_efficacy_never_takes_the_first_arm_for_the_control(store, cli):
+    store.stream("v", "poisson").feed({"key": ["A", "B"], "value": [8, 162], "exposure": [2.214, 2.222]})
+    assert "--control" in cli.refused("efficacy v")
+    store["v"].configure(control="B")
+    assert store["v"].efficacy()[0].efficacy.median == pytest.approx(0.95, abs=0.005)
+
+
+@pytest.mark.parametrize("copies", [1, 30])
+def test_those_at_risk_are_followed(store, cli, copies):
+    """Beside a simulation of each patient."""
+    stream, at_risk, rng = store.stream("t", "exponential"), 80 * copies, np.random.default_rng(1)
+    stream.feed({"value": [6, 12], "event": [1, 0], "count": [20 * copies, at_risk]})
+    shape, rate, bound = 20 * copies, 1080 * copies, 20 / 1080 * (1 + 0.3 / copies**0.5)
+    lives = rng.exponential(1 / rng.gamma(shape, 1 / rate, (2000, 1)), (2000, at_risk + 10))
+    ends = shape + (lives < 24).sum(axis=1), rate + np.minimum(lives, 24).sum(axis=1)
+    expected = np.mean(stats.gamma.cdf(bound * ends[1], ends[0]) > 0.95)
+    assert "--follow-up" in cli.refused(f"forecast t --trials 9000 --below {bound}")
+    (found,) = stream.forecast(trials=100 * copies + 10, below=bound, follow_up=24)
+    assert 0.2 < expected == pytest.approx(found.p_success, abs=0.045)
+
+
+def test_arms_of_different_sizes(cli):
+    big, small = np.arange(25)[:, None], np.arange(7)
+    x = np.linspace(0, 1, 2001)[:, None, None]
+    beats = integrate.simpson(
+        stats.beta.sf(x, 1 + big, 25 - big) * stats.beta.pdf(x, 1 + small, 7 - small), x=x, axis=0
+    )
+    expected = stats.binom.pmf(big, 24, 0.6).T @ (beats > 0.9) @ stats.binom.pmf(small, 6, 0.25)
+    found = cli("simulate --rates placebo=0.25,drug=0.6 --looks placebo=6,drug=24 --above 0 --confidence 0.9")
+    assert found["outcomes"][0]["probability"] == pytest.approx(expected[0], abs=0.02)
+    assert (found["expected_size"], found["looks"][0]["size"]) == (30, {"placebo": 6, "drug": 24})
+    options = {"rates": {"placebo": 0.25, "drug": 0.6}, "above": 0, "confidence": 0.9}
+    assert po.simulate(trials={"drug": 24, "placebo": 6}, **options) == found

@@ -22,6 +22,7 @@ from posterity.models import (
     register,
 )
 from posterity.readers.specs import load_model
+from posterity.render.text.priors import prior_meaning
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
@@ -169,3 +170,45 @@ def test_a_package_can_add_a_family(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     assert from_spec("coin alpha=3").update(1).mean == 0.8
     del REGISTRY["coin"]
+
+
+@pytest.mark.parametrize(
+    ("spec", "meant"),
+    [
+        ("exponential between=500,2000", "life="),
+        ("exponential mean=1000 worth=2", "life="),
+        ("exponential rate=0.001", "life="),
+        ("exponential life=1000", "worth"),
+        ("lognormal mean=200 worth=5", "median="),
+        ("lognormal mu=5", "median="),
+        ("normal mu=100", "mean="),
+        ("poisson rate=3", "mean="),
+    ],
+)
+def test_a_prior_that_would_be_misread_is_refused(spec, meant):
+    with pytest.raises(ModelError, match=meant):
+        from_spec(spec)
+
+
+def test_a_stored_spec_spells_its_fields_out_and_so_still_opens():
+    assert from_spec({"kind": "normal", "mu": 100.0, "kappa": 0.0, "alpha": -0.5, "beta": 0.0}).mu == 100
+    assert from_spec({"kind": "poisson", "shape": 0.5, "rate": 3.0}).rate == 3
+
+
+@pytest.mark.parametrize(
+    ("spec", "words"),
+    [
+        ("exponential life=500,2000", "the mean life is from 500 to 2000"),
+        ("lognormal median=200 worth=5", "the median at 200, with a weight of 5"),
+        ("bernoulli between=0.1,0.4", "p is from 0.1 to 0.4"),
+        ("normal", "improper"),
+    ],
+)
+def test_a_prior_is_told_in_the_units_of_the_data(spec, words):
+    assert words in prior_meaning(from_spec(spec))
+
+
+def test_with_no_event_the_reason_gives_a_bound_and_the_prior_that_has_it():
+    assert "over 333.8 with 95%" in Exponential().update([400, 600], event=0).undefined
+    flat = from_spec("exponential prior=flat").update([400, 600], event=0)
+    assert flat.transform("reciprocal").ppf(0.05) == pytest.approx(333.8, abs=0.01)

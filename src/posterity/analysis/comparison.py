@@ -19,7 +19,7 @@ from posterity.analysis.reasons import Reasons, no_verdict
 from posterity.analysis.results import Contrast, Verdict, finite
 from posterity.analysis.verdict import Rule
 from posterity.core.types import Floats
-from posterity.errors import InputError, ModelError, in_callers_terms, listed, quoted
+from posterity.errors import InputError, ModelError, counted, in_callers_terms, listed, printable, quoted
 from posterity.models import Posterior
 from posterity.models.distributions import Distribution
 from posterity.models.distributions.base import quiet
@@ -59,6 +59,20 @@ class Arm:
         return int(self._whole.experiment.found.observations[self._at])
 
     @property
+    def pending(self) -> int:
+        """With --per-unit, the units whose windows are still open."""
+        return self._units("pending")
+
+    @property
+    def crossed(self) -> int:
+        """And those that were seen under another key too."""
+        return self._units("crossed")
+
+    def _units(self, name: str) -> int:
+        counts = self._whole.experiment.found.extra
+        return int(counts[name][self._at]) if name in counts else 0
+
+    @property
     def mean(self) -> float | None:
         return finite(self._whole.shown.means[self._at])
 
@@ -90,7 +104,8 @@ class Arm:
         )
 
     def to_json(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _FIELDS}
+        units = [name for name in ("pending", "crossed") if name in self._whole.experiment.found.extra]
+        return {name: getattr(self, name) for name in (*_FIELDS, *units)}
 
     def __repr__(self) -> str:
         return f"<Arm {quoted(self.key)}: p_best {self.p_best:.4g}>"
@@ -187,6 +202,11 @@ class Comparison:
     def _objection(self) -> str | None:
         if option := self._context.partial_view:
             return f"{option} leaves out or discounts part of the test, and a verdict holds only for the whole of it"
+        if np.any(self.experiment.found.extra.get("changed", 0)):
+            return (
+                "some units' values changed after their starts, so an arm that only acts sooner could pass for a "
+                "better one. Make a new stream with --within, which gives every unit the same time"
+            )
         if self._mismatch:
             return f"the arms' sizes don't fit the split ({self._mismatch}), so they may not be alike in other ways"
         if drift := self._course.drift:
@@ -203,22 +223,16 @@ class Comparison:
 
     def _effect(self, at: int, shown_lead: float | None) -> str:
         """An arm against the control, in the table's own figures unless a prior has turned those against the data."""
-        arm, what = self.arms[at], f" in {self.label}" if self.label else ""
-        found = arm.ratio if self.logarithmic else arm.difference
+        arm, no_effect = self.arms[at], float(self.logarithmic)
+        name, found = ("ratio", arm.ratio) if self.logarithmic else ("difference", arm.difference)
         if found is None or found.median is None or found.lower is None or found.upper is None:
-            return f"{quoted(arm.key)} is set against {quoted(self.control)}"
-        level = float(self.logarithmic)
-        lead, ends = found.median - level, (found.lower, found.upper)
-        overruled = shown_lead is not None and min(shown_lead * (end - level) for end in ends) <= 0
-        side = "higher" if (shown_lead or lead) >= 0 else "lower"
-        start = f"{quoted(arm.key)} is {side}{what} than {quoted(self.control)}"
-        if overruled and shown_lead:
-            return f"{start} by {abs(shown_lead):.3g} in the data alone, which the priors hide in the table"
-        if self.logarithmic:
-            size, ends = f"a factor of {found.median:.4g}", ends
-        else:
-            size, ends = f"{abs(lead):.3g}", ends if lead >= 0 else (-ends[1], -ends[0])
-        return f"{start} by {size} ({100 * self.level:.10g}% interval {ends[0]:.3g} to {ends[1]:.3g})"
+            return f"at an unknown distance from {quoted(self.control)}"
+        side = "higher" if (shown_lead or found.median - no_effect) >= 0 else "lower"
+        start = f"{side}{f' in {printable(self.label)}' if self.label else ''} than {quoted(self.control)}"
+        if shown_lead and min(shown_lead * (end - no_effect) for end in (found.lower, found.upper)) <= 0:
+            return f"{start} in the data alone (difference {shown_lead:.4g}, which the priors hide in the table)"
+        interval = f"{100 * self.level:.10g}% interval {found.lower:.4g} to {found.upper:.4g}"
+        return f"{start} ({name} {found.median:.4g}, {interval})"
 
     @cached_property
     @quiet
@@ -226,6 +240,10 @@ class Comparison:
         experiment, said = self.experiment, []
         if experiment.left_out:
             said.append("Observations without a key are left out.")
+        if pending := sum(arm.pending for arm in self.arms):
+            said.append(f"Pending, and so left out: {counted(pending, 'unit')}.")
+        if crossed := sum(arm.crossed for arm in self.arms):
+            said.append(f"Seen under two keys, and so left out: {counted(crossed, 'unit')}.")
         if self.logarithmic:
             said.append(
                 "Medians are compared, not means. The ratio is of the medians, and the other figures are of their "

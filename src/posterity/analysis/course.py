@@ -26,6 +26,8 @@ class Tables(NamedTuple):
     """For the split."""
     unit: str
     """The coarse periods': day, hour or commit."""
+    dated: bool
+    """Whether the rows came with times of their own."""
 
 
 def needs_squares(family: Model, totals: Totals) -> bool:
@@ -42,16 +44,15 @@ class Course:
         """`totals` are without any half-life. `read` is told whether the rows' squares are wanted."""
         self._family, self._keys, self._control = experiment.family, experiment.keys, experiment.control
         self._totals, self._read = totals, read
+        counts = experiment.found.extra
+        self._waiting = counts["pending"] + counts["crossed"] if "pending" in counts else None
+        """Units that were assigned to each arm, but don't count."""
         self._squares = needs_squares(self._family, totals)
 
     @cached_property
     @quiet
     def _tables(self) -> Tables:
-        if self._squares or self._totals["rows"].ints.max() > 1:
-            return self._read(self._squares)
-        arms = np.arange(len(self._keys))
-        cells = Cells.of(self._family, self._totals, 0 * arms, arms, len(arms))
-        return Tables(cells, cells, "commit")
+        return self._read(self._squares)
 
     @property
     def sizes(self) -> Floats:
@@ -90,17 +91,17 @@ class Course:
             sample = Sample(kernel, observations, outcome, size, np.ones(len(size)))
         if len(cells.size) > 1:
             sample = sample._replace(confounding=confounding(cells, self._control))
-        return sample.dispersed(self._dispersion) if self._dispersion else sample
+        return sample.dispersed(self._dispersion, self._tables.dated) if self._dispersion else sample
 
     # The split
 
     @cached_property
     def _periods(self) -> Cells | None:
         """Those over which the split can be followed. Within a day, arms may just have been loaded one by one."""
-        _, cells, unit = self._tables
+        cells, unit = self._tables.coarse, self._tables.unit
         if unit == "commit":  # only those that hold both of the two largest arms
             largest = cells.observations.sum(axis=0).argsort(kind="stable")[-2:]
-            cells = cells.take(cells.present[:, largest].all(axis=1))
+            cells = cells.take(np.all(cells.present[:, largest], axis=1))
         several = len(cells.size) > 1 and (unit == "day" or cells.present.sum(axis=0).max() > 1)
         return cells if several else None
 
@@ -115,7 +116,11 @@ class Course:
 
     @quiet
     def mismatch(self, shares: Floats) -> str | None:
-        return sample_ratio.mismatch(self._family, self._tables.coarse, shares, self._keys)
+        cells = self._tables.coarse
+        if self._waiting is not None:
+            assigned = (self._totals["observations"].rounded() + self._waiting)[None]
+            cells = Cells(assigned, 0 * assigned, assigned, assigned, 0 * assigned, 0 * assigned)
+        return sample_ratio.mismatch(self._family, cells, shares, self._keys)
 
     def __getstate__(self) -> dict[str, object]:
         """A pickle can't ask the store later, so it takes the tables along."""

@@ -8,7 +8,7 @@ import numpy as np
 from posterity.analysis.results import Verdict
 from posterity.analysis.sequential_test import Sample
 from posterity.analysis.verdict import CONTINUE, EQUIVALENT, Rule, Tested
-from posterity.core.types import Floats
+from posterity.core.types import Floats, Ints
 from posterity.errors import in_callers_terms, listed, quoted
 
 _UNSAFE = "This rule names false winners more often the more often it is read."
@@ -26,7 +26,7 @@ class Reasons:
     best: Floats
     """Each arm's chance to be best."""
     effect: Callable[[int, float | None], str]
-    """An arm against the control: `"b" is higher than "a" by ...`. It is told the data's lead, if that is shown."""
+    """An arm against the control: `higher than "a" (difference ...)`. It is told the data's lead, if that is shown."""
 
     def on_data(self, sample: Sample) -> Verdict:
         tested = self.rule.on_data(sample, self.control)
@@ -36,11 +36,11 @@ class Reasons:
             return self._undecided(sample, tested)
         if outcome == EQUIVALENT:
             gap = f"every arm is within {tested.margin[others].max():.3g} of {quoted(self.keys[self.control])}"
-            furthest = self.effect(int(others[np.abs(lead[others]).argmax()]), None)
+            furthest = self._stands(int(others[np.abs(lead[others]).argmax()]))
             return Verdict(decision="equivalent", winner=None, reason=f"No difference that matters: {gap}. {furthest}.")
         kept = outcome == self.control
         arm = int(np.where(tested.worse, self.rule.sign * lead, -np.inf).argmax()) if kept else outcome
-        reason = f"{self.effect(arm, float(lead[arm]))}, with evidence of {_against(tested, arm)}."
+        reason = f"{self._stands(arm, float(lead[arm]))}, with evidence of {_against(tested, arm)}."
         if rivals := self._named(others[(tested.worse if kept else tested.better)[others] & (others != arm)]):
             so = "by more" if kept else "by less so far; the test doesn't choose between them"
             reason += f" The same goes for {rivals}, {so}."
@@ -52,7 +52,7 @@ class Reasons:
     def _undecided(self, sample: Sample, tested: Tested) -> Verdict:
         unsettled = np.flatnonzero(~tested.worse & (np.arange(len(self.keys)) != self.control))
         arm = int(unsettled[tested.log_ratios[unsettled].argmax()])
-        said = ["Keep going.", f"{self.effect(arm, None)}, with evidence of {_against(tested, arm)}."]
+        said = ["Keep going.", f"So far {self._stands(arm)}, with evidence of {_against(tested, arm)}."]
         if behind := self._named(np.flatnonzero(tested.worse)):
             said.append(f"It is settled that {behind} can't win.")
         if sample.freedom == 0:
@@ -66,6 +66,8 @@ class Reasons:
                     "A high P(best) is not enough: read again and again, it often gets that high by chance, "
                     "and a verdict allows for every look."
                 )
+            if float(sample.freedom) < 10:
+                said.append("So few rows leave it uncertain how much they vary.")
             said.append(self._outlook(sample))
         return Verdict(decision="continue", winner=None, reason=in_callers_terms(" ".join(filter(None, said))))
 
@@ -92,9 +94,8 @@ class Reasons:
             leader = int(losses.argmin())
             state = f"an expected loss of {losses[leader]:.3g}, which must be under {rule.loss:g}"
         arm = int(np.where(np.arange(len(self.keys)) == self.control, -1, self.best).argmax())
-        reason = (
-            f"{self.effect(arm if leader == self.control else leader, None)}. {quoted(self.keys[leader])} has {state}."
-        )
+        stands = self._stands(arm if leader == self.control else leader)
+        reason = f"{stands}. {quoted(self.keys[leader])} has {state}."
         if rule.on_posteriors(self.best, losses) == CONTINUE:
             return Verdict(decision="continue", winner=None, reason=f"Keep going. {reason}")
         return self._decided(leader, f"{reason} {_UNSAFE}")
@@ -103,10 +104,14 @@ class Reasons:
         """It says what to do only where it has been told which way is better."""
         key, kept = self.keys[winner], winner == self.control
         if self.rule.directed:
-            reason = f"{'Keep' if kept else 'Ship'} {quoted(key)}: {reason}"
+            name = quoted(key)
+            reason = f"Keep {name}: {reason}" if kept else f"Ship {name}: it{reason.removeprefix(name)}"
         return Verdict(decision="keep" if kept else "ship", winner=key, reason=reason)
 
-    def _named(self, arms: Sequence[int] | np.ndarray) -> str:
+    def _stands(self, arm: int, shown_lead: float | None = None) -> str:
+        return f"{quoted(self.keys[arm])} is {self.effect(arm, shown_lead)}"
+
+    def _named(self, arms: Ints) -> str:
         return listed(self.keys[at] for at in arms)
 
 

@@ -17,6 +17,10 @@ _RARE = 1e-3
 _STRETCHES = 32
 _HARMLESS = 1.05
 """A share whose odds move by less than this factor hasn't drifted."""
+_HARMLESS_AT_FIRST = 1.5
+"""The same for totals, until there are `_ENOUGH` periods to show how much they wobble."""
+_ENOUGH = 7
+"""From so many periods on, no step or ramp moves the median wobble."""
 _MEDIAN_SQUARE = 0.455  # of a standard normal
 
 
@@ -31,12 +35,16 @@ def planned(split: Mapping[str, float] | Sequence[float], keys: Sequence[str], s
     else:
         return None
     shares = shares / shares.max()
-    return shares / float(shares.sum())
+    return np.asarray(shares / shares.sum())
 
 
 def _holds_totals(cells: Cells) -> bool:
     """Totals, for a day or a segment, come to every arm alike. Single users fall to the arms by chance."""
-    return bool(np.ptp(cells.observations, axis=1).max(initial=0) <= 1)
+    rows = cells.observations
+    most = rows.max(axis=1, keepdims=True)
+    alike = ((rows == most) | (rows == 0)).all(axis=1)
+    together = rows.max() == 1 or ((rows == most).sum(axis=1) > 1).any()
+    return bool((rows != cells.size).any() and together and alike.mean() > 0.8)
 
 
 def _units_in_totals(family: Model, cells: Cells) -> Floats:
@@ -57,10 +65,11 @@ def mismatch(family: Model, cells: Cells, shares: Floats, keys: Sequence[str]) -
         return each, float(special.chdtrc(len(keys) - 1, each.sum()))
 
     counts = cells.observations.sum(axis=0)
-    if _holds_totals(cells) or np.ptp(counts) <= 1:
-        counts = _units_in_totals(family, cells).sum(axis=0)
-    elif family.size_input and misfit(cells.size.sum(axis=0) * cells.size.sum() / cells.squared_sizes.sum())[1] > 0.05:
-        return None  # the sizes fit, so these may be totals of which the lesser arm lacks some
+    if family.size_input and (cells.size != cells.observations).any():
+        if np.ptp(counts) <= 1 or _holds_totals(cells):
+            counts = _units_in_totals(family, cells).sum(axis=0)
+        elif misfit(cells.size.sum(axis=0) * cells.size.sum() / cells.squared_sizes.sum())[1] > 0.05:
+            return None  # the sizes fit, so these may be totals of which the lesser arm lacks some
     each, p = misfit(counts)
     if not p < _RARE:
         return None
@@ -75,7 +84,7 @@ def drift(family: Model, cells: Cells, keys: Sequence[str]) -> str | None:
     """How the split has changed, if an arm's share up to some period, or in one, differs from its share in the rest."""
     if cells.present[:-1].any(axis=0).all() and (cells.present[-2] & ~cells.present[-1]).any():
         cells = cells.take(slice(-1))  # the latest period's rows may not all have come
-    table = _units_in_totals(family, cells) if _holds_totals(cells) else cells.observations
+    table = _units_in_totals(family, cells) if (summed := _holds_totals(cells)) else cells.observations
     sums = (table := table[table.any(axis=1)]).sum(axis=1)
     if len(table) > _STRETCHES:
         table = np.add.reduceat(table, starts_of((sums.cumsum() - sums) * _STRETCHES // sums.sum()))
@@ -85,10 +94,11 @@ def drift(family: Model, cells: Cells, keys: Sequence[str]) -> str | None:
     outside = np.maximum(table.sum(axis=0) - inside, 0)
     within, beyond = (part / part.sum(axis=1, keepdims=True) for part in (inside, outside))
     odds_ratios = within * (1 - beyond) / (beyond * (1 - within))
-    scores = np.where(np.abs(np.log(odds_ratios)) > np.log(_HARMLESS), _deviances(inside, outside), 0)
+    harmless = _HARMLESS_AT_FIRST if summed and len(table) < _ENOUGH else _HARMLESS
+    scores = np.where(np.abs(np.log(odds_ratios)) > np.log(harmless), _deviances(inside, outside), 0)
     if not _chance(float(scores.max()), table) < _RARE / scores.size:
         return None
-    at, arm = np.unravel_index(scores.argmax(), scores.shape)
+    at, arm = divmod(int(scores.argmax()), len(keys))
     when, otherwise = ("at first", "later") if at < len(table) - 1 else ("for a while", "otherwise")
     return f"{quoted(keys[arm])} had {within[at, arm]:.1%} of the traffic {when}, and {beyond[at, arm]:.1%} {otherwise}"
 
@@ -96,10 +106,10 @@ def drift(family: Model, cells: Cells, keys: Sequence[str]) -> str | None:
 def _chance(score: float, table: Floats) -> float:
     """Of so large a deviance. Totals often vary more than counts do without going anywhere, as visits do.
 
-    Each period against its two neighbours shows by how much. From seven periods on, no step or ramp moves the median.
+    Each period against its two neighbours shows by how much.
     """
     wobbles = _deviances(table[1:-1], table[:-2] + table[2:])[:, table.any(axis=0)]
-    noise = float(np.median(wobbles)) / _MEDIAN_SQUARE if len(table) >= 7 else 1.0
+    noise = float(np.median(wobbles)) / _MEDIAN_SQUARE if len(table) >= _ENOUGH else 1.0
     if noise <= 1:
         return float(special.chdtrc(1, score))
     freedom = len(wobbles) / 3 * (noise / (noise - 1)) ** 2  # a median of overlapping terms is worth a third of them
@@ -111,4 +121,4 @@ def _deviances(first: Floats, second: Floats) -> Floats:
     n, m = first.sum(axis=1, keepdims=True), second.sum(axis=1, keepdims=True)
     p = (first + second) / (n + m)
     cells = (first, n * p), (n - first, n * (1 - p)), (second, m * p), (m - second, m * (1 - p))
-    return np.nan_to_num(np.sum([count_deviance(*cell) for cell in cells], axis=0))
+    return np.nan_to_num(sum((count_deviance(*cell) for cell in cells), np.zeros(first.shape)))

@@ -16,6 +16,9 @@ from posterity.core.types import Floats, Real
 from posterity.models import Model
 from posterity.models.kernels import Kernel
 
+_DOUBT_OF_A_SERIES = 0.3
+"""So the first day's totals must differ by about 7 standard errors, where an undated pair needs 3.4."""
+
 
 class Sample(NamedTuple):
     """The arms' data. Arms are along the last axis, and any axes before it are separate tests."""
@@ -26,7 +29,7 @@ class Sample(NamedTuple):
     size: Floats
     variance_factors: Floats
     """What each arm's variance is, as a multiple of its kernel's."""
-    freedom: float = np.inf
+    freedom: Real = np.inf
     """Of those factors, where the kernel's variance is known and the rows have been read."""
     confounding: Confounding | None = None
 
@@ -38,16 +41,18 @@ class Sample(NamedTuple):
             factors = (squares * size - outcome * outcome) / (size * (size - 1))
         return Sample(kernel, totals["observations"].rounded(), outcome.rounded(), size.rounded(), factors)
 
-    def dispersed(self, found: Dispersion) -> "Sample":
+    def dispersed(self, found: Dispersion, dated: bool) -> "Sample":
         """With the rows' own variance.
 
         A single count may be one user's, and says nothing until others show how counts vary. Rows that state their
-        size keep the model's variance, which is known, and only their excess over it is uncertain (Satterthwaite).
+        size keep the model's variance, and only their excess over it is uncertain (Satterthwaite). But rows that are
+        `dated` are a series whose days may differ, so the first few can't vouch for the model.
         """
+        doubt = (1 - 1 / max(found.pooled, 1)) ** 2 + _DOUBT_OF_A_SERIES * dated
         if self.kernel.counts and (self.size == self.observations).all():
             freedom = found.freedom
         else:
-            freedom = found.freedom * (found.pooled / (found.pooled - 1)) ** 2 if found.pooled > 1 else np.inf
+            freedom = max(found.freedom, 1) / min(doubt, 1) if doubt else np.inf
         return self._replace(variance_factors=found.factors, freedom=freedom)
 
     def grown(self, factors: Floats) -> "Sample":
@@ -58,7 +63,7 @@ class Sample(NamedTuple):
             outcome=self.outcome * by,
             size=self.size * by,
             variance_factors=self.variance_factors * np.ones_like(by),
-            freedom=self.freedom if self.freedom > 30 else np.inf,
+            freedom=self.freedom * by,
         )
 
 
@@ -81,7 +86,8 @@ class Evidence(NamedTuple):
         freedom = np.minimum(self.freedom, 1e15)
         discounted = np.where(freedom > 0, (freedom + 1) * np.log1p(deviance / freedom), 0)
         each = (discounted[..., None] * self.gains / (1 + self.gains) - np.log1p(self.gains)) / 2
-        return np.nan_to_num(np.logaddexp.reduce(each, axis=-1) - np.log(each.shape[-1]), nan=0.0)
+        mixed: Floats = np.logaddexp.reduce(each, axis=-1) - np.log(each.shape[-1])
+        return np.nan_to_num(mixed, nan=0.0)
 
     def short_of(self, gap: Floats) -> Floats:
         """The log ratio against a true lead that lies `gap` beyond the one seen."""

@@ -164,10 +164,11 @@ def _sizes(family: Model, keys: list[str], options: SimulateOptions) -> Floats:
             "`simulate` needs each arm's size at each look, as in --looks 100,200,300 or --looks 28x500; "
             "or, for one look, --trials N."
         )
-    option, given = ("--looks", options["looks"]) if "looks" in options else ("--trials", options["trials"])
+    option = "--looks" if "looks" in options else "--trials"
+    given = cast("Mapping[str, Sequence[float]] | Sequence[float]", options.get("looks") or options.get("trials", []))
     if isinstance(given, Mapping) and given.keys() != set(keys):
         raise InputError(f"{option} must give sizes for all, or name each arm: {listed(keys)}.")
-    sizes = np.array([np.atleast_1d(given[key] if isinstance(given, Mapping) else given) for key in keys], float).T  # type: ignore[arg-type]
+    sizes = np.column_stack([given[key] if isinstance(given, Mapping) else given for key in keys])
     if option == "--trials" and (len(sizes) != 1 or sizes.min() <= 0):
         raise InputError("--trials must be one size for all, or KEY=SIZE for each arm, and more than 0.")
     for size in np.unique(sizes).tolist():

@@ -14,6 +14,7 @@ from posterity.options.decisions import (
     ComparisonOptions,
     PredictiveOptions,
     SimulateOptions,
+    UnitOption,
     VaccineOptions,
 )
 from posterity.options.view import BelievedOption, View
@@ -69,10 +70,11 @@ def choose(
     seed: Annotated[int | None, typer.Option(metavar="N", help="For a choice that can be repeated.")] = None,
     *,
     choosing: BanditOptions,
+    unit: UnitOption,
     view: View,
 ) -> Output:
     """Choose the next arm by Thompson sampling."""
-    key = store[stream].choose(seed, **choosing, **view)
+    key = store[stream].choose(seed, **choosing, **unit, **view)
     return Output(lambda: {"key": key}, lambda: printable(key))
 
 

@@ -177,6 +177,10 @@ class BanditOptions(ArmOptions, ParameterOption, Direction, FloorOption, total=F
     pass
 
 
+class UnitOption(TypedDict, total=False):
+    unit: Annotated[str | None, ReadBy(_name), Help("UNIT", "A unit that already has an arm gets the same again.")]
+
+
 class VaccineOptions(ArmOptions, ControlOption, LevelOption, total=False):
     """What is asked of a vaccine's efficacy."""
 
@@ -229,7 +233,7 @@ class CompareOptions(ComparisonOptions, BelievedOption, View, total=False):
     pass
 
 
-class ChooseOptions(BanditOptions, View, total=False):
+class ChooseOptions(BanditOptions, UnitOption, View, total=False):
     pass
 
 

@@ -20,6 +20,7 @@ from posterity.engine.ledger import Ledger
 from posterity.engine.read import views
 from posterity.engine.read.log import Log
 from posterity.engine.read.periods import read_every
+from posterity.engine.read.units.views import key_of
 from posterity.errors import InputError, ModelError
 from posterity.models import Model
 from posterity.options.base import flag, only, validated
@@ -65,7 +66,7 @@ def compare_every(ledger: Ledger, every: int | str, files: bool, options: Compar
         last = only(CompareOptions, {**options, **steps[-1].view}) if steps else options
         whole = _parts(ledger, log, last, priors)[0]
     keys = whole.keys
-    traffic, totals = Traffic(ledger, keys), views.totals if believed else views.Growing()
+    traffic, totals = Traffic(ledger, keys), views.totals if believed or ledger.model.per_unit else views.Growing()
     found = []
     for at, step in enumerate(steps):
         progress.advance("Comparing", at / len(steps))
@@ -104,10 +105,18 @@ def _parts(
 
 
 def choose(ledger: Ledger, seed: int | np.random.Generator | None, options: ChooseOptions) -> str:
+    if (unit := options.pop("unit", None)) is not None:
+        if not ledger.model.per_unit:
+            raise InputError("--unit is for a stream that was made with --per-unit.")
+        with ledger.reading() as log:
+            if (known := key_of(log, unit)) is not None:
+                return known
     return _bandit(ledger, options).choose(seed)
 
 
 def weights(ledger: Ledger, options: ChooseOptions) -> dict[str, float]:
+    if "unit" in options:
+        raise InputError("--unit goes with `choose`, which gives a known unit its arm again.")
     return _bandit(ledger, options).weights()
 
 

@@ -17,7 +17,7 @@ from posterity.errors import InputError, quoted
 from posterity.models import Model, Posteriors
 from posterity.options.decisions import Direction, ExperimentOptions
 from posterity.verbs.traffic import Traffic
-from posterity.verbs.views import basis_of
+from posterity.verbs.views import basis_of, unit_counts
 
 ReadTotals = Callable[[Log, views.Window, Collection[int] | None], Keyed]
 
@@ -74,10 +74,15 @@ def read_experiment(
     unused = iter(range(log.head.key_count, log.head.key_count + len(arms)))
     codes = np.array([next(unused) if code is None else code for code in arms.values()], np.int64)
 
-    arm_totals = found.totals if np.array_equal(codes, found.codes) else found.at(codes)
-    if basis := basis_of(log, window, log.model, ascending := np.sort(codes)):
+    model = log.model.without_units
+    arm_totals, counts = unit_counts(
+        log, model, found.totals if np.array_equal(codes, found.codes) else found.at(codes)
+    )
+    if basis := basis_of(log, window, model, ascending := np.sort(codes)):
         basis = basis.take(ascending.searchsorted(codes))
-    posteriors = Posteriors(log.model, arm_totals, list(arms), log.ledger.name, window.commit, basis=basis)
+    posteriors = Posteriors(
+        model, arm_totals, list(arms), log.ledger.name, window.commit, None, None, {}, basis, **counts
+    )
     return Experiment(posteriors, priors, control, options.get("parameter"), left_out)
 
 
@@ -91,4 +96,5 @@ def unweighted(log: Log, window: views.Window, experiment: Experiment) -> Totals
         return experiment.found.totals
     codes = [log.code(key or NO_KEY) for key in experiment.keys]
     found = views.totals(log, window._replace(half_life=None))
-    return found.at(np.array([log.head.key_count if code is None else code for code in codes], np.int64))
+    totals = found.at(np.array([log.head.key_count if code is None else code for code in codes], np.int64))
+    return unit_counts(log, experiment.found.model, totals)[0]

@@ -10,7 +10,7 @@ import numpy as np
 from posterity.analysis.cells import Cells, RowSquares
 from posterity.analysis.course import Tables
 from posterity.core import clock
-from posterity.core.dates import DAY
+from posterity.core.dates import DAY, HOUR
 from posterity.core.totals import starts_of
 from posterity.core.types import Ints
 from posterity.engine.ledger import Ledger
@@ -36,9 +36,10 @@ class Traffic:
         self._before: tuple[tuple[_Unit, bool], Selection, Periods] | None = None
 
     def tables(self, window: views.Window, squares: bool) -> Tables:
-        window, family = window._replace(half_life=None), self._ledger.model.likelihood_model
+        window, family = window._replace(half_life=None), self._ledger.model.without_units.likelihood_model
         with self._ledger.reading() as log:
-            unit = _unit(log, window)
+            first, last = time_range(log, window) or (0, 0)
+            unit, dated = _unit(last - first), not _is_a_commits_time(log, first)
             model = RowSquares(family=family) if squares else log.model
             # Where every row is read anyway, hours cost no more than days, and hourly totals can be matched.
             fine = self._periods(log, window, "hour" if squares and unit == "day" else unit, model, squares)
@@ -48,13 +49,15 @@ class Traffic:
                     places[code] = at
 
         def cells(found: Periods) -> Cells:
-            return Cells.of(model.likelihood_model, found.totals, found.periods, places[found.codes], len(self._keys))
+            return Cells.of(
+                model if squares else family, found.totals, found.periods, places[found.codes], len(self._keys)
+            )
 
         fine = fine.take(places[fine.codes] >= 0)
         if squares and unit == "day" and len(fine):
             days = replace(fine, periods=clock.periods(fine.periods, unit, self._ledger.timezone)).merged()
-            return Tables(cells(fine), cells(days), unit)
-        return Tables(both := cells(fine), both, unit)
+            return Tables(cells(fine), cells(days), unit, dated)
+        return Tables(both := cells(fine), both, unit, dated)
 
     def _periods(self, log: Log, window: views.Window, unit: _Unit, model: Model, squares: bool) -> Periods:
         whole, before = window.selection, self._before
@@ -67,14 +70,21 @@ class Traffic:
         return found
 
 
-def _unit(log: Log, window: views.Window) -> _Unit:
+def _unit(length: int) -> _Unit:
     """Days; or, for a test shorter than one, hours; or, for one shorter than that, commits."""
-    first, last = time_range(log, window) or (0, 0)
-    return "day" if last - first >= DAY else "hour" if last - first >= DAY // 24 else "commit"
+    return "day" if length >= DAY else "hour" if length >= HOUR else "commit"
+
+
+def _is_a_commits_time(log: Log, time: int) -> bool:
+    """As it is of a row that was given none."""
+    number = log.first_commit(lambda commit: commit.time >= time)
+    return number <= log.head.number and log.commit(number).time == time
 
 
 def _added(log: Log, before: Selection, now: Selection) -> Selection | None:
-    """What one selection has beyond another, if it has all of that one."""
+    """What one selection has beyond another, if it has all of that one. A unit's later events change its past."""
+    if log.model.per_unit:
+        return None
     if log.commit(before.commit).all_retracted != log.commit(now.commit).all_retracted:
         return None
     if now.until == before.until and now.last > before.last:
