@@ -77,7 +77,7 @@ def rank_keys(folder: Path) -> None:
             return scores[top]
 
         def ours(by: str) -> list[float]:
-            return [entry["summary"]["p"][by] for entry in stream.rank(by=by).to_json()]
+            return [entry["summary"]["p"][by] for entry in stream.rank(by=by, pooled=False).to_json()]
 
         for by in "mean", "lower":
             if not np.allclose(ours(by), theirs(by), rtol=1e-9, atol=0):
