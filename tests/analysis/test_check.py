@@ -70,6 +70,15 @@ def test_sound_fleets_pass_at_any_size(store, model, keys, rows):
     assert found(fed(store, model, key=key.astype(str), **columns)) == []
 
 
+def test_a_change_in_overdispersed_counts_is_not_left_to_a_change_point_model(store, cli):
+    rates = np.where(np.arange(300) < 200, 4, 16)
+    counts = np.random.default_rng(8).negative_binomial(2, 2 / (2 + rates))
+    (finding,) = fed(store, "poisson", key=["-a b"] * 300, time=DAYS[:300], value=counts).check(test="change")
+    (now,) = cli(finding.advice.removeprefix("posterity "))
+    assert now["model"] == "negative-binomial"
+    assert 12 < now["summary"]["rate"]["lower"] < 16 < now["summary"]["rate"]["upper"]
+
+
 def test_the_key_at_fault_is_named(store):
     rng = np.random.default_rng(1)
     rates = np.full((80, 300), 6.0)

@@ -40,6 +40,8 @@ class RegimeChange:
     """The parameter in the regimes on each side."""
     p_value: float
     """Allowing for every place and key that was searched."""
+    dispersion: float | None
+    """The variance of the key's periods within their regimes over the model's, where the model states one."""
 
     @property
     def span(self) -> tuple[int, int]:
@@ -142,14 +144,15 @@ def _described(observed: Observed, cells: Cells, found: _Found) -> list[RegimeCh
     firsts = np.union1d(starts_of(cells.keys), found.positions)
     regimes, after = cells.grouped(firsts), firsts.searchsorted(found.positions)
     levels = regimes.outcomes / regimes.sizes if observed.direct else _refitted(observed, regimes, after)
+    dispersions = _dispersions(observed, cells, firsts)
     # The most that a p-value can say for a change is 1/(-e p log p) to 1 (Sellke, Bayarri and Berger 2001).
     chances = found.inside / (1 - np.e * found.p_values * np.log(found.p_values))
 
     def place(cell: int) -> datetime | int:
         return clock.as_datetime(int(cells.times[cell])) if observed.timed else int(cells.numbers[cell])
 
-    def level(channel: int, regime: int) -> float | None:
-        return float(levels[channel, regime]) if np.isfinite(levels[channel, regime]) else None
+    def figure(value: float) -> float | None:
+        return float(value) if np.isfinite(value) else None
 
     return [
         RegimeChange(
@@ -160,12 +163,27 @@ def _described(observed: Observed, cells: Cells, found: _Found) -> list[RegimeCh
             place(latest),
             float(chance),
             observed.channels[channel],
-            level(channel, regime - 1),
-            level(channel, regime),
+            figure(levels[channel, regime - 1]),
+            figure(levels[channel, regime]),
             float(p_value),
+            figure(dispersions[channel, cells.keys[cut]]),
         )
         for channel, cut, earliest, latest, _, p_value, regime, chance in zip(*found, after, chances, strict=True)
     ]
+
+
+def _dispersions(observed: Observed, cells: Cells, firsts: Ints) -> Floats:
+    """Pearson's, for each channel and key, given where the regimes begin."""
+    found = np.full((len(observed.channels), len(observed.codes)), np.nan)
+    if observed.kernel.known_variance:
+        regimes, counts = cells.grouped(firsts), np.diff(firsts, append=len(cells.keys))
+        rates = regimes.outcomes / regimes.sizes
+        squares = (cells.outcomes - np.repeat(rates, counts, axis=1) * cells.sizes) ** 2
+        expected = observed.kernel.variance(rates) * regimes.sizes * (1 - 1 / counts)
+        seen = np.add.reduceat(squares, starts_of(cells.keys), axis=1)
+        starts = starts_of(regimes.keys)
+        found[:, regimes.keys[starts]] = seen / np.add.reduceat(expected, starts, axis=1)
+    return found
 
 
 def _refitted(observed: Observed, regimes: Cells, changed: Ints) -> Floats:

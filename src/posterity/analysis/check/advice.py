@@ -24,6 +24,7 @@ _LOOSER: dict[Kernel | None, tuple[str, ...]] = {
     STUDENT: ("student-t",),
 }
 """The kinds that allow for more scatter than a kernel does, the best first."""
+_STEADY = 1.5  # times the model's variance
 _DAY = 86_400_000_000
 
 
@@ -43,30 +44,42 @@ class Adviser:
     def vaguer(self) -> str | None:
         return self._replay(list(self._without_prior()))
 
-    def moving(self, changes: Sequence[RegimeChange]) -> str | None:
-        """A change-point model that expects as many changes in a key as the keys that changed have had."""
-        if isinstance(self._model, Updater):
+    def after(self, change: RegimeChange) -> str | None:
+        """For a key's last change. A change-point model would take extra scatter for further changes."""
+        if (change.dispersion or 1) < _STEADY and not isinstance(self._model, Updater):
+            return self._moving
+        if isinstance(change.latest, int):
             return None
-        regimes = 1 + len(changes) / len({change.key for change in changes})
-        expected: str | int = max(round(self._observed.rows_of_keys.max() / regimes), 2)
-        if self._observed.span:
-            days = self._observed.span / _DAY / regimes
+        key = [] if change.key is None else [f"--key={change.key}"]
+        command = None if isinstance(self._model, Updater) else self.looser
+        since = shlex.join([*key, "--since", str(change.to_json()["latest"])])
+        return f"{command or self._command('show')} {since}"
+
+    @cached_property
+    def _moving(self) -> str | None:
+        """A change-point model that expects one change in a stretch as long as the log."""
+        expected: str | int = max(int(self._observed.rows_of_keys.max()), 2)
+        if days := self._observed.span / _DAY:
             expected = f"{max(round(days * 24), 2)}h" if days < 3 else f"{round(days)}d"
-        inner = self._model.kind if self._is_default(self._model) else self._model.spec()
+        model = self._model.without_units
+        inner = model.spec() if model.model_dump(exclude_defaults=True) else model.kind
         return self._replay([{"kind": "changepoint", "likelihood": inner, "expected": expected}])
 
-    @staticmethod
-    def _is_default(model: Model) -> bool:
-        return not model.model_dump(exclude_defaults=True)
+    def _command(self, verb: str, *options: str) -> str:
+        return shlex.join(["posterity", verb, str(self._observed.posteriors.stream), *options])
 
     def _without_prior(self) -> Iterator[Spec]:
         """The family's specs with the fewest of its fields that still describe the same observations."""
-        family = self._observed.family
+        family = self._observed.family.without_units
         fields = family.model_dump(mode="json", exclude_defaults=True)
         for count in range(min(len(fields), 2) + 1):
             for names in combinations(fields, count):
                 spec = {"kind": family.kind, **{name: fields[name] for name in names}}
-                if (model := _model_of(spec)) and model != self._model and model.columns == family.columns:
+                if (
+                    (model := _model_of(spec))
+                    and model != self._model.without_units
+                    and model.columns == family.columns
+                ):
                     yield spec
 
     def _replay(self, specs: Sequence[Spec]) -> str | None:
@@ -74,10 +87,10 @@ class Adviser:
         sample = next(self._observed.slices())
         for spec in specs:
             try:
-                from_spec(spec).adopt(sample, self._model)
+                from_spec(spec).adopt(sample, self._model.without_units)
             except PosterityError:
                 continue
-            return shlex.join(["posterity", "replay", str(self._observed.posteriors.stream), "--model", _text(spec)])
+            return self._command("replay", "--model", _text(spec))
         return None
 
 

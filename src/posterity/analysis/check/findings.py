@@ -112,10 +112,11 @@ def _sorted_by_value(observed: Observed) -> set[str | None]:
 
 
 def _changes(changes: list[RegimeChange], adviser: Adviser, zone: tzinfo) -> Iterator[Finding]:
-    advice = adviser.moving(changes) if changes else None
     for key, group in groupby(changes, lambda change: change.key):
         own = list(group)
-        yield Finding(key, "change", min(change.p_value for change in own), _in_words(own, zone), advice)
+        yield Finding(
+            key, "change", min(change.p_value for change in own), _in_words(own, zone), adviser.after(own[-1])
+        )
 
 
 def _in_words(changes: list[RegimeChange], zone: tzinfo) -> str:

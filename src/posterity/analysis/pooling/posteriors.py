@@ -18,6 +18,7 @@ from posterity.models.distributions import Distribution, Mixed
 from posterity.models.families.mixture import Mixture
 
 _CELLS = 100_000  # keys times components. A large fleet pins its prior down, so it needs few components.
+_COMPONENTS = 40
 _HANDED_ON = 8  # components in a prior that is handed on
 _FITTED = 20_000  # keys that the best single fit is made to
 _STEADY_GAIN = 2.0
@@ -51,7 +52,7 @@ def pooled(found: Posteriors, squared: Totals | None = None) -> Posteriors:
     if not (heard := (size > 0) & (kept / gain > 1e-6)).any():
         return found
     counts = Counts((first * gain)[heard], (second * gain)[heard], (kept / gain)[heard])
-    prior = fleet_prior(scale, counts).simplified(max(_CELLS // len(found), 3))
+    prior = fleet_prior(scale, counts).simplified(int(np.clip(_CELLS // len(found), 3, _COMPONENTS)))
     model = _with_prior(family, *_best_fit(scale, (first * kept)[heard], (second * kept)[heard]))
     basis = Pooled(prior, model, found.totals, kept)
     return Posteriors(

@@ -29,10 +29,12 @@ def ranking(found: Posteriors, options: Mapping[str, Any], label: str | None, lo
         heading = "weighted " * ("half_life" in options) + str(measure)
     else:
         sizes, heading = found.observations, "observations"
+    summaries = [next(iter(entry["summary"].values())) for entry in entries]
+    heavy = any(each["mean"] is None and each["median"] is not None for each in summaries)
     columns: dict[str, list[Any]] = {
         "key": clipped_all(entry["key"] for entry in entries),
         heading: [int(size) if size % 1 == 0 else Figure(size) for size in sizes.tolist()],
-        **figures([next(iter(entry["summary"].values())) for entry in entries], found.asking, ()),
+        **figures(summaries, found.asking, ["median"] * heavy),
     }
     return "\n\n".join(part for part in ("\n".join(lines), columns_of(columns), reasons([found])) if part)
 
@@ -68,8 +70,7 @@ def findings(found: Sequence[Finding]) -> str:
         ]
         if len(own) > _SHOWN:
             lines.append(f"... and {counted(len(own) - _SHOWN, 'other key')}; --format csv or json has them all.")
-        if advice := own[0].advice:
-            lines.append(f"  {printable(advice)}")
+        lines += [f"  {printable(advice)}" for advice in dict.fromkeys(each.advice for each in own[:_SHOWN]) if advice]
         blocks.append("\n".join(lines))
     return "\n\n".join(blocks)
 
