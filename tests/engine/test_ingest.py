@@ -556,3 +556,9 @@ def test_correcting_ids_spares_other_rows_in_their_span(numbers, tmp_path):
         numbers.feed(file, id="id", overlap="replace")
     numbers.feed({"id": ["x", "y"], "time": ["2026-03-01", "2026-03-04"], "value": [8, 16]}, id="id", overlap="replace")
     assert values(numbers) == [1, 2, 8, 16]
+
+
+def test_a_large_input_may_name_the_latest_commit(numbers, miniature):
+    numbers.feed(list(range(10)))
+    assert numbers.feed(list(range(10, 17)), overlap="replace", commit=1).retracted == 10
+    assert values(numbers) == list(range(10, 17))

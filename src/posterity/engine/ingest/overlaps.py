@@ -23,6 +23,7 @@ from posterity.engine.write.dedupe import has_id
 from posterity.errors import ConflictError, InputError
 from posterity.options.feeding import FeedOptions
 from posterity.storage import ids
+from posterity.storage.commits import Commit
 from posterity.storage.runs import COLUMNS, IDS, NUMBERS, TIMES
 
 CHOICES = "Pass --overlap=add if these are further observations, or --overlap=replace if they correct those."
@@ -136,7 +137,7 @@ class Overlaps:
         """The feeds that `--commit` names. A commit that came from no file stands as a feed of its own."""
         targets: list[Target] = []
         for number in several(self.options.get("commit") or []):
-            commit = self.log.commit(check_commit(self.log, number))
+            commit = self._stored_commit(check_commit(self.log, number))
             if not commit.added:
                 raise InputError(f"Commit {commit.number} added no observations, so there are none to replace.")
             last = np.array([commit.last_number])
@@ -192,8 +193,12 @@ class Overlaps:
             numbers = np.append(numbers, rows.numbers[keyed & ~within(filed, rows.numbers)])
         return (self._target(self._unrecorded(each)) for each in distinct(self.log.commits_of(numbers))[:12].tolist())
 
+    def _stored_commit(self, number: int) -> Commit:
+        """Not `log.commit`, whose head by now counts the input's rows too."""
+        return next(self.log.tables.commits(number, number))
+
     def _unrecorded(self, number: int) -> FeedRecord:
-        commit = self.log.commit(number)
+        commit = self._stored_commit(number)
         return FeedRecord(spans=[[commit.last_number - commit.added + 1, commit.last_number]], timed=True)
 
     def _live(self, spans: Spans) -> Iterator[Rows]:
