@@ -52,7 +52,7 @@ class Overlaps:
 
     def rivals(self, since: int, until: int, all_named: bool) -> Spans:
         """Where the files' rows are that could share a time with some rows, which may all have ids."""
-        if self.options.get("overlap") == "add" or not self.new.timed:
+        if self.options.get("overlap") == "add" or not (self.new.timed and self.new.path):
             return []
         found = (old for old in self.feeds if old.timed and old.meets(since, until))
         spans = [span for old in found if not (all_named and old.id_column) for span in old.spans]
