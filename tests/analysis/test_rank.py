@@ -132,7 +132,7 @@ def test_pooling_agrees_with_brute_force(store, model):
     like, unlike = like * (1 - prior.weights[-1]), unlike * prior.weights[-1]
     weights = (like + unlike).prod(axis=-1) * spread / (1 + spread**2) * stats.norm.pdf(centre, overall, 3)
     means = np.tensordot(weights / weights.sum(), (like * like_mean + unlike * unlike_mean) / (like + unlike))
-    assert found.mean == pytest.approx(truth(found, means), rel=0.02)
+    assert np.all(np.abs(found.mean - truth(found, means)) < 0.05 * found.sd)
 
 
 def test_intervals_cover_in_small_fleets(store):
