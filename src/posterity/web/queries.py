@@ -70,6 +70,9 @@ class Retracting(TypedDict, total=False):
     commit: Annotated[list[int], ReadBy(_numbers), Help("N", "What this commit added; may be repeated.", list)]
     number: Annotated[list[int], ReadBy(_numbers), Help("N", "The observation so numbered; may be repeated.", list)]
     id: Annotated[list[str | int] | str | int, Help("ID", "The observation with this id; may be repeated.", list)]
+    unit: Annotated[
+        list[str | int] | str | int, Help("UNIT", "This unit's events, later ones too; may be repeated.", list)
+    ]
     key: Annotated[str | int, Help("KEY", "Only this key's.")]
     since: Annotated[str | float, Help("TIME", "Those at or after this time.")]
     until: Annotated[str | float, Help("TIME", "Those up to this time.")]

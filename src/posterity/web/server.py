@@ -14,7 +14,7 @@ from starlette.types import ASGIApp
 import posterity
 from posterity.errors import InputError, quoted
 from posterity.store import Store
-from posterity.web import api, dashboard, decisions, limits, openapi
+from posterity.web import api, dashboard, decisions, events, limits, openapi
 from posterity.web.guard import TOKEN, Guard, is_loopback
 from posterity.web.intake import Intake
 from posterity.web.routing import Reader
@@ -22,10 +22,13 @@ from posterity.web.routing import Reader
 
 def application(store: Store, *, token: str | None = None, allow_host: Sequence[str] = ()) -> ASGIApp:
     """The ASGI application. `allow_host` adds to the names that a request's Host may have."""
-    return _application(store, token, allow_host, Event())
+    return _application(store, token, allow_host, Event(), Event())
 
 
-def _application(store: Store, token: str | None, allow_host: Sequence[str], closing: Event) -> ASGIApp:
+def _application(
+    store: Store, token: str | None, allow_host: Sequence[str], stopping: Event, closing: Event
+) -> ASGIApp:
+    """Listeners end once `stopping` is set, and queries once `closing` is."""
     # FastAPI's own pages of documentation load their scripts from another site.
     app = FastAPI(
         title="Posterity", version=posterity.__version__, docs_url=None, redoc_url=None, redirect_slashes=False
@@ -33,6 +36,7 @@ def _application(store: Store, token: str | None, allow_host: Sequence[str], clo
     reader = Reader(app, store, closing)
     api.add_routes(reader)
     decisions.add_routes(reader)
+    events.add_routes(reader, stopping)
     dashboard.add_routes(reader)
     openapi.complete(app.openapi(), guarded=bool(token))
     return Guard(Intake(app, store), token, allow_host)
@@ -42,10 +46,10 @@ class _Server(uvicorn.Server):
     """One that no client can keep from stopping, and that closes the store before the signal ends the process."""
 
     def __init__(self, store: Store, token: str, hosts: Sequence[str]) -> None:
-        self._store, self._closing = store, Event()
+        self._store, self._stopping, self._closing = store, Event(), Event()
         super().__init__(
             uvicorn.Config(
-                _application(store, token, hosts, self._closing),
+                _application(store, token, hosts, self._stopping, self._closing),
                 log_level="warning",
                 access_log=False,
                 proxy_headers=False,
@@ -57,6 +61,7 @@ class _Server(uvicorn.Server):
         )
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._stopping.set()
         asyncio.get_running_loop().call_later(limits.GRACE_SECONDS, self._hang_up)
         await super().shutdown(sockets)
         self._store.close()
