@@ -129,6 +129,8 @@ class StateBasis(Basis):
 
     def updated(self, values: object, inputs: Mapping[str, Any]) -> tuple[Totals, StateBasis]:
         model, inputs = self.model, dict(inputs)
+        if isinstance(values, Mapping):
+            inputs, values = dict(values) | inputs, {}
         given = inputs.pop("time", None) if model.ordered else None
         if not (rows := model.rows_of(values, inputs)).size:
             return Totals(model.layout), self
