@@ -20,6 +20,8 @@ _HOMES = {
     "Change": "engine.write.commit",
     "Comparison": "analysis.comparison",
     "Settings": "verbs.settings",
+    "Watch": "verbs.watching.watch",
+    "WatchEvent": "verbs.watching.events",
     "simulate": "verbs.simulation",
 }
 
@@ -31,6 +33,8 @@ if TYPE_CHECKING:
     from posterity.stream import Stream as Stream
     from posterity.verbs.settings import Settings as Settings
     from posterity.verbs.simulation import simulate as simulate
+    from posterity.verbs.watching.events import WatchEvent as WatchEvent
+    from posterity.verbs.watching.watch import Watch as Watch
 else:
 
     def __getattr__(name: str) -> object:

@@ -210,8 +210,17 @@ class Store:
         """Check these streams, or all. Raises `DamageError`, naming the first damaged commit."""
         with self._database.read() as session:
             rows = [find(session, as_name(name, "stream name")) for name in names] or streams.everything(session)
-            found = [verify(self._ledger(row), Tables(session, row.id), row) for row in rows]
+            found, unknown = [], None
+            for row in rows:
+                try:
+                    ledger = self._ledger(row)
+                except ModelError as error:
+                    unknown = error
+                else:
+                    found.append(verify(ledger, Tables(session, row.id), row))
         self._database.check()
+        if unknown:
+            raise unknown.reworded(after=f"Of the others, {len(found):,} could be checked, and all are sound.")
         return found
 
     def backup(self, file: Location) -> Path:

@@ -22,9 +22,11 @@ from posterity.options.ranking import RankOptions
 from posterity.options.settings import ConfigureOptions
 from posterity.options.summary import ExplainOptions, HistoryOptions, ShowOptions
 from posterity.options.view import Time, View
+from posterity.options.watching import WatchOptions
 from posterity.readers.specs import Spec, load_model
 from posterity.storage import open_database
 from posterity.verbs import decisions, feeding, fleets, pictures, questions, records, settings, sources, views, writes
+from posterity.verbs.watching.watch import Watch
 
 if TYPE_CHECKING:
     import numpy as np
@@ -299,6 +301,13 @@ class Stream:
     def changes(self, key: str | None = None, **view: Unpack[View]) -> list[RegimeChange]:
         """When each key's parameter changed, how sure that is, and from what to what."""
         return fleets.changes(self._ledger, key, validated(View, view))
+
+    def watch(self, key: str | None = None, *, stop: Event | None = None, **options: Unpack[WatchOptions]) -> Watch:
+        """The stream's events, for `for` or `async for`, until `stop` is set: each new posterior, or alerts.
+
+        An event counts as delivered once the next is asked for, or a `with` block ends without an exception.
+        """
+        return Watch(self._ledger, key, stop, validated(WatchOptions, options))
 
     # The log
 

@@ -450,3 +450,12 @@ def test_a_files_options_hold_for_entries_and_for_the_next_run(store, redis, mod
         add(redis, entry)
         assert stream.consume(redis.url, once=True, **given).added == 1
     assert stream.posterior().parameters == parameters
+
+
+def test_events_find_their_units(store, redis):
+    add(redis, ("user", "x", "key", "a", "value", 0), ("user", "y", "key", "a", "value", 0), key="events")
+    add(redis, ("user", "x", "value", 1), ("value", 1), key="events")
+    stream = store.new("events", "bernoulli", per_unit="max")
+    consumed = stream.consume(redis.url, unit="user", once=True)
+    assert (consumed.added, consumed.rejected) == (3, 1)
+    assert stream.posterior("a") == po.Bernoulli().update([1, 0])

@@ -1,5 +1,6 @@
 """The engine's side of the updaters' contract, on a fold that shows any row missed, repeated or misplaced."""
 
+import pickle
 import random
 from datetime import UTC, datetime, timedelta
 from typing import ClassVar
@@ -138,6 +139,8 @@ def test_a_posterior_goes_on_without_its_store_and_takes_late_rows(store):
     feed(stream, [(1, "a", 1, 5), (2, "a", 3, 6)])
     later = stream.posterior().update([7, 8], time=[START + timedelta(days=4), START + timedelta(days=2)])
     assert (later.parameters["fold"], later.observations) == (folded([5, 8, 6, 7]), 4)
+    for posterior in (stream.posterior(), stream.trajectory()[-1], Fold().update([5, 6])):
+        assert pickle.loads(pickle.dumps(posterior)).update(7).parameters["fold"] == folded([5, 6, 7])
     assert Fold().update([5, 8]).update(6).parameters["fold"] == folded([5, 8, 6])
 
 
@@ -154,5 +157,7 @@ def test_a_stream_of_an_unknown_kind_says_so_and_leaves_the_others_working(locat
         assert store["coin"].observe(1).observations == store.verify("coin")[0].commits == 2
         with pytest.raises(po.ModelError, match=r'Stream "odd".*"fold".*register'):
             store["odd"]
+        with pytest.raises(po.ModelError, match="1 could be checked"):
+            store.verify()
         store.drop("odd")
         assert list(store) == ["coin"]

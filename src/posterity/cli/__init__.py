@@ -4,7 +4,19 @@ import gc
 import os
 import sys
 
-from posterity.cli import decisions, fleets, pictures, questions, reads, settings, signals, sources, upkeep, writes  # noqa: F401  (each registers its commands)
+from posterity.cli import (  # noqa: F401  (each registers its commands)
+    decisions,
+    fleets,
+    pictures,
+    questions,
+    reads,
+    settings,
+    signals,
+    sources,
+    upkeep,
+    watching,
+    writes,
+)
 from posterity.cli.app import run
 from posterity.cli.output import say
 

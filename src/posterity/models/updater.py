@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -103,12 +104,14 @@ class Updater(Model):
     def update(self, values: Any = (), /, **inputs: Any) -> Posterior:
         """The posterior after one value or many. An `ordered` model takes their `time` too."""
         prior = Posterior(self, Totals(self.layout))
-        prior.basis = StateBasis(self, self.init(1), np.zeros(1, np.int64), _no_rows)
+        prior.basis = StateBasis(self, self.init(1), np.zeros(1, np.int64), partial(_held, [None]))
         return prior.update(values, **inputs)
 
 
-def _no_rows(_: int) -> None:
-    return None
+def _held(held: list[Series | None], place: int) -> Series | None:
+    if not held:
+        raise ModelError("These posteriors were pickled without their rows. Pickle one alone, or their stream.")
+    return held[place]
 
 
 @dataclass(frozen=True)
@@ -120,6 +123,11 @@ class StateBasis(Basis):
     places: Ints
     series_at: Callable[[int], Series | None]
     """Given an entry's place, all of its rows, if it has any."""
+
+    def __reduce__(self) -> tuple[type[StateBasis], tuple[object, ...]]:
+        """The store doesn't travel with it: one key's rows do, and many keys' are left behind."""
+        held = [self.series_at(int(self.places[0]))] if len(self.places) == 1 else []
+        return StateBasis, (self.model, self.states, np.arange(len(self.places)), partial(_held, held))
 
     def beliefs(self) -> Beliefs:
         return self.model.beliefs(self.states)
@@ -149,7 +157,7 @@ class StateBasis(Basis):
         states = model.step(self.states, more) if before and min(times) >= latest else None
         if states is None or model.stale(states)[0]:
             states = model.fit(whole)
-        return model.total(rows, start).take(0), StateBasis(model, states, start, [whole].__getitem__)
+        return model.total(rows, start).take(0), StateBasis(model, states, start, partial(_held, [whole]))
 
     def as_prior(self, discount: float | str) -> Updater:
         if not 0 <= (weight := number(discount)) <= 1:

@@ -20,6 +20,7 @@ class ConsumeOptions(TypedDict, total=False):
     key: Annotated[Title, Help("FIELD", "The field of keys.")]
     time: Annotated[Title, Help("FIELD", "The field of times.")]
     id: Annotated[Title, Help("FIELD", "The field of ids, if a producer may send an event twice.")]
+    unit: Annotated[Title, Help("FIELD", "The field of units, in a stream made with --per-unit.")]
     failures: Annotated[Title, Help("FIELD", "The field of failures, in place of trials.")]
     column: Annotated[Pairs, Help("NAME=FIELD", "The field for any other input of the model, such as trials.", list)]
     success: Annotated[Cell, Help("LABEL", "The label of a success; the one other label is failure.")]

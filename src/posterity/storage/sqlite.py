@@ -2,8 +2,9 @@
 
 import os
 import sqlite3
+import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from threading import RLock, get_ident
@@ -230,7 +231,9 @@ class SQLite(Database):
             self._follow_a_move()
             self._end_turn(hang_up=True)
 
-    __del__ = close
+    def __del__(self, finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not finalizing():  # by then this module's names are gone, and the driver closes its own connections
+            self.close()
 
     def before_fork(self) -> None:
         for session in list(self.sessions):

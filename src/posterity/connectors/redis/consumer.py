@@ -25,7 +25,7 @@ from posterity.errors import NotFoundError, PosterityError, in_callers_terms, pr
 from posterity.options.base import flag
 from posterity.options.consuming import BATCH, ConsumeOptions
 
-_NAMING = "value", "key", "time", "id", "failures", "column", "event"
+_NAMING = "value", "key", "time", "id", "unit", "failures", "column", "event"
 _KEPT = *_NAMING, "success", "where", "as_trials", "missing", "na", "date_format", "decimal"
 
 Found = TypeVar("Found")
