@@ -45,7 +45,7 @@ def pooling(store: po.Store) -> None:
         _, listed = ranked(rates, days, trials, above=0.015, fdr=0.1, **view)
         return (listed <= 0.015).sum() / max(len(listed), 1), (listed > 0.015).sum() / max((rates > 0.015).sum(), 1)
 
-    for keys, runs in (5, 200), (50, 100), (1000, 5):
+    for keys, runs in (5, 200), (50, 100), (1000, 60):
         show(f"intervals cover, {keys} keys", runs, lambda keys=keys: covered(keys, 1, 200))
     show("intervals cover, 200 keys, half-life", 20, lambda: covered(200, 180, 10, half_life="30d"))
     uneven = np.ceil(RNG.lognormal(5, 1.5, 2000)).astype(int)

@@ -88,7 +88,7 @@ def _observed(log: Log, key: str | None, view: View, verb: str) -> Observed:
     found = with_names(log, window, key, log.model, keyed, {})[: len(keyed.codes)]
     # Rows that each stand for many observations are a table of frequencies, whose order means nothing.
     tabulated = bool(np.any(keyed.totals["rows"].rounded() != keyed.totals["observations"].rounded()))
-    given = _given_times(log, window)
+    given = given_times(log, window)
     earliest, latest = (time_range(log, window) if given else None) or (0, 0)
     return Observed(
         found,
@@ -101,7 +101,7 @@ def _observed(log: Log, key: str | None, view: View, verb: str) -> Observed:
     )
 
 
-def _given_times(log: Log, window: views.Window) -> bool:
+def given_times(log: Log, window: views.Window) -> bool:
     """A row that is given no time takes its commit's. If the stream's earliest and latest did, all are taken to."""
 
     def of_a_commit(time: int) -> bool:

@@ -64,6 +64,7 @@ def pooled(found: Posteriors, squared: Totals | None = None) -> Posteriors:
         asking=found.asking,
         basis=basis,
         prior=model.spec(),
+        **found.extra,
     )
 
 
