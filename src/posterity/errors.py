@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from contextvars import ContextVar
 from itertools import islice
 from typing import Literal, Self
+from unicodedata import category
 
 Caller = Literal["python", "command line", "http"]
 caller: ContextVar[Caller] = ContextVar("caller", default="python")
@@ -20,6 +21,8 @@ _OPTION_OR_QUOTE = re.compile(
     rf"|(?<![^\s(`])--(?P<name>[a-z]+(?:-[a-z]+)*)"
     rf"(?:=(?P<word>[^\s`]*[\w%])| (?P<value>{_QUOTED}|-?\d[\w%/]*(?:[.,]\d+)*|[A-Z][A-Z=]*\b))?"
 )
+_SPELLED_OUT = "Cc", "Cf", "Cs", "Zl", "Zp"  # Unicode's controls, invisible formats, surrogates and line separators
+_JOINERS = "\u200c\u200d"  # Persian, Indic scripts and emoji are spelled with them
 _KEYWORDS = {"from": "from_", "db": "location"}
 
 
@@ -94,7 +97,9 @@ def _without_passwords(text: str) -> str:
 
 def printable(text: str) -> str:
     """Users' text with its control characters spelled out, so that a terminal shows them and doesn't obey them."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text)
+    if text.isprintable():
+        return text
+    return "".join(json.dumps(c)[1:-1] if category(c) in _SPELLED_OUT and c not in _JOINERS else c for c in text)
 
 
 def quoted(value: object) -> str:

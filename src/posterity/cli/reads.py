@@ -72,7 +72,7 @@ def log(store: "Store", stream: StreamName, *, view: View) -> Output:
             e.added or None,
             e.retracted or None,
             " ".join(e.tags),
-            e.note,
+            e.note and " / ".join(e.note.splitlines()),
         )
         for e in entries
     )

@@ -132,18 +132,19 @@ def feed(
         files = [found for name in files for found in _matching(name)]
     with stopping("-" in files) as stop:
         change = store.feed(stream, *files, model=model, timezone=timezone, stop=stop, **units, **options)
-    return of_change(change, stop)
+    per_unit = units.get("per_unit") or (stream in store and store[stream].model.per_unit)
+    return of_change(change, stop, "event" if per_unit else "observation")
 
 
 def _matching(name: str) -> list[str]:
     return [name] if os.path.exists(name) else sorted(glob.glob(name)) or [name]
 
 
-def of_change(change: "Change", stop: Stop | None = None) -> Output:
+def of_change(change: "Change", stop: Stop | None = None, row: str = "observation") -> Output:
     for note in change.notes:
         say(note)
     counts = {
-        f"added {counted(change.added, 'observation')}": change.added,
+        f"added {counted(change.added, row)}": change.added,
         f"retracted {change.retracted:,}": change.retracted,
         f"skipped {counted(change.duplicates, 'duplicate')}": change.duplicates,
         f"left out {counted(change.missing, 'row')} without a value": change.missing,
@@ -158,7 +159,7 @@ def of_change(change: "Change", stop: Stop | None = None) -> Output:
     output = message(change.to_json(), text)
     if stop and stop.signal:
         kept = f", up to commit {change.commit}" if change.commit else ""
-        say(f"Stopped, having kept {counted(change.added, 'observation')}{kept}.")
+        say(f"Stopped, having kept {counted(change.added, row)}{kept}.")
         output.status = 128 + stop.signal
     return output
 
