@@ -19,7 +19,7 @@ class BetaBinomial(Likelihood):
 
     kind = "beta-binomial"
     priors: ClassVar = {"p": Between(0.02, 0.98, within=(0, 1)), "concentration": Between(1, 1000, within=(0, np.inf))}
-    starts = 3
+    patience = 3
     kernel = BINOMIAL
     size_input = "trials"
 

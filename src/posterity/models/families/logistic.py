@@ -27,7 +27,7 @@ class Logistic(Likelihood):
 
     kind = "logistic"
     needs = "successes and failures that the features don't separate"
-    starts = 1
+    patience = 1
     has_main_parameter = False
 
     features: Annotated[Names, Field(min_length=1, max_length=2)]

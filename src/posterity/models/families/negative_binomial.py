@@ -8,8 +8,9 @@ import numpy as np
 from posterity.core.lazy import special
 from posterity.core.types import Floats, Real
 from posterity.models.base import Row
-from posterity.models.columns import Column, Rule, whole
+from posterity.models.columns import Column, Rule
 from posterity.models.distributions.base import stats
+from posterity.models.families.rates import Poisson
 from posterity.models.kernels import POISSON
 from posterity.models.lattice import Between, Flat, Likelihood, WeightedRows
 
@@ -20,7 +21,7 @@ class NegativeBinomialModel(Likelihood):
     kind = "negative-binomial"
     priors: ClassVar = {"rate": Flat(log=True), "size": Between(0.3, 30, within=(0, np.inf))}
     needs = "a count of more than 0"
-    starts = 3
+    patience = 3
     kernel = POISSON
     size_input = "exposure"
 
@@ -29,12 +30,10 @@ class NegativeBinomialModel(Likelihood):
         return True
 
     def inputs(self) -> tuple[Column, ...]:
-        return Column("value"), Column("exposure", default=1.0)
+        return Poisson().inputs()
 
     def rules(self, row: Row) -> Iterator[Rule]:
-        yield "value", whole(row["value"]), "is not a count: a whole number, 0 or more"
-        yield "exposure", row["exposure"] >= 0, "is negative"
-        yield "exposure", (row["exposure"] > 0) | (row["value"] == 0), "leaves no room for {value} events"
+        return Poisson().rules(row)
 
     def log_likelihood(self, row: Row, rate: Real, size: Real) -> Floats:
         count, odds = row["value"], rate * row["exposure"] / size

@@ -19,6 +19,7 @@ class RandomEffects(Likelihood):
     kind = "random-effects"
     priors: ClassVar = {"mu": Flat(), "tau": Flat(0)}
     needs = "more studies"
+    patience = 4
     optional_in_prediction = ("sigma",)
 
     def inputs(self) -> tuple[Column, ...]:

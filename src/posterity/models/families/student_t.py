@@ -19,6 +19,7 @@ class StudentTModel(Likelihood):
     kind = "student-t"
     priors: ClassVar = {"mu": Flat(), "sigma": Flat(log=True), "nu": Fixed(4, within=(0, np.inf))}
     needs = "observations that differ"
+    patience = 6
 
     def rules(self, row: Row) -> Iterator[Rule]:
         yield "value", abs(row["value"]) <= 1e100, "is not a number from -1e100 to 1e100"

@@ -18,7 +18,7 @@ class Weibull(Likelihood):
     kind = "weibull"
     priors: ClassVar = {"scale": Flat(log=True), "shape": Between(0.5, 5, within=(0, np.inf))}
     needs = "an event"
-    starts = 1
+    patience = 1
 
     def inputs(self) -> tuple[Column, ...]:
         return Column("value"), Column("event", "binary", default=1.0)

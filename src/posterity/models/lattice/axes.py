@@ -13,7 +13,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from posterity.core.types import Floats
-from posterity.models.distributions import solve
 
 
 @dataclass(frozen=True)
@@ -40,8 +39,15 @@ class Axis:
         if not self.foci:
             return t
         each = np.array([centre + width * np.sinh(t / self.per_fold / len(self.foci)) for centre, width in self.foci])
-        found: Floats = each[0] if len(each) == 1 else solve(lambda z: self.index(z) >= t, each.min(0), each.max(0))
-        return found
+        if len(each) == 1:
+            return np.asarray(each[0])
+        # It lies among those. A table that is fine at every focus gives a start, which Newton's method finishes.
+        ends = np.array([each.min(), each.max()])
+        table = np.unique(np.concatenate([_about(centre, width, ends) for centre, width in self.foci]))
+        z = np.interp(t, self.index(table), table)
+        for _ in range(3):
+            z = z - (self.index(z) - t) * self.spacing(z)
+        return z
 
     def spacing(self, z: Floats) -> Floats:
         if not self.foci:
@@ -70,3 +76,8 @@ class Axis:
 
     def _remapped(self, other: Axis) -> Axis:
         return other.spanning(*self.position(np.array([self.first, self.last], float)))
+
+
+def _about(centre: float, width: float, ends: Floats) -> Floats:
+    first, last = np.arcsinh((ends - centre) / width)
+    return centre + width * np.sinh(np.arange(first - 0.1, last + 0.2, 0.1))

@@ -48,7 +48,7 @@ class HalfLine(Coordinate):
 
     def value(self, u: Floats) -> Floats:
         end, sign = self._end_and_sign
-        return end + sign * np.exp(u * sign)
+        return np.asarray(end + sign * np.exp(u * sign))
 
     def position(self, x: Floats) -> Floats:
         end, sign = self._end_and_sign
@@ -69,7 +69,7 @@ class Bounded(Coordinate):
 
     def value(self, u: Floats) -> Floats:
         inward = (self.high - self.low) * special.expit(-np.abs(u))
-        return np.where(u < 0, self.low + inward, self.high - inward)
+        return np.asarray(np.where(u < 0, self.low + inward, self.high - inward))
 
     def position(self, x: Floats) -> Floats:
         return np.asarray(np.log(np.maximum(x - self.low, 0)) - np.log(np.maximum(self.high - x, 0)))

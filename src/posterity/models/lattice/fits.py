@@ -116,17 +116,17 @@ def compacted(fit: Fit, rows: WeightedRows) -> Fit:
     return fit._replace(values=np.empty(0), rows=rows.table()) if worthwhile else fit
 
 
-def fitted(target: Target, starts: int) -> Fit:
+def fitted(target: Target, patience: int) -> Fit:
     """From all of a key's rows."""
     unknowns = list(target.unknowns.values())
-    modes, candidates = find_modes(target, starts)
+    modes, candidates = find_modes(target, patience)
     if not modes:
         return Fit.without_lattice(Status.IMPOSSIBLE, len(unknowns))
     try:
         lattices, logs, orders = zip(*lay(target, modes), strict=True)
     except UnresolvedError as error:
         return Fit.without_lattice(Status.UNBOUNDED if error.unbounded else Status.UNRESOLVED, len(unknowns))
-    scouts = np.column_stack([*(mode.point for mode in modes[1:]), candidates[:, : _SCOUTS * (starts > 1)]])
+    scouts = np.column_stack([*(mode.point for mode in modes[1:]), candidates[:, : _SCOUTS * (patience > 1)]])
     heights, top = np.fmax(target.log_density(scouts), -np.inf), max(each.max() for each in logs)
     coverage = Coverage(lattices, orders, scouts, np.maximum(heights - top + _SCOUT_RISE, -_SAFE_DEPTH))
     values = np.concatenate([*map(np.ravel, logs), heights])

@@ -11,7 +11,7 @@ import numpy as np
 from posterity.core.types import Floats, Mask
 from posterity.models.lattice.axes import Axis
 from posterity.models.lattice.geometry import Lattice
-from posterity.models.lattice.search import Mode
+from posterity.models.lattice.search import MINOR, Mode
 from posterity.models.lattice.smoothness import FEWEST_NODES
 from posterity.models.lattice.survey import KEPT, LAID, Survey
 from posterity.models.lattice.target import Target
@@ -21,7 +21,6 @@ MOST_NODES = 1 << 20
 
 # In standard deviations: the gap between nodes at a mode, how far out they stay about even, and how far they go.
 _SPACING, _EVEN, _SPAN = 0.65, 5.5, 7.0
-_MINOR = 25.0  # a mode with less than exp(-this) of the mass, and of the variance, is only watched
 _WHOLE_RANGE = 1 << 17  # a lattice no larger than this starts with every value of its discrete unknowns
 _MOST_LOG = 2e12  # past this, the rounding of a log density would show in the third digit of the density
 _DEAD = 1e-10
@@ -55,7 +54,8 @@ def lay(target: Target, modes: Sequence[Mode]) -> list[Laid]:
     top, unknowns = modes[0], list(target.unknowns.values())
     if not abs(top.height) < _MOST_LOG:
         raise UnresolvedError(unbounded=False)
-    modes = [mode for mode in modes if mode.log_mass + 2 * np.log1p(top.distance(mode.point)) > top.log_mass - _MINOR]
+    # A distant mode may be minor in the mass, and not in the variance.
+    modes = [mode for mode in modes if mode.log_mass + 2 * np.log1p(top.distance(mode.point)) > top.log_mass - MINOR]
     smooth = len(modes) == 1 and not any(unknown.discrete for unknown in unknowns)
     for _ in range(_TURNS * smooth):
         try:

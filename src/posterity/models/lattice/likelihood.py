@@ -46,8 +46,8 @@ class Likelihood(Updater):
 
     priors: ClassVar[Mapping[str, object]] = {}
     """For each unknown, the main one first: a scipy distribution, a `Flat`, a `Between`, or a number that fixes it."""
-    starts: ClassVar[int] = 12
-    """From how many places the search for modes may set out. One is enough where there is never a distant second."""
+    patience: ClassVar[int] = 12
+    """After how many fruitless climbs the search for modes ends. With 1, it climbs once, and watches for no other."""
     optional_in_prediction: ClassVar[tuple[str, ...]] = ()
     """Inputs that every observation has, but that `sampling` may be given as None."""
 
@@ -222,7 +222,7 @@ class Likelihood(Updater):
         if fit := self._improper(rows):
             self._target(rows).probe()
             return fit
-        return compacted(fitted(self._target(rows), self.starts), rows)
+        return compacted(fitted(self._target(rows), self.patience), rows)
 
     def _improper(self, rows: WeightedRows) -> Fit | None:
         if not any(map(self.is_flat, self.unknowns)) or (len(rows) and not self.improper(rows)):

@@ -8,8 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from posterity.core.types import Floats
+from posterity.core.types import Floats, Ints
 from posterity.models.lattice.target import Target, WeightedRows
+
+MINOR = 25.0
+"""A mode with less than exp(-this) of another's mass is only watched."""
 
 _SAMPLED_ROWS = 96
 _CANDIDATES = 256
@@ -19,6 +22,7 @@ _NEWTON_STEPS = np.array([1 / 16, 1 / 4, 1 / 2, 1, 2, 6])
 _PROBE = 0.25  # of a standard deviation, for differences
 _SETTLED = 0.02  # a gain in log density that is not worth another round
 _ROUNDS = 100
+_REPEAT = 0.25  # of a fruitless climb: one that ends at a known mode says little of the lower starts
 
 
 class Mode(NamedTuple):
@@ -36,21 +40,26 @@ class Mode(NamedTuple):
         return float(np.linalg.norm(np.linalg.solve(self.frame, point - self.point)))
 
 
-def find_modes(target: Target, starts: int) -> tuple[list[Mode], Floats]:
-    """The modes, heaviest first, or none if nothing is possible; and the points that the search began with."""
+def find_modes(target: Target, patience: int) -> tuple[list[Mode], Floats]:
+    """The modes, heaviest first, or none if nothing is possible; and the points that the search began with.
+
+    It climbs from one peak among those points after another, until `patience` in a row have led to nothing that counts.
+    """
     rough = target.of(target.rows.thinned(_SAMPLED_ROWS))
-    for count in _CANDIDATES, 64 * _CANDIDATES:
+    usual = max(_CANDIDATES, 8 * patience**2) * (4 if len(target.unknowns) == 1 else 1)
+    for count in usual, 32 * usual:
         points = _candidates(rough, count)
         if (heights := _heights(rough, points)).max() > -np.inf:
             break
-    best = np.argsort(-heights, kind="stable")[:_CANDIDATES]
-    best = best[_peaks(points[:, best])][:starts] if starts > 1 else best[:1]
-    modes = _climbed(rough, [Mode(points[:, at], heights[at], np.eye(len(points))) for at in best], scaled=False)
+    best = np.argsort(-heights, kind="stable")[:usual]
+    best = best[_peaks(points[:, best])] if patience > 1 else best[:1]
+    starts = [Mode(points[:, at], heights[at], np.eye(len(points))) for at in best]
+    modes = _climbed(rough, starts, patience, scaled=False)
     if rough.rows is not target.rows:
-        modes = _climbed(target, modes, scaled=True)
+        modes = _climbed(target, modes, patience, scaled=True)
     if not modes and rough.rows is not target.rows:
-        heights = _heights(target, points)
-        modes = _climbed(target, [Mode(points[:, heights.argmax()], 0, np.eye(len(points)))], scaled=False)
+        start = starts[0]._replace(point=points[:, _heights(target, points).argmax()])
+        modes = _climbed(target, [start], patience, scaled=False)
     return modes, points
 
 
@@ -87,29 +96,40 @@ def _candidates(target: Target, count: int) -> Floats:
         if len(hinted := np.sort(hinted[np.isfinite(hinted)])):
             chosen = (turn >> place) % 8 < (2 if unknown.proper else 7)
             # Never quite an observed value, at which a density may have a pole.
-            nudge = 1 if unknown.discrete else 1 + 1e-13 * (np.roll(q, 7) - 0.5)
+            nudge = 1 if unknown.discrete else 1 + 1e-13 * (place + 1)
             u = np.where(chosen & (turn > 0), hinted[(q * len(hinted)).astype(int)] * nudge, u)
         found.append(np.clip(u, *unknown.coordinate.limits(0.0, np.inf)) if unknown.discrete else np.nan_to_num(u))
     return np.array(found)
 
 
-def _peaks(points: Floats) -> list[int]:
+def _peaks(points: Floats) -> Ints:
     """Of points in falling order of height, those with no higher one among their nearest neighbours."""
     _, kept = np.unique(points, axis=1, return_index=True)
+    if len(points) == 1:  # they are now in order along the line
+        beside = np.pad(kept, 1, mode="edge")
+        return np.sort(kept[kept <= np.minimum(beside[:-2], beside[2:])])
     kept.sort()
     ranks = np.array([np.searchsorted(np.sort(u), u) for u in points[:, kept]], np.int32)
-    distances = np.square(ranks[:, :, None] - ranks[:, None, :]).sum(axis=0)
+    distances = sum(np.square(each[:, None] - each) for each in ranks)
     count = min(_NEIGHBOURS * len(points), len(kept) - 1)
     nearest = np.argpartition(distances, count, axis=1)[:, : count + 1]
-    found: list[int] = kept[nearest.min(axis=1) >= np.arange(len(kept))].tolist()
-    return found
+    return np.asarray(kept[nearest.min(axis=1) >= np.arange(len(kept))])
 
 
-def _climbed(target: Target, starts: list[Mode], scaled: bool) -> list[Mode]:
+def _climbed(target: Target, starts: list[Mode], patience: int, scaled: bool) -> list[Mode]:
     modes: list[Mode] = []
+    heaviest, fruitless = -np.inf, 0.0
     for start in starts:
-        if (mode := _climb(target, start, scaled, modes)) is not None:
+        if any(other.distance(start.point) < 2 for other in modes):
+            continue
+        if (mode := _climb(target, start, scaled, modes)) is None:
+            fruitless += _REPEAT
+        else:
             modes.append(mode)
+            heaviest = max(heaviest, mode.log_mass)
+            fruitless = fruitless + 1 if mode.log_mass < heaviest - MINOR else 0
+        if fruitless >= patience:
+            break
     return sorted(modes, key=lambda mode: -mode.log_mass)
 
 
