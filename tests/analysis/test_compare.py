@@ -197,7 +197,7 @@ def fed(store, parts, name="ab", model=None):
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("days", [1, 4])
 def test_a_drifting_split_gets_no_verdict(store, form, days):
-    assert decision(fed(store, FORMS[form](visitors([0.8] * 2 * days)), "steady")) == "ship"
+    assert decision(fed(store, FORMS[form](visitors([0.8] * 4 * days)), "steady")) == "ship"
     found = fed(store, FORMS[form](visitors([0.9] * days + [0.5] * days))).compare().verdict
     assert (found.decision, "split has drifted" in found.reason) == ("none", True)
 

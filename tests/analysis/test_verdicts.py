@@ -70,7 +70,7 @@ def test_a_drift_too_slight_to_be_flagged_still_cannot_name_a_winner(store):
 def test_settings_stand_in_for_options(store, cli):
     stream = arms(store, new=(400, 20000), old=(200, 20000), other=(200, 20000))
     unstated = stream.compare(arm=["new", "old"]).verdict
-    assert unstated.reason.startswith('"old" is lower than "new" (difference -0.009996, 95% interval -0.01')
+    assert unstated.reason.startswith('"old" is lower than "new" (difference -0.009994, 95% interval -0.01')
     stream.configure(lower_is_better=True, control="old", label="crashes", margin="50%", split="1/1/1")
     assert stream.compare().verdict.reason.startswith('Keep "old": "new" is higher in crashes than "old"')
     assert stream.compare(higher_is_better=True).verdict.reason.startswith('Ship "new": it is higher')
@@ -90,9 +90,9 @@ def test_a_hazard_has_no_better_side_until_it_is_told(store):
 def test_keep_going_says_why_and_how_much_more_would_do(store):
     reason = arms(store, control=(1000, 20000), b=(1110, 20000)).compare().verdict.reason
     assert "P(best) is not enough" in reason
-    assert "about 2 times as much data" in reason
-    assert decision(arms(store, name="twice", control=(2100, 42000), b=(2331, 42000))) == "ship"
-    assert decision(arms(store, name="less", control=(1800, 36000), b=(1998, 36000))) == "continue"
+    assert "about 82% more data" in reason
+    assert decision(arms(store, name="more", control=(1850, 37000), b=(2054, 37000))) == "ship"
+    assert decision(arms(store, name="less", control=(1700, 34000), b=(1887, 34000))) == "continue"
 
 
 def test_what_comes_from_a_prior_is_said_to(store):

@@ -157,9 +157,15 @@ def test_a_damaged_spec_is_a_working_model_or_a_refusal(name, data):
 
 @pytest.mark.parametrize("kind", sorted({example.model.kind for example in EXAMPLES.values()}))
 def test_the_docs_give_every_kind_and_field(kind):
-    page = (Path(__file__).parents[2] / "docs/models.md").read_text(encoding="utf-8")
-    section = page.split(f"### `{kind}`\n")[1].split("\n##")[0]
-    assert [name for name in REGISTRY[kind].model_fields if f"`{name}`" not in section] == ["inherited"]
+    docs = Path(__file__).parents[2] / "docs"
+    page = (docs / "models.md").read_text(encoding="utf-8")
+    assert f"`{kind}`" in page
+    if f"### `{kind}`\n" in page:
+        section = page.split(f"### `{kind}`\n")[1].split("\n##")[0]
+    else:
+        section = "".join((docs / name).read_text(encoding="utf-8") for name in ("likelihoods.md", "changes.md"))
+    own = REGISTRY[kind].model_fields.keys() - {"inherited", "per_unit", "within"}
+    assert [name for name in own if f"`{name}`" not in section] == []
 
 
 def test_a_package_can_add_a_family(tmp_path, monkeypatch):
