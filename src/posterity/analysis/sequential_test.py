@@ -86,7 +86,8 @@ class Evidence(NamedTuple):
         freedom = np.minimum(self.freedom, 1e15)
         discounted = np.where(freedom > 0, (freedom + 1) * np.log1p(deviance / freedom), 0)
         each = (discounted[..., None] * self.gains / (1 + self.gains) - np.log1p(self.gains)) / 2
-        mixed: Floats = np.logaddexp.reduce(each, axis=-1) - np.log(each.shape[-1])
+        ratios = np.exp(np.minimum(each, 700))  # past that, a float overflows and no rule cares
+        mixed: Floats = np.log(ratios @ np.full(each.shape[-1], 1 / each.shape[-1]))
         return np.nan_to_num(mixed, nan=0.0)
 
     def short_of(self, gap: Floats) -> Floats:

@@ -96,7 +96,7 @@ def _parts(
     always_valid = options.get("rule", "always-valid") == "always-valid" and "loss" not in options
     defaults = {"split": stored.get("split"), "margin": stored.get("margin") if always_valid else None}
     stated = {**stated_direction(options, stored), "control": stated_control(log, options, stored)}
-    settled = only(ComparisonOptions, {**validated(ComparisonOptions, defaults), **options, **stated})
+    settled = only(ComparisonOptions, {**defaults, **options, **stated})
     experiment = read_experiment(log, window, settled, priors, totals=totals)
     experiment.check("compare")
     course = read_course(log, window, experiment, traffic or Traffic(ledger, experiment.keys))

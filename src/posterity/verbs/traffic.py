@@ -17,6 +17,7 @@ from posterity.engine.ledger import Ledger
 from posterity.engine.read import views
 from posterity.engine.read.believed import commits_in
 from posterity.engine.read.block_index import Selection
+from posterity.engine.read.history import history
 from posterity.engine.read.log import Log
 from posterity.engine.read.periods import PERIODS, Every, Periods, by_period, time_range
 from posterity.errors import InputError, quoted
@@ -108,8 +109,9 @@ def corrected_steps(log: Log, window: views.Window, every: Every) -> list[Step]:
         numbers, times = np.concatenate([np.empty((2, 0), np.int64), *marks], axis=1)
         groups = numbers
     else:
-        periods = by_period(log, window._replace(half_life=None), every)
-        numbers, times, groups = periods.last_numbers, periods.last_times, periods.periods
+        past = history(log, window._replace(half_life=None), str(every))
+        numbers, times = past.numbers, past.times
+        groups = clock.periods(times, str(every), log.ledger.timezone) if every in PERIODS else past.commits
     order = np.argsort(groups, kind="stable")
     _check_steps(len(starts := starts_of(groups[order])), every)
     steps = []

@@ -26,17 +26,23 @@ def _sizes(name: str, sizes: Sequence[float]) -> dict[str, list[Any]]:
 
 
 def comparison(found: Comparison) -> str:
-    experiment, arms, level = found.experiment, found.arms, percent(found.level)
-    what = found.label or found.parameter
-    if found.rule.directed:
-        better = f"{what}, where {'lower' if found.rule.sign < 0 else 'higher'} is better"
-    else:
-        better = f'{what}, where "best" means highest'
-    title = f"{experiment.found.stream}: {experiment.found.model.kind}; {better}"
-    events = experiment.family.events(experiment.found.totals) if experiment.family.sums() else None
+    against = columns_of(contrast_columns(found), ())
+    if (unshown := len(found.arms) - 1 - _CONTRASTS) > 0:
+        against += f"\n... and {counted(unshown, 'other')}; --format csv or json has them all."
+    notes = map(paragraph, [*found.notes, found.verdict.reason])
+    return _joined(paragraph(comparison_title(found)), columns_of(arm_columns(found)), against, *notes)
+
+
+def comparison_title(found: Comparison) -> str:
+    posteriors, better = found.experiment.found, "lower" if found.rule.sign < 0 else "higher"
+    where = f"{better} is better" if found.rule.directed else '"best" means highest'
+    return f"{posteriors.stream}: {posteriors.model.kind}; {found.label or found.parameter}, where {where}"
+
+
+def arm_columns(found: Comparison) -> dict[str, list[Any]]:
+    arms, short, events = found.arms, clipped_apart(found.experiment.keys), found.experiment.found.events
     means = [arm.mean for arm in arms if arm.mean is not None] or [0]
-    short = clipped_apart(experiment.keys)
-    overall = {
+    return {
         "arm": [short[arm.key] for arm in arms],
         **_sizes(found.measure, found.sizes),
         **({} if events is None else _sizes("events", events.tolist())),
@@ -44,27 +50,20 @@ def comparison(found: Comparison) -> str:
         "P(best)": [chance(arm.p_best) for arm in arms],
         "expected loss": [Figure(arm.expected_loss) for arm in arms],
     }
-    others = [arm for arm in arms if arm.key != found.control]
-    leading = sorted(others, key=lambda arm: -arm.p_best)[:_CONTRASTS]
-    rows = []
+
+
+def contrast_columns(found: Comparison) -> dict[str, list[Any]]:
+    """The arms against the control; of many, those likeliest to be best."""
+    keys, others = found.experiment.keys, [arm for arm in found.arms if arm.key != found.control]
+    leading, short, rows = sorted(others, key=lambda arm: -arm.p_best)[:_CONTRASTS], clipped_apart(keys), []
     for arm in filter(leading.__contains__, others):
         for name, each in ("difference", arm.difference), ("ratio", arm.ratio):
-            if each is None:
-                continue
-            first = [short[arm.key], chance(arm.p_beats_control)] if name == "difference" else [None, None]
-            rows.append([*first, name, Figure(each.median, 10 * (width(each) or 0)), interval(each)])
-    headers = [
-        f"against {clipped_apart(experiment.keys, 16)[found.control]}",
-        "P(beats)",
-        "",
-        "median",
-        f"{level} interval",
-    ]
-    against = columns_of(dict(zip(headers, map(list, zip(*rows, strict=True)), strict=True)), ())
-    if len(others) > _CONTRASTS:
-        against += f"\n... and {counted(len(others) - _CONTRASTS, 'other')}; --format csv or json has them all."
-    notes = map(paragraph, [*found.notes, found.verdict.reason])
-    return _joined(paragraph(title), columns_of(overall), against, *notes)
+            if each is not None:
+                first = [short[arm.key], chance(arm.p_beats_control)] if name == "difference" else [None, None]
+                rows.append([*first, name, Figure(each.median, 10 * (width(each) or 0)), interval(each)])
+    control = clipped_apart(keys, 16)[found.control]
+    headers = [f"against {control}", "P(beats)", "", "median", f"{percent(found.level)} interval"]
+    return dict(zip(headers, map(list, zip(*rows, strict=True)), strict=True))
 
 
 def course(steps: Sequence[Comparison], timezone: str) -> str:
