@@ -2,10 +2,13 @@
 
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby, pairwise
 from typing import Any, Self
 
 _BLOCKS = " ▁▂▃▄▅▆▇█"
+_ENDS = 3  # letters kept at each end of a name that is cut around its differences
 
 
 class Figure(float):
@@ -56,28 +59,47 @@ def heights(shares: Iterable[float], floor: int = 0) -> str:
     return "".join(_BLOCKS[floor + round(share * (8 - floor))] if 0 <= share <= 1 else " " for share in shares)
 
 
-def clipped_apart(names: Iterable[str | None], length: int = 24) -> dict[str | None, str | None]:
-    """`clipped` of each name, except that those which would look alike show where they differ."""
-    alike: dict[str | None, list[Any]] = {}
-    for name in dict.fromkeys(names):
-        alike.setdefault(clipped(name, length), []).append(name)
-    found: dict[str | None, str | None] = {}
-    for short, group in alike.items():
-        if len(group) == 1:
-            found[group[0]] = short
-            continue
-        start = max(len(os.path.commonprefix(group)) - length // 3, 0)  # noqa: RUF071 (these are no paths)
-        parts = [f"…{name[start : start + length - 2]}…" for name in group]
-        numbered = [f"{part[:-3]}…{at}" for at, part in enumerate(parts, 1)]
-        found |= zip(group, parts if len(set(parts)) == len(parts) else numbered, strict=True)
-    return found
+class Name(str):
+    """A name as a narrow column shows it. A page has room for the `whole`."""
+
+    whole: str
+
+    def __new__(cls, short: str, whole: str) -> Self:
+        self = super().__new__(cls, short)
+        self.whole = whole
+        return self
 
 
-def clipped_all(names: Iterable[str | None], length: int = 24) -> list[str | None]:
+def clipped(text: str | None, length: int = 24) -> Name | None:
+    """A long name without its middle, since names often differ only at their ends."""
+    if text is None:
+        return None
+    return Name(text if len(text) <= length else f"{text[: length // 2]}…{text[1 - length // 2 :]}", text)
+
+
+def clipped_apart(names: Iterable[str | None], length: int = 24) -> dict[str | None, Name | None]:
+    """`clipped` of each name, except that those which would look alike keep the places where they differ."""
+    found = {name: clipped(name, length) for name in names}
+    alike: dict[str, list[str]] = {}
+    for short in filter(None, found.values()):
+        alike.setdefault(short, []).append(short.whole)
+    for group in alike.values():
+        if len(group) > 1:
+            found.update(zip(group, _around_differences(group, length), strict=True))
+    counts = Counter(found.values())
+    return {name: Name(name, name) if name and counts[short] > 1 else short for name, short in found.items()}
+
+
+def _around_differences(names: Sequence[str], length: int) -> Iterator[Name]:
+    """Any two names first differ at a place where two neighbours in sorted order do."""
+    places = {len(os.path.commonprefix(pair)) for pair in pairwise(sorted(names))}  # noqa: RUF071 (these are no paths)
+    reach = max((length - 2 * _ENDS - 3) // (2 * len(places)), 1)
+    kept = {at for place in places for at in range(place - reach, place + reach + 1)}
+    for name in names:
+        stretches = groupby(enumerate(name), lambda each: each[0] in kept or not _ENDS <= each[0] < len(name) - _ENDS)
+        yield Name("".join("".join(c for _, c in part) if shown else "…" for shown, part in stretches), name)
+
+
+def clipped_all(names: Iterable[str | None], length: int = 24) -> list[Name | None]:
     """`clipped_apart`, for a column."""
     return list(map(clipped_apart(names := list(names), length).get, names))
-
-
-def clipped(text: str | None, length: int = 24) -> str | None:
-    """A long name without its middle, since names often differ only at their ends."""
-    return text if text is None or len(text) <= length else f"{text[: length // 2]}…{text[1 - length // 2 :]}"
