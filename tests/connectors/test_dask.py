@@ -271,3 +271,9 @@ def test_a_local_cluster_keeps_within_the_cpu_limit(monkeypatch):
     with pytest.raises(po.PosterityError, match="both it and the workers need Posterity"), ExitStack() as stack:
         Scheduler("local", 10, stack)
     assert asked == [3]
+
+
+def test_events_are_gathered_into_units(twins):
+    files = days(2, unit=np.arange(ROWS) // 2, key=np.zeros(ROWS, int))
+    assert twins.feed(*files, unit="unit", per_unit="sum").added == 2 * ROWS
+    assert twins.remote["s"].posterior("0").observations == ROWS // 2

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -562,3 +563,12 @@ def test_a_large_input_may_name_the_latest_commit(numbers, miniature):
     numbers.feed(list(range(10)))
     assert numbers.feed(list(range(10, 17)), overlap="replace", commit=1).retracted == 10
     assert values(numbers) == list(range(10, 17))
+
+
+@pytest.mark.parametrize("name", ["a.csv", "copy.csv"])
+def test_the_note_s_advice_restores_a_file_without_doubling_it(feed, name):
+    feed("a.csv", day(1))
+    feed.stream.retract(key="a")
+    feed(name, day(1))
+    assert re.search(r"pass again=\S* and overlap=.replace", feed.last.notes[0])
+    assert feed(name, again=True, overlap="replace") == (2, 1)

@@ -137,9 +137,10 @@ class Job:
         return self._answer if isinstance(self._answer, str) else None
 
     def packable(self) -> bool:
-        """Ids must be sorted out in the store first, and rows that lack a time among others need their commit's."""
-        found = self.summary
-        return bool(found and found.whole_times and not found.record.id_column and sum(found.sizes) > SMALL_ROWS)
+        """Ids and units are sorted out in the store, and rows that lack a time among others need their commit's."""
+        if not (found := self.summary) or found.record.id_column or self.order.model.per_unit:
+            return False
+        return found.whole_times and sum(found.sizes) > SMALL_ROWS
 
     def packs(self, codes: Ints, last_number: int) -> list[Any]:
         """The futures of its runs, packed for this place."""

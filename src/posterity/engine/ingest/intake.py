@@ -49,6 +49,7 @@ class Intake:
         self.skipped = 0
         self._standing: Standing | None = None
         self._begun: set[str] = set()
+        """The names of the records whose bytes the file begins with."""
 
     @staticmethod
     def of(source: Source, file: FedFile | None, options: FeedOptions, alone: bool) -> Intake:
@@ -217,7 +218,8 @@ class Intake:
             hull = log.whole()._replace(first=min(spans)[0], last=max(spans)[1])
             copies = log.read(log.block_index.touched(hull, retracted_after=0), hull, [NUMBERS])
             if gone := sum(int(within(spans, rows.numbers).sum()) for rows in copies):
-                note += f" Of its rows, {gone:,} have since been retracted or replaced; --again feeds it anew."
+                advice = "--again" if old.id_column or gone >= old.rows else "--again and --overlap=replace"
+                note += f" Of its rows, {gone:,} have since been retracted or replaced. To restore them, pass {advice}."
         return Change(duplicates=old.rows if old.id_column else 0, notes=[note])
 
     def _save(self, log: Log, new: FeedRecord, first: int) -> FeedRecord:

@@ -21,6 +21,7 @@ from posterity.engine.read.views import check_commit
 from posterity.engine.write.commit import Piece
 from posterity.engine.write.dedupe import has_id
 from posterity.errors import ConflictError, InputError
+from posterity.models.units import UNIT
 from posterity.options.feeding import FeedOptions
 from posterity.storage import ids
 from posterity.storage.commits import Commit
@@ -55,8 +56,9 @@ class Overlaps:
         if self.options.get("overlap") == "add" or not (self.new.timed and self.new.path):
             return []
         found = (old for old in self.feeds if old.timed and old.meets(since, until))
-        spans = [span for old in found if not (all_named and old.id_column) for span in old.spans]
-        return [span for span in spans if tuple(span) not in known] if (known := set(map(tuple, self.known))) else spans
+        spans = (span for old in found if not (all_named and old.id_column) for span in old.spans)
+        known = set(map(tuple, self.known))
+        return [span for span in spans if tuple(span) not in known]
 
     def inspect(self, piece: Piece) -> None:
         """Rule 5: refuse a row with the key, time and unit of an earlier file's, unless both have ids."""
@@ -82,7 +84,7 @@ class Overlaps:
         since, until = span_of(rows)
         near = self.before._replace(first=min(spans)[0], since=since, until=until)
         ours = order = None
-        for stored in self.log.live(near, [NUMBERS, TIMES, IDS, *([COLUMNS] if "unit" in rows.columns else [])]):
+        for stored in self.log.live(near, [NUMBERS, TIMES, IDS, *([COLUMNS] if UNIT.name in rows.columns else [])]):
             stored = stored.take(within(spans, stored.numbers) & ~within(self.known, stored.numbers))
             if ours is None or order is None:
                 ours = _event_hashes(rows)
@@ -118,7 +120,7 @@ class Overlaps:
     @staticmethod
     def _in_scope(targets: list[Target], scopes: Sequence[str | None]) -> Ints:
         chosen = (each.numbers[each.scopes[scope or ""]] for each, scope in zip(targets, scopes, strict=True))
-        return np.unique(np.concatenate([_NONE, *chosen]))
+        return np.asarray(distinct(_NONE, *chosen), np.int64)
 
     def _default_scope(self, new: FeedRecord, target: Target, reread: Sequence[FeedRecord]) -> str | None:
         old, (keys, span, _) = target.record, (mask.sum() for mask in target.scopes.values())
@@ -128,10 +130,8 @@ class Overlaps:
             return "keys" if keys == span else None
         if new.until > old.until:
             return "span"
-        dates = {
-            clock.as_datetime(each.since).astimezone(clock.zone(self.log.ledger.timezone)).date() for each in (old, new)
-        }
-        return "all" if len(dates) == 1 or keys == len(target.numbers) else None
+        first_days = clock.periods(np.array([old.since, new.since]), "day", self.log.ledger.timezone)
+        return "all" if first_days[0] == first_days[1] or keys == len(target.numbers) else None
 
     def _named(self) -> list[Target]:
         """The feeds that `--commit` names. A commit that came from no file stands as a feed of its own."""
@@ -163,9 +163,8 @@ class Overlaps:
         else:
             others = [target for target in others if self.new.timed and target.record.timed]
             found = [target for target in others if target.scopes["keys"].any()]
-            found = found or [
-                t for t in others if t.scopes["span"].any() and self.options.get("scope", "keys") != "keys"
-            ]
+            if not found and self.options.get("scope") in ("span", "all"):
+                found = [target for target in others if target.scopes["span"].any()]
         # Records of one file that grew, or that two stores were given, hold the same rows.
         found = [target for target in found if not target.named_by_ids]
         found.sort(key=lambda target: (target.scopes["span"].sum(), target.record.serial), reverse=True)
@@ -238,4 +237,4 @@ def _key_hashes(rows: Rows) -> ids.Hashes:
 
 
 def _event_hashes(rows: Rows) -> ids.Hashes:
-    return row_hashes(replace(rows, columns={"unit": rows.columns.get("unit")}, ids=None))
+    return row_hashes(replace(rows, columns={UNIT.name: rows.columns.get(UNIT.name)}, ids=None))
