@@ -199,6 +199,15 @@ def test_a_fit_is_the_same_to_the_bit_in_any_order():
     assert family.update(values).to_json() == family.update(values[::-1]).to_json()
 
 
+def test_a_function_may_work_in_place():
+    def shifted(self, row, mu):
+        row["value"] -= 1
+        mu += 1
+        return normal(self, row, mu)
+
+    assert_close(model({"mu": stats.norm()}, shifted).update([4, 6]).update(5).marginal(), stats.norm(2.25, 0.5))
+
+
 def raising(self, row, mu):
     if (row["value"] == 13).any():
         raise KeyError("unlucky")

@@ -47,7 +47,7 @@ class Axis:
         z = np.interp(t, self.index(table), table)
         for _ in range(3):
             z = z - (self.index(z) - t) * self.spacing(z)
-        return z
+        return np.asarray(z)
 
     def spacing(self, z: Floats) -> Floats:
         if not self.foci:
@@ -80,4 +80,4 @@ class Axis:
 
 def _about(centre: float, width: float, ends: Floats) -> Floats:
     first, last = np.arcsinh((ends - centre) / width)
-    return centre + width * np.sinh(np.arange(first - 0.1, last + 0.2, 0.1))
+    return np.asarray(centre + width * np.sinh(np.arange(first - 0.1, last + 0.2, 0.1)))

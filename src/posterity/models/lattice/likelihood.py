@@ -193,9 +193,9 @@ class Likelihood(Updater):
         return LatticeBeliefs(self, states, self.optional_in_prediction)
 
     def _by_key(self, series: Series) -> Iterator[WeightedRows]:
-        rows, filled = series.rows, {column.name: column.filled for column in self.columns}
-        cells = {name: np.asarray(rows.full(fill(rows.columns[name])), float) for name, fill in filled.items()}
-        weights = cells.pop("count") * (1.0 if series.weights is None else series.weights)
+        rows = series.rows
+        cells = {c.name: np.asarray(rows.full(c.filled(rows.columns[c.name])), float) for c in self.inputs()}
+        weights = rows.full(rows.columns["count"]) * (1.0 if series.weights is None else series.weights)
         for first, length in zip(series.starts.tolist(), series.lengths.tolist(), strict=True):
             yield WeightedRows(cells, weights).take(slice(first, first + length)).distinct()
 

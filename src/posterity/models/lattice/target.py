@@ -117,7 +117,9 @@ class Target:
     def _each(self, rows: WeightedRows, values: Mapping[str, Floats]) -> Floats:
         shape = len(rows), len(next(iter(values.values())))
         try:
-            found = self.function({name: cells[:, None] for name, cells in rows.columns.items()}, values)
+            # Copies, since the function may work in place.
+            row = {name: cells[:, None].copy() for name, cells in rows.columns.items()}
+            found = self.function(row, {name: cells.copy() for name, cells in values.items()})
             return found if np.shape(found) == shape else np.broadcast_to(found, shape)
         except Exception as error:
             for half in (slice(len(rows) // 2), slice(len(rows) // 2, None)) if len(rows) > 1 else ():
