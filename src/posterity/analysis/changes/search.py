@@ -155,18 +155,20 @@ def _tested(series: PeriodSeries, bounds: Ints, cuts: Ints, skewness: Floats) ->
     owners = series.owners[cut]
     variances, freedom = _noise(series, bounds, cuts)
     scores = series.gains(first, cut, stop) / variances
-    # Heavy tails make a short regime less surprising, by Bennett's bound.
+    # Heavy tails make a short regime less surprising: its mean is taken to be lognormal, with the skewness it has.
     jumps = skewness[owners] * np.sqrt(series.local_dispersion()[owners] / variances)
-    skew = np.sqrt(scores * (stop - first) / ((cut - first) * (stop - cut))) * jumps + 1e-4
-    scores *= 2 * ((1 + skew) * np.log1p(skew) - skew) / skew**2
+    left, right = cut - first, stop - cut
+    uneven = np.maximum(np.abs(left - right) / (left + right), 0.25)  # between even sides, skewness mostly cancels
+    bend = np.sqrt(scores * (1 / left + 1 / right)) * jumps * uneven / 3 + 1e-9
+    scores *= (np.log1p(bend) / bend) ** 2
     alone = np.maximum(2 * special.stdtr(freedom, -np.sqrt(scores)), 1e-300)
     # The number of independent places that were tried, after James, James and Siegmund (1987).
     squares = np.maximum(special.ndtri(alone / 2) ** 2, 1)
     tried = np.maximum(squares * np.log1p((stop - first - 1) / squares), 1)
     # A short regime between two cuts could also have been anywhere else.
     begins, lengths = series.starts[owners], series.lengths[owners]
-    inner = np.where(cut - first < stop - cut, first > begins, stop < begins + lengths)
-    tried *= np.where(inner, 3 * lengths / np.minimum(cut - first, stop - cut), 1)
+    inner = np.where(left < right, first > begins, stop < begins + lengths)
+    tried *= np.where(inner, 3 * lengths / np.minimum(left, right), 1)
     return scores, np.minimum(np.nan_to_num(alone * tried, nan=1), 1), variances
 
 
