@@ -3,14 +3,14 @@
 from typing import Annotated
 
 from posterity.options.base import AS_GIVEN, Help, Number, Probability
-from posterity.options.decisions import VerdictOptions
+from posterity.options.decisions import ControlOption, SplitOption, VerdictOptions
 from posterity.options.ranking import RankingOptions
 from posterity.options.view import View
 
 KINDS = ("posterior", "history", "compare", "difference", "rank", "changes")
 
 
-class DrawingOptions(VerdictOptions, RankingOptions, total=False):
+class DrawingOptions(VerdictOptions, RankingOptions, ControlOption, SplitOption, total=False):
     parameter: Annotated[str | None, AS_GIVEN, Help("NAME", "The parameter or category to draw, if not the main one.")]
     level: Annotated[Probability, Help("P", "The probability inside each interval and band (0.95).")]
     every: Annotated[
@@ -20,8 +20,6 @@ class DrawingOptions(VerdictOptions, RankingOptions, total=False):
     ]
     above: Annotated[Number, Help("X", "Add the chance that the main parameter is above X.")]
     below: Annotated[Number, Help("X", "Add the chance that the main parameter is below X.")]
-    control: Annotated[str | None, AS_GIVEN, Help("KEY", "The arm that the others are set against.")]
-    split: Annotated[str | None, AS_GIVEN, Help("SHARES", "The intended split of a comparison, such as 50/50.")]
 
 
 class PlotOptions(View, DrawingOptions, total=False):
