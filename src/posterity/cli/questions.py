@@ -13,14 +13,16 @@ from posterity.errors import InputError, counted, printable, quoted
 from posterity.options.base import only, validated
 from posterity.options.summary import ExplainOptions, PredictOptions, SummaryOptions
 from posterity.options.view import View
-from posterity.render.figures import Figure, chance, clipped, clipped_all, interval, percent, width
+from posterity.render.figures import Figure, clipped, clipped_all
 from posterity.render.text.grid import grid
 
 if TYPE_CHECKING:
     from posterity import Store
     from posterity.models.draws import Draws
+    from posterity.render.text import explanation
     from posterity.render.text import posteriors as text
 else:
+    explanation = Lazy("posterity.render.text.explanation")
     text = Lazy("posterity.render.text.posteriors")
 
 Level = Annotated[str | None, typer.Option(metavar="P", help="The probability inside each interval (0.95).")]
@@ -31,47 +33,7 @@ _SHOWN = 50
 def explain(store: "Store", stream: StreamName, key: Key = None, *, options: ExplainOptions) -> Output:
     """Show one step, by default the last: prior, evidence, posterior."""
     step = store[stream].explain(key, **options)
-    return Output(lambda: step, lambda: "\n\n".join(_explanation(step)))
-
-
-def _explanation(step: Any) -> Iterator[str]:
-    (_, value), *others = step.observation.items()
-    inputs = "".join(f", {name} {each}" for name, each in others)
-    key = "" if step.key is None else f", key {step.key}"
-    yield text.paragraph(f"{step.stream}{key}, observation {step.number:,}: {value}{inputs}")
-    if "hypotheses" in step:
-        headers = ["", "prior", "× likelihood", "= product", "→ posterior"]
-        best = sorted(step.hypotheses, key=lambda row: -max(row.prior or 0, row.posterior or 0))[:_SHOWN]
-        shown = {row.name for row in best}
-        rows = [
-            [clipped(row.name, 28), *(chance(row[name]) for name in ("prior", "likelihood", "product", "posterior"))]
-            for row in step.hypotheses
-            if row.name in shown
-        ]
-        total = "total" if len(rows) == len(step.hypotheses) else f"total of all {len(step.hypotheses):,}"
-        yield grid(headers, [*rows, [total, 1, None, Figure(step.evidence), 1]])
-    else:
-        yield "\n".join(
-            text.paragraph(f"{name + ':':11}{text.in_words(step[name]) or _moments(step[name])}")
-            for name in ("prior", "posterior")
-        )
-    if "step" in step:
-        averages = {"this step": step.step} | ({} if step.step == step.overall else {"all the data": step.overall})
-        headers = [f"mean of {clipped(step.parameter, 10)}", "prior", "× weight", "+ data", "× weight", "= posterior"]
-        names = ("prior_mean", "prior_weight", "estimate", "data_weight", "posterior_mean")
-        scales = [width(step.credible), None] * 3
-        yield grid(headers, [[title, *map(Figure, map(row.get, names), scales)] for title, row in averages.items()])
-    if "credible" in step:
-        rows = [["credible", interval(step.credible)]]
-        if "classical" in step:
-            rows.append([f"classical ({step.classical.method})", interval(step.classical)])
-        yield grid([f"{percent(step.level)} interval of {clipped(step.parameter)}", ""], rows)
-
-
-def _moments(unknowns: Mapping[str, Mapping[str, float | None]]) -> str:
-    return ", ".join(
-        f"{name} {Figure(each['mean'], each['sd'])} ± {Figure(each['sd'])}" for name, each in unknowns.items()
-    )
+    return Output(lambda: step, lambda: explanation.text(step))
 
 
 @command("coin --trials 10", "faults --exposure 24 --above 3", "price area=92")

@@ -135,34 +135,37 @@ def _keys(many: Posteriors) -> list[str]:
     parts = [paragraph(", ".join([title, *facts]))]
     if not shown.marginals and len(many) <= _FEW:
         for entry in entries:
-            heading = "" if alone else printable(f"{entry['key']}: {counted(entry['observations'], 'observation')}\n")
-            parts += [heading + bars("hypothesis", entry["parameters"]), _change(entry)]
+            heading = printable(f"{entry['key']}: {counted(entry['observations'], 'observation')}") + "\n"
+            parts += [("" if alone else heading) + bars("hypothesis", entry["parameters"]), regime(entry)]
         return [*parts, units_left_out(many)]
     if alone:
         parts[0] += f"\n{paragraph(words)}" if (words := in_words(first["parameters"])) else ""
-        names = [_main(shown), *list(first["summary"])[1:]]
-        summaries = list(first["summary"].values())
-        parts.append(columns_of({"": list(map(clipped, names)), **figures(summaries, many.asking, ("sd", "median"))}))
-        parts.append(_change(first))
+        parts += [columns_of(parameter_columns(shown, first)), regime(first)]
     else:
         parts[0] += printable(f"; {_main(shown)}") if shown.marginals else ""
-        counts = [entry["observations"] for entry in entries]
-        parts.append(
-            columns_of(
-                {
-                    "key": keys,
-                    "observations": counts,
-                    **_counts(entries),
-                    **_answers(shown, entries),
-                    **_regimes(entries),
-                }
-            )
-        )
+        parts.append(columns_of(key_columns(shown, entries)))
     if len(many) > _ROWS:
         parts.append(f"... and {counted(len(many) - _ROWS, 'more key')}. {_REST}")
     if len(many) <= _FEW:
         parts.append(_densities([shown], [_main(shown)] if alone else keys))
     return [*parts, units_left_out(many), reasons([shown])]
+
+
+def parameter_columns(one: Posteriors, entry: Entry) -> Columns:
+    """A row for each of one key's unknowns."""
+    names, summaries = [_main(one), *list(entry["summary"])[1:]], list(entry["summary"].values())
+    return {"": list(clipped_all(names)), **figures(summaries, one.asking, ("sd", "median"))}
+
+
+def key_columns(many: Posteriors, entries: Sequence[Entry]) -> Columns:
+    """A row for each key."""
+    return {
+        "key": clipped_all(entry["key"] for entry in entries),
+        "observations": [entry["observations"] for entry in entries],
+        **_counts(entries),
+        **_answers(many, entries),
+        **_regimes(entries),
+    }
 
 
 def _since(change: Entry) -> str | None:
@@ -171,7 +174,7 @@ def _since(change: Entry) -> str | None:
     return f"observation {since:,}" if since else None
 
 
-def _change(entry: Entry) -> str:
+def regime(entry: Entry) -> str:
     """What a changepoint model says of the present regime."""
     if not (change := entry.get("change")) or not (since := _since(change)):
         return ""
