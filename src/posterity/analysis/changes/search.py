@@ -19,6 +19,7 @@ _SEARCHED = 1000  # periods in a series; a cut is then placed among all of them
 _ALWAYS_TESTED = 6  # cuts in a series
 _TRUST = 4  # the degrees of freedom that the model's own variance is worth
 _INDEPENDENT = 8  # however slowly it wanders, a series is worth this many independent periods
+_FLEET = 10  # series
 _INSIDE = 0.98  # the posterior probability of the range that is given for a change
 
 
@@ -188,7 +189,9 @@ def _noise(series: PeriodSeries, bounds: Ints, cuts: Ints) -> tuple[Floats, Floa
     freedom = (lengths - regimes) * series.total(sizes) ** 2 / series.total(sizes**2) / lengths
     correlation = np.nan_to_num(series.total(products) / all_squares)
     correlation += (1 + 3 * correlation) * regimes / lengths  # Kendall's bias, for each mean that was fitted
-    correlation = np.clip(correlation, 0, 0.999)
+    # Of many keys, one will seem to have less autocorrelation than it has, so none is given less than is usual.
+    usual = float(np.median(correlation)) if len(correlation) >= _FLEET else 0
+    correlation = np.maximum(correlation, usual).clip(0, 0.999)
     # Noise that is remembered for longer than this is no longer noise: the level itself has moved.
     longest = np.clip(lengths / _INDEPENDENT, 1, np.sqrt(lengths))
     inflation = np.minimum((1 + correlation) / (1 - correlation), longest)
@@ -198,4 +201,6 @@ def _noise(series: PeriodSeries, bounds: Ints, cuts: Ints) -> tuple[Floats, Floa
     dispersion = np.nan_to_num(np.fmax(overall[at], nearby), posinf=0)
     trust, freedom = _TRUST * series.modelled[at], freedom[at]
     dispersion = np.fmax((freedom * dispersion + trust) / (freedom + trust), np.where(trust, 1, 1e-24))
-    return dispersion * inflation[at], freedom + trust
+    # An inflation that had to be estimated adds to the variance's uncertainty.
+    estimated = np.minimum(inflation - 1, 1) * (inflation < longest)
+    return dispersion * inflation[at], freedom / (1 + estimated[at]) + trust
