@@ -34,8 +34,6 @@ class _Lines(Output):
                 count, raised = count + 1, raised or event.event == "raised"
         if as_array:
             print("]" if count else "[]")
-        if not self._once:
-            return 0
         return 128 + stop.signal if stop.signal else ALERT * raised
 
 

@@ -73,7 +73,7 @@ class Watch:
                 warn(f"Stream {quoted(ledger.name)} has no key {quoted(key)} yet.")
         if self._bookmark and not kept:
             self._bookmark.save(self.place, reset)
-        self._saved, self._next_save = self.place, 0.0
+        self._saved, self._next_save, self._found_at = self.place, 0.0, 0.0
         self._judged, self._found = self.place, iter(list[WatchEvent]())
         """How far the log has been judged, and the events up to there that are still to be given."""
         self._offered: WatchEvent | None = None
@@ -177,7 +177,8 @@ class Watch:
         self._offered = self._offered or next(self._found, None)
         if not self._offered:
             self.place = self._judged
-        if time.monotonic() >= self._next_save:
+        # A save may wait for a long write, so events that are ready go first, unless they take long themselves.
+        if time.monotonic() >= max(self._next_save, self._found_at + SAVE_EVERY if self._offered else 0):
             self._save()
         if self._offered:
             return self._offered
@@ -204,7 +205,7 @@ class Watch:
             return False
         found, last = self._judge.judge(log, first, last)
         self._found = dropwhile(lambda event: place.has_passed(event.place), numbered(found, self._places.end_of))
-        self._judged = self._places.end_of(log.commit(last))
+        self._judged, self._found_at = self._places.end_of(log.commit(last)), time.monotonic()
         return True
 
     def _recover(self, log: Log) -> None:
