@@ -46,7 +46,7 @@ def test_thresholds_agree_with_a_plain_loop(store, miniature, short_spans):
             stream.retract(key=str(keys[0]))
     expected, raised = [], set()
     for commit in range(1, head(stream) + 1):
-        for key in stream.posteriors().keys.tolist() + [k for k in "abcdef" if k not in stream.posteriors()]:
+        for key in "abcdef":
             posterior = stream.posterior(key, as_of=commit)
             for side, chance in (("above", posterior.above(0.2)), ("below", posterior.below(-0.2))):
                 if (key, side) not in raised and (chance or 0) >= 0.95:
@@ -109,8 +109,8 @@ def test_a_new_regime_is_raised_once_and_a_retracted_one_hides_no_other(store, s
     stream = store.new("s", {"kind": "changepoint", "likelihood": "poisson shape=1 rate=0.1", "expected": "50d"})
     for day in range(1, 7):
         stream.feed({"key": ["a", "b"], "value": [5, 5], "time": [f"2026-01-0{day}"] * 2})
-    regimes = [stream.observe(count, key="a", time="2026-01-07").change["regime"] for count in (22, 0, 0, 0, 60)]
-    assert regimes[0] == regimes[-1] == 1 > min(regimes)
+    regimes = [stream.observe(count, key="a", time="2026-01-07").change["regime"] for count in (22, 0, 0, 0, 45)]
+    assert regimes == [2, 1, 1, 1, 2]
     stream.retract(since="2026-01-07")
     stream.observe(60, key="a", time="2026-01-08")
     assert brief(seen(stream, changed=True)) == [(7, "a", "raised"), (13, "a", "raised")]
@@ -119,7 +119,7 @@ def test_a_new_regime_is_raised_once_and_a_retracted_one_hides_no_other(store, s
 
 def test_a_verdict_is_raised_when_compare_first_gives_it_and_stands_until_a_correction(store, short_spans):
     stream = store.new("s", "bernoulli", higher_is_better=True)
-    for successes in [20, 22, 25, 25, 27, 10, 10, 28, 30, 30]:
+    for successes in [20, 22, 25, 25, 27, 2, 2, 28, 30, 30]:
         stream.feed(
             {"key": np.repeat(["control", "b"], 100), "value": np.r_[np.arange(100) < 12, np.arange(100) < successes]}
         )

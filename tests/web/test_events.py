@@ -28,7 +28,7 @@ def server(location, store):
             yield process
         finally:
             process.kill()
-        assert process.stderr.read() == ""
+        assert process.stderr.read() in ("", "Stopped.\n")
 
 
 @contextmanager

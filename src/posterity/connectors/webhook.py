@@ -12,6 +12,10 @@ TIMEOUT = 30
 """Seconds of silence after which a receiver has failed."""
 
 _MOST_READ = 1 << 16  # bytes of an answer; after a longer one the connection is not used again
+_CONNECTIONS: dict[str, type[http.client.HTTPConnection]] = {
+    "http": http.client.HTTPConnection,
+    "https": http.client.HTTPSConnection,
+}
 _IN_A_URL = "%/?:@!$&'()*+,;=[]"
 
 
@@ -26,7 +30,7 @@ class Webhook:
         self._headers = {"Content-Type": "application/json", "User-Agent": "Posterity"}
         try:
             parts = urlsplit(url if isinstance(url, str) else "")
-            kind = {"http": http.client.HTTPConnection, "https": http.client.HTTPSConnection}[parts.scheme]
+            kind = _CONNECTIONS[parts.scheme]
             if not (host := (parts.hostname or "").encode("idna").decode()):
                 raise ValueError
             self._connection = kind(host, parts.port or kind.default_port, timeout=TIMEOUT)

@@ -111,7 +111,7 @@ class NewRegime:
         known = self._known = _by_key(log, self._known)
 
         def in_doubt() -> Ints:
-            return codes[(known[codes] == 0) & (highest[codes] < reached)]
+            return codes.compress((known[codes] == 0) & (highest[codes] < reached))
 
         for part in backward(log, commit, in_doubt):
             corrected = np.zeros(len(known), np.int64)
@@ -123,7 +123,8 @@ class NewRegime:
 
 
 def _regimes(found: Posteriors) -> Ints:
-    return np.asarray(found.fields["change"]["regime"], np.int64)
+    """How many have begun since the first."""
+    return np.asarray(found.fields["change"]["regime"], np.int64) - 1
 
 
 def _by_key(log: Log, known: Ints) -> Ints:
@@ -132,7 +133,7 @@ def _by_key(log: Log, known: Ints) -> Ints:
 
 
 def _lasts(firsts: Ints, size: int) -> Ints:
-    return np.append(firsts[1:], size) - 1
+    return np.append(firsts[1:] - 1, size - 1)
 
 
 class KeyJudge:
@@ -146,10 +147,8 @@ class KeyJudge:
             for side in sides
             if (value := conditions.get(side)) is not None
         ]
-        prior = model.without_units.update()
-        prior.to_json(**self._asking)  # refuses a threshold that the model can't have, and loads what figures need
         if conditions.get("changed"):
-            if "change" not in prior.many.fields:
+            if "change" not in model.without_units.update().many.fields:
                 raise ModelError(
                     f"--changed is for a changepoint stream, and this one is {quoted(model.kind)}. "
                     "Make one with `replay --into`, or look back with `changes`."

@@ -68,7 +68,8 @@ class Places:
 def last_reached(log: Log, place: Place) -> int:
     """In a rewritten log, the last commit that a watcher had wholly passed. Those made since have later times."""
     last = min(place.commit - (place.events is not None), log.head.number)
-    return last if (time := place.time) is None else min(last, log.first_commit(lambda each: each.time > time) - 1)
+    later = log.first_commit(lambda commit: place.time is not None and commit.time > place.time)
+    return min(last, later - 1)
 
 
 class Bookmark:

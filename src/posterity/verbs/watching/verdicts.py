@@ -16,7 +16,7 @@ from posterity.analysis.sequential_test import Sample
 from posterity.analysis.verdict import CONTINUE, EQUIVALENT, direction
 from posterity.core.rows import NO_KEY
 from posterity.core.totals import Totals
-from posterity.core.types import Ints
+from posterity.core.types import Ints, Mask
 from posterity.engine.ledger import Ledger
 from posterity.engine.read import views
 from posterity.engine.read.log import Log
@@ -79,8 +79,9 @@ class _Totals:
             return None
         rows = self.rows[commits][:, [log.code(key) or 0 for key in test.experiment.keys]]
         each = Sample.of(family.kernel, family, self.totals)
-        figures = each.observations, each.outcome, each.size, each.variance_factors
-        sample = Sample(family.kernel, *(figure[rows] for figure in figures))
+        sample = Sample(
+            each.kernel, each.observations[rows], each.outcome[rows], each.size[rows], each.variance_factors[rows]
+        )
         return test.rule.on_data(sample, test.experiment.control).outcome
 
 
@@ -98,8 +99,10 @@ class VerdictJudge:
 
     def judge(self, log: Log, first: int, last: int) -> tuple[list[Found], int]:
         """The events of some commits from `first` on, and the last of those commits."""
-        self.look_up(log, first - 1)
         last = _span_end(log, first, last)
+        if not self._known and not _revisions(log, first, last).any() and not any(self._steps(log, first, last)):
+            return [], last  # whatever stood before, which may take long to find, stands yet
+        self.look_up(log, first - 1)
         return [self._event(log, step) for step in self._steps(log, first, last)], last
 
     def look_up(self, log: Log, commit: int) -> None:
@@ -127,8 +130,7 @@ class VerdictJudge:
             return None
 
     def _steps(self, log: Log, first: int, last: int) -> Iterator[_Step]:
-        held = _Totals(log, first, last)
-        revises = np.array([bool(each.retracted or each.settings) for each in log.tables.commits(first, last)])
+        held, revises = _Totals(log, first, last), _revisions(log, first, last)
         same_test = np.append(False, ~revises[1:] & (held.are_arms[1:] == held.are_arms[:-1]).all(axis=1))
         for start, stop in pairwise([*np.flatnonzero(~same_test).tolist(), len(revises)]):
             if revises[start] and self._standing and not _decided(test := self._compare(log, first + start)):
@@ -166,6 +168,11 @@ class VerdictJudge:
         found.commit, found.numbers, found.times = np.array([[commit.number], [commit.last_number], [commit.time]])
         kind, condition = np.array([["raised" if self._standing else "cleared"], ["verdict"]], object)
         return Found(kind, condition, found, {commit.number: commit}, step.verdict)
+
+
+def _revisions(log: Log, first: int, last: int) -> Mask:
+    """Which commits retract rows, or change the settings."""
+    return np.array([bool(each.retracted or each.settings) for each in log.tables.commits(first, last)])
 
 
 def _span_end(log: Log, first: int, last: int) -> int:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from itertools import chain, dropwhile, repeat
 from threading import Event, Lock
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from posterity.analysis.verdict import CONFIDENCE
 from posterity.core import json_text
@@ -18,6 +18,7 @@ from posterity.engine.read.log import Log
 from posterity.engine.write.outages import pauses, warn
 from posterity.errors import InputError, NotFoundError, in_callers_terms, quoted
 from posterity.options.base import flag, only
+from posterity.options.summary import SummaryOptions
 from posterity.options.view import View
 from posterity.options.watching import Conditions, TestOptions, WatchOptions
 from posterity.storage.database import Outage
@@ -25,6 +26,9 @@ from posterity.verbs.watching.events import WatchEvent, numbered
 from posterity.verbs.watching.keys import KeyJudge
 from posterity.verbs.watching.places import Bookmark, Place, Places, last_reached
 from posterity.verbs.watching.verdicts import VerdictJudge
+
+if TYPE_CHECKING:
+    from asyncio import Future
 
 POLL = 0.05
 """Seconds between looks at the log's latest hash."""
@@ -58,6 +62,8 @@ class Watch:
         self._ledger, self._stop, self._lock = ledger, stop or Event(), Lock()
         self._key = key = None if key is None else as_name(key, "key")
         self._conditions = _conditions(key, options)
+        # This refuses a threshold that the model can't have, and loads the libraries before an event must wait.
+        ledger.model.without_units.update().to_json(**only(SummaryOptions, self._conditions))
         self._places, self._judge = Places(key, self._conditions), self._new_judge()
         self._receiver = None if (url := options.get("post")) is None else _webhook.Webhook(url)
         if (name := options.get("name")) is None and options.get("reset"):
@@ -78,6 +84,7 @@ class Watch:
         """How far the log has been judged, and the events up to there that are still to be given."""
         self._offered: WatchEvent | None = None
         self._given: WatchEvent | None = None
+        self._stepping: Future[WatchEvent | float | None] | None = None
         self._waits: Iterator[float] | None = None
         self._trouble, self._closed = "", False
 
@@ -107,13 +114,20 @@ class Watch:
         return self
 
     async def __anext__(self) -> WatchEvent:
-        while isinstance(step := await _asyncio.to_thread(self.step), float):
+        while isinstance(step := await self._step_in_thread(), float):
             until = time.monotonic() + step
             while not self._stop.is_set() and (left := until - time.monotonic()) > 0:
                 await _asyncio.sleep(min(left, POLL))
         if step is None:
             raise StopAsyncIteration
         return self.hand_over(step)
+
+    async def _step_in_thread(self) -> WatchEvent | float | None:
+        """A thread can't be cancelled, so the next caller waits for the same step."""
+        stepping = self._stepping = self._stepping or _asyncio.ensure_future(_asyncio.to_thread(self.step))
+        await _asyncio.wait([stepping])
+        self._stepping = None
+        return stepping.result()
 
     def __enter__(self) -> Self:
         return self
@@ -138,14 +152,12 @@ class Watch:
     # One step at a time
 
     def step(self) -> WatchEvent | float | None:
-        """The next event, which is offered again until `hand_over`; or the seconds to wait; or None at the end.
-
-        So an `await` that is cancelled, while its thread goes on, loses nothing.
-        """
+        """The next event, which is offered again until `hand_over`; or the seconds to wait; or None at the end."""
         with self._lock:
             self._acknowledge()
             if self._closed or self._stop.is_set():
-                return self._finish()
+                self._finish()
+                return None
             try:
                 step = self._advance()
             except Outage as outage:
@@ -189,7 +201,10 @@ class Watch:
         except BaseException:
             self._judge = self._new_judge()  # it may have got part of the way
             raise
-        return POLL if self._until is None else self._finish()
+        if self._until is None:
+            return POLL
+        self._finish()
+        return None
 
     def _read_on(self, log: Log) -> bool:
         """Judge some more commits, if there are any."""
