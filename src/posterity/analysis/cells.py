@@ -46,7 +46,7 @@ class Cells(NamedTuple):
             y, n, yy, yn, nn = (totals[name] for name in model.sums())
             residuals = (yy * n * n - yn * y * n * 2 + nn * y * y) / (n * n), (yn * n - nn * y) / n
             sums = y.rounded(), n.rounded(), nn.rounded(), *map(np.nan_to_num, residuals)
-        elif model.kernel and model.sums():
+        elif model.kernel and model.reduces_to_sums:
             outcome, size = (each.rounded() for each in model.outcome_and_size(totals))
             sums = outcome, size, size * size / np.maximum(observations, 1), zeros, zeros
         else:

@@ -227,8 +227,9 @@ class Comparison:
         name, found = ("ratio", arm.ratio) if self.logarithmic else ("difference", arm.difference)
         if found is None or found.median is None or found.lower is None or found.upper is None:
             return f"at an unknown distance from {quoted(self.control)}"
-        side = "higher" if (shown_lead or found.median - no_effect) >= 0 else "lower"
-        start = f"{side}{f' in {printable(self.label)}' if self.label else ''} than {quoted(self.control)}"
+        lead = shown_lead or found.median - no_effect
+        side, than = ("higher", "than") if lead > 0 else ("lower", "than") if lead < 0 else ("level", "with")
+        start = f"{side}{f' in {printable(self.label)}' if self.label else ''} {than} {quoted(self.control)}"
         if shown_lead and min(shown_lead * (end - no_effect) for end in (found.lower, found.upper)) <= 0:
             return f"{start} in the data alone (difference {shown_lead:.4g}, which the priors hide in the table)"
         interval = f"{100 * self.level:.10g}% interval {found.lower:.4g} to {found.upper:.4g}"

@@ -7,13 +7,12 @@ incomplete beta functions, and every sum is of positive terms, so that a chance 
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from posterity.analysis import quadrature
 from posterity.analysis.scales import Scale
-from posterity.core.types import Floats
+from posterity.core.types import Floats, Index, Mask
 from posterity.models.fields import check_cells
 
 _NEAR = np.array([2.5, 5, 7.5, 10, 12]) ** 2 / 2
@@ -36,16 +35,16 @@ class ContinuousArms:
     def __len__(self) -> int:
         return len(self.weights)
 
-    def take(self, index: Any) -> ContinuousArms:
+    def take(self, index: Index | list[int]) -> ContinuousArms:
         parameters = (each.reshape(self.weights.shape)[index].reshape(-1, 1) for each in self.scale.parameters)
         return ContinuousArms(type(self.scale)(*parameters), self.weights[index])
 
-    def _mixed(self, humps: Floats) -> Any:
+    def _mixed(self, humps: Floats) -> Floats:
         if self.weights.shape[1] == 1:
             return humps
         return np.einsum("ah,ahn->an", self.weights, humps.reshape(*self.weights.shape, -1))
 
-    def _edges(self, drops: Floats) -> Any:
+    def _edges(self, drops: Floats) -> Floats:
         centre, bend = self.scale.centre, self.scale.bend
         left, right = self.scale.reach(drops)
         away = np.concatenate([-left[:, ::-1], 0 * centre, right], axis=1)
@@ -64,7 +63,7 @@ class ContinuousArms:
         left, right = self.scale.reach(drops[-1:])
         return self.scale.centre - left, self.scale.centre + right
 
-    def _masses(self, y: Floats, weights: Floats) -> Any:
+    def _masses(self, y: Floats, weights: Floats) -> Floats:
         check_cells(self.weights.size * len(y), "densities")
         humps = np.exp(self.scale.log_kernel(y))
         humps *= weights
@@ -73,7 +72,7 @@ class ContinuousArms:
 
     # Which is best
 
-    def leads(self, arm: int) -> Any:
+    def leads(self, arm: int) -> Floats:
         """This arm's mean less each arm's. Near 1, rates differ only in the digits of their complements."""
         means, rests = self._means
         return np.where(means[arm] + means > rests[arm] + rests, rests - rests[arm], means[arm] - means)
@@ -98,7 +97,7 @@ class ContinuousArms:
     def beats(self, arm: int, other: int, sign: int) -> float:
         return float(self.take([arm, other]).contest(sign)[0][0])
 
-    def _contenders(self, sign: int, leader: int) -> Any:
+    def _contenders(self, sign: int, leader: int) -> Mask:
         """The arms whose chance a float can tell from 0. A few are quicker to integrate than to sift."""
         if len(self) <= 12:
             return np.ones(len(self), bool)
@@ -145,11 +144,11 @@ class ContinuousArms:
 
     # One arm against another
 
-    def moved(self, y: Floats, by: float, ratio: bool) -> Any:
+    def moved(self, y: Floats, by: float, ratio: bool) -> Floats:
         return y if not by and (self.positive or not ratio) else self.scale.moved(y, by, ratio)
 
     @cached_property
-    def edges(self) -> Any:
+    def edges(self) -> Floats:
         return self._edges(_NEAR)
 
     def facing(self, other: ContinuousArms, by: float, ratio: bool) -> tuple[Floats, Floats]:
@@ -166,7 +165,7 @@ class ContinuousArms:
         y, weights = quadrature.laid(_with(own, theirs))
         return y, self._masses(y, weights)
 
-    def tail(self, y: Floats, upper: bool) -> Any:
+    def tail(self, y: Floats, upper: bool) -> Floats:
         """Each arm's chance of at most each point, or of more."""
         check_cells(self.weights.size * len(y), "densities")
         low, high = self._ends(_NEAR)

@@ -32,7 +32,7 @@ class Tables(NamedTuple):
 
 def needs_squares(family: Model, totals: Totals) -> bool:
     """Whether only the rows themselves can say how much they vary."""
-    if family.kernel is None or not family.sums():
+    if family.kernel is None or not family.reduces_to_sums:
         return family.kernel is not None
     return bool(totals["rows"].ints.max() > 1) and family.squared_outcomes(totals) is None
 
@@ -57,7 +57,7 @@ class Course:
     @property
     def sizes(self) -> Floats:
         """Each arm's trials, exposure or observations."""
-        if self._family.size_input and not self._family.sums():
+        if self._family.size_input and not self._family.reduces_to_sums:
             return np.asarray(self._tables.coarse.size.sum(axis=0))
         return self._family.sizes(self._totals)
 
@@ -67,14 +67,14 @@ class Course:
     @quiet
     def _dispersion(self) -> Dispersion | None:
         kernel = self._family.kernel
-        if kernel is None or (self._family.sums() and self._family.squared_outcomes(self._totals) is not None):
+        if kernel is None or (self._family.reduces_to_sums and self._family.squared_outcomes(self._totals) is not None):
             return None
         return dispersion(kernel, self._tables.fine)
 
     @property
     def overdispersion(self) -> Dispersion | None:
         """The rows' dispersion, if it clearly makes the stream's posteriors too narrow."""
-        found = self._dispersion if self._squares and self._family.sums() else None
+        found = self._dispersion if self._squares and self._family.reduces_to_sums else None
         return found if found and found.clear else None
 
     @cached_property
@@ -84,7 +84,7 @@ class Course:
         if (kernel := self._family.kernel) is None:
             return None
         cells = self._tables.coarse
-        if self._family.sums():
+        if self._family.reduces_to_sums:
             sample = Sample.of(kernel, self._family, self._totals)
         else:
             observations, outcome, size = (table.sum(axis=0) for table in cells[:3])

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from posterity.analysis import quadrature
-from posterity.core.types import Floats
+from posterity.core.types import Floats, Index
 from posterity.models.distributions import Discrete
 from posterity.models.fields import check_cells
 
@@ -33,10 +32,10 @@ class DiscreteArms:
     def __len__(self) -> int:
         return len(self.probabilities)
 
-    def take(self, index: Any) -> DiscreteArms:
+    def take(self, index: Index | list[int]) -> DiscreteArms:
         return DiscreteArms(self.probabilities[index], self.points)
 
-    def leads(self, arm: int) -> Any:
+    def leads(self, arm: int) -> Floats:
         return (self.probabilities[arm] - self.probabilities) @ (self.points - self.points[0])
 
     def contest(self, sign: int) -> tuple[Floats, Floats]:
@@ -59,7 +58,7 @@ class DiscreteArms:
         masses = self.probabilities[:, ::sign]
         return min(float(masses[arm, 1:] @ masses[other, :-1].cumsum()), 1.0)
 
-    def moved(self, y: Floats, by: float, ratio: bool) -> Any:
+    def moved(self, y: Floats, by: float, ratio: bool) -> Floats:
         """A little further, so that 0.7 + 0.1 reaches the point 0.8."""
         found = y * by if ratio else y + by
         return found + 1e-15 * np.maximum(np.abs(y), np.abs(found))
@@ -75,7 +74,7 @@ class DiscreteArms:
     def facing(self, other: DiscreteArms, by: float, ratio: bool) -> tuple[Floats, Floats]:
         return self.points, self.probabilities
 
-    def tail(self, y: Floats, upper: bool) -> Any:
+    def tail(self, y: Floats, upper: bool) -> Floats:
         step = -1 if upper else 1
         sums = np.hstack([np.zeros((len(self), 1)), self.probabilities[:, ::step].cumsum(axis=1)])
         return sums[:, ::step][:, self.points.searchsorted(y, "right")]

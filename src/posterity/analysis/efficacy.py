@@ -14,7 +14,7 @@ from posterity.options.summary import LEVEL
 def efficacy(experiment: Experiment, course: Course, options: VaccineOptions) -> list[Efficacy]:
     """One less each arm's rate of cases over the control's. The experiment has been checked."""
     family, keys, control = experiment.family, experiment.keys, experiment.control
-    if not (family.kernel and family.kernel.counts and family.sums()):
+    if not (family.kernel and family.kernel.counts and family.reduces_to_sums):
         raise ModelError(
             "`efficacy` needs cases in person-time (poisson, exponential) or among people (bernoulli), "
             f"not the {quoted(family.kind)} model."

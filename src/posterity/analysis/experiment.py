@@ -32,7 +32,7 @@ def check_priors(priors: Mapping[str, Model], keys: list[str], model: Model) -> 
     for key, prior in priors.items():
         if key not in keys:
             raise NotFoundError(f"There is no arm {quoted(key)}. The arms are {listed(keys)}.")
-        if not model.sums():
+        if not model.reduces_to_sums:
             raise ModelError(f"--prior needs a model of sums. To see {quoted(key)} under another prior, use `replay`.")
         theirs = prior.likelihood_model
         inputs = [[(column.name, column.labels) for column in each.columns] for each in (ours, theirs)]

@@ -68,7 +68,7 @@ class _Future:
 @quiet
 def forecast(experiment: Experiment, unweighted: Totals, options: PredictiveOptions) -> list[Forecast]:
     family, paired = experiment.family, experiment.stated_control is not None
-    if family.kernel is None or not family.sums():
+    if family.kernel is None or not family.reduces_to_sums:
         raise ModelError(
             "`forecast` needs a model that can simulate its totals, such as bernoulli, poisson, exponential or normal; "
             f"not {quoted(experiment.found.model.kind)}."

@@ -1,11 +1,10 @@
 """Gauss-Legendre quadrature on panels, which also gives the running integral at every node."""
 
 from functools import cache
-from typing import Any
 
 import numpy as np
 
-from posterity.core.types import Floats
+from posterity.core.types import Floats, Mask
 
 NODES = 24
 
@@ -34,7 +33,7 @@ def laid(edges: Floats) -> tuple[Floats, Floats]:
     return (starts + widths * nodes).ravel(), (widths * weights).ravel()
 
 
-def running(masses: Floats) -> Any:
+def running(masses: Floats) -> Floats:
     """The integral up to each node, along the last axis. Masses are an integrand's values times the weights."""
     panels = masses.reshape(-1, NODES)
     whole = (panels @ np.ones(NODES)).reshape(*masses.shape[:-1], -1)
@@ -43,14 +42,14 @@ def running(masses: Floats) -> Any:
     return found.reshape(masses.shape)
 
 
-def rough(masses: Floats, allowed: Floats) -> Any:
+def rough(masses: Floats, allowed: Floats) -> Mask:
     """The panels in which some row is further than it is allowed to be from a polynomial."""
     last = np.abs(masses.reshape(-1, NODES) @ _matrices()[1]).reshape(len(masses), -1)
-    found: Any = (last > allowed[:, None] + 1e-290).any(axis=0)
+    found: Mask = np.any(last > allowed[:, None] + 1e-290, axis=0)
     return found[::2] | found[1::2]
 
 
-def snapped(points: Floats, gaps: Floats) -> Any:
+def snapped(points: Floats, gaps: Floats) -> Floats:
     """Points moved onto multiples of the power of two below their gaps, so that humps of like width share edges."""
     unit = np.ldexp(0.5, np.frexp(gaps)[1])
     return (np.rint(points / unit) * unit).ravel()

@@ -5,12 +5,10 @@ Densities here are relative to the hump's top, which keeps their digits at any c
 Parameters are columns, with a row for each hump.
 """
 
-from typing import Any
-
 import numpy as np
 
 from posterity.core.lazy import special
-from posterity.core.types import Floats
+from posterity.core.types import Floats, Ints, Real
 from posterity.errors import ModelError
 from posterity.models.distributions import Beta, Distribution, Gamma, Gaussian, LogGamma, LogOdds, StudentT
 
@@ -18,7 +16,7 @@ from posterity.models.distributions import Beta, Distribution, Gamma, Gaussian, 
 class Scale:
     centre: Floats
     """Where each hump's top is."""
-    bend: Any = 2.0
+    bend: Real = 2.0
     """The distance from the top beyond which a hump no longer looks like a bell."""
     origin = 0.0
     """What was subtracted from every value."""
@@ -32,10 +30,10 @@ class Scale:
         """How far to the left and to the right the log density has fallen by at least each of `drops`."""
         raise NotImplementedError
 
-    def log_kernel(self, y: Floats) -> Any:
+    def log_kernel(self, y: Floats) -> Floats:
         raise NotImplementedError
 
-    def slope(self, y: Floats) -> Any:
+    def slope(self, y: Floats) -> Real:
         """Of the parameter against this scale."""
         return 1.0
 
@@ -43,11 +41,11 @@ class Scale:
         """The parameter's means less a constant, and another constant less those means."""
         raise NotImplementedError
 
-    def moved(self, y: Floats, by: float, ratio: bool) -> Any:
+    def moved(self, y: Floats, by: float, ratio: bool) -> Floats:
         """Where a point goes when `by` is added to the parameter, or multiplies it."""
         raise NotImplementedError
 
-    def exact(self, rows: Any) -> Distribution:
+    def exact(self, rows: Ints) -> Distribution:
         """Some humps, as distributions on this scale."""
         raise NotImplementedError
 
@@ -69,7 +67,7 @@ class Logit(Scale):
         left, right = _gamma_reach(np.array(self.parameters), drops)
         return left[0] + right[1], right[0] + left[1]
 
-    def log_kernel(self, y: Floats) -> Any:
+    def log_kernel(self, y: Floats) -> Floats:
         alpha, beta = self.parameters
         rare, away = np.minimum(alpha, beta), (y - self.centre) * np.copysign(1.0, beta - alpha)
         near = np.minimum(away, 600)  # past this the logarithm is a straight line, and the exponential overflows
@@ -81,19 +79,19 @@ class Logit(Scale):
         away *= rare
         return np.add(found, away, out=found)
 
-    def slope(self, y: Floats) -> Any:
+    def slope(self, y: Floats) -> Real:
         return 0.5 / (1 + np.cosh(y))
 
     def means(self) -> tuple[Floats, Floats]:
         return self.parameters[0] / self.total, self.parameters[1] / self.total
 
-    def moved(self, y: Floats, by: float, ratio: bool) -> Any:
+    def moved(self, y: Floats, by: float, ratio: bool) -> Floats:
         if ratio:
             logs = np.minimum(special.log_expit(y) + by, 0)
             return logs - np.log(-np.expm1(logs))
         return np.log(np.maximum(special.expit(y) + by, 0)) - np.log(np.maximum(special.expit(-y) - by, 0))
 
-    def exact(self, rows: Any) -> Distribution:
+    def exact(self, rows: Ints) -> Distribution:
         return LogOdds(*(each[rows, 0] for each in self.parameters))
 
 
@@ -105,28 +103,28 @@ class Log(Scale):
     def reach(self, drops: Floats) -> tuple[Floats, Floats]:
         return _gamma_reach(self.parameters[0], drops)
 
-    def log_kernel(self, y: Floats) -> Any:
+    def log_kernel(self, y: Floats) -> Floats:
         away = y - self.centre
         return self.parameters[0] * (away - np.expm1(away))
 
-    def slope(self, y: Floats) -> Any:
+    def slope(self, y: Floats) -> Real:
         return np.exp(y)
 
     def means(self) -> tuple[Floats, Floats]:
         means = self.parameters[0] / self.parameters[1]
         return means, -means
 
-    def moved(self, y: Floats, by: float, ratio: bool) -> Any:
+    def moved(self, y: Floats, by: float, ratio: bool) -> Floats:
         return y + by if ratio else np.log(np.maximum(np.exp(y) + by, 0))
 
-    def exact(self, rows: Any) -> Distribution:
+    def exact(self, rows: Ints) -> Distribution:
         return LogGamma(*(each[rows, 0] for each in self.parameters))
 
 
 class Line(Scale):
     """A normal posterior, measured from the narrowest one's mean so that a large offset costs no digits."""
 
-    bend: Any = np.inf
+    bend: Real = np.inf
     positive = False
 
     def __init__(self, loc: Floats, scale: Floats, *more: Floats) -> None:
@@ -137,16 +135,16 @@ class Line(Scale):
     def reach(self, drops: Floats) -> tuple[Floats, Floats]:
         return (self.width * np.sqrt(2 * drops),) * 2
 
-    def log_kernel(self, y: Floats) -> Any:
+    def log_kernel(self, y: Floats) -> Floats:
         return -0.5 * np.square((y - self.centre) / self.width)
 
     def means(self) -> tuple[Floats, Floats]:
         return self.centre, -self.centre
 
-    def moved(self, y: Floats, by: float, ratio: bool) -> Any:
+    def moved(self, y: Floats, by: float, ratio: bool) -> Floats:
         return y * by + (by - 1) * self.origin if ratio else y + by
 
-    def exact(self, rows: Any) -> Distribution:
+    def exact(self, rows: Ints) -> Distribution:
         return Gaussian(self.centre[rows, 0], self.width[rows, 0])
 
 
@@ -163,14 +161,14 @@ class Heavy(Line):
         power = np.where(self.df > 1, self.df - 1, self.df)  # of the tail of the mean's integral, if there is a mean
         return (np.minimum(self.bend * np.sqrt(np.expm1(np.minimum(2 * drops / power, 690))), 1e300),) * 2
 
-    def log_kernel(self, y: Floats) -> Any:
+    def log_kernel(self, y: Floats) -> Floats:
         return -0.5 * (self.df + 1) * np.log1p(np.square((y - self.centre) / self.bend))
 
     def means(self) -> tuple[Floats, Floats]:
         means = np.where(self.df > 1, self.centre, np.nan)
         return means, -means
 
-    def exact(self, rows: Any) -> Distribution:
+    def exact(self, rows: Ints) -> Distribution:
         return StudentT(self.centre[rows, 0], self.width[rows, 0], self.df[rows, 0])
 
 

@@ -88,7 +88,7 @@ class _Test:
 @quiet
 def simulate(model: Model, priors: Mapping[str, Model], options: SimulateOptions) -> Simulation:
     family = model.likelihood_model
-    if (kernel := family.kernel) is None or not family.sums():
+    if (kernel := family.kernel) is None or not family.reduces_to_sums:
         raise ModelError(
             "`simulate` needs a model that can simulate its totals, such as bernoulli, poisson, exponential or normal; "
             f"not {quoted(model.kind)}."

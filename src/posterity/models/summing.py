@@ -54,6 +54,11 @@ class Summing(Spec):
     def layout(self) -> Layout:
         return {**COUNTS, **self.sums()}
 
+    @property
+    def reduces_to_sums(self) -> bool:
+        """Whether a key's totals settle its posterior, as an updater's don't."""
+        return bool(self.sums())
+
     def all_rules(self, row: Row) -> Iterator[Rule]:
         yield from self.rules(row)
         yield "count", whole(row["count"]), "is not a whole number of observations"
