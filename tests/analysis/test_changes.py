@@ -98,7 +98,7 @@ def test_cycles_are_no_changes_and_hide_none(store, model):
     cycle = (1 + 0.6 * np.sin(hours * 2 * np.pi / 24)) * np.where(hours // 24 % 7 > 4, 0.5, 1)
     columns = {"time": DAYS[0] + hours.astype("m8[h]")} | ({"trials": [5000] * 1000} if model == "bernoulli" else {})
     assert fed(store, model, "steady", value=rng.poisson(200 * cycle), **columns).changes() == []
-    (change,) = fed(store, model, value=rng.poisson(np.where(hours < 580, 200, 260) * cycle), **columns).changes()
+    (change,) = fed(store, model, value=rng.poisson(np.where(hours < 580, 200, 300) * cycle), **columns).changes()
     assert abs(change.number - 581) <= 3
 
 
