@@ -5,6 +5,7 @@ import threading
 
 import numpy as np
 import pytest
+from examples import EXAMPLES
 
 import posterity as po
 from posterity.verbs.watching import stored, verdicts, watch
@@ -103,6 +104,20 @@ def test_a_unit_raises_its_key_when_another_keys_event_closes_its_window(store):
     stream.observe(0, unit="late", key="b", time="2026-01-03")
     (event,) = seen(stream, above=0.5)
     assert (event.commit, event.key, event.posterior.observations, event.posterior.pending) == (3, "a", 20, 0)
+
+
+def test_an_updater_of_units_is_watched(store, short_spans):
+    stream = store.new("s", "student-t", per_unit="mean")
+    for shift in (0, 100, -300):
+        stream.feed({"unit": np.arange(8), "key": ["a"] * 8, "value": np.arange(8.0) + shift}, unit="unit")
+    assert brief(seen(stream, above=20, after=1)) == [(2, "a", "raised"), (3, "a", "cleared")]
+
+
+def test_a_watch_opens_on_every_model_but_a_threshold_needs_a_number(store):
+    for name, example in EXAMPLES.items():
+        assert seen(store.new(name, example.model)) == []
+    with pytest.raises(po.ModelError, match="numeric parameter"):
+        store["urn"].watch(above=0.5)
 
 
 def test_a_new_regime_is_raised_once_and_a_retracted_one_hides_no_other(store, short_spans):

@@ -51,9 +51,8 @@ class _Bell:
 
 
 def _message(kind: str, data: object, id: str | None = None) -> bytes:
-    return (
-        (f"id: {id}\n" if id else "").encode() + f"event: {kind}\ndata: ".encode() + json_text.of_result(data) + b"\n\n"
-    )
+    head = f"id: {id}\n" if id else ""
+    return f"{head}event: {kind}\ndata: ".encode() + json_text.of_result(data) + b"\n\n"
 
 
 def _chunk(watch: Watch) -> tuple[bytes, float | None]:
@@ -104,7 +103,7 @@ class _Listeners:
                 quiet_until = time.monotonic() + KEEP_ALIVE
             if wait is None:
                 return
-            await (bell.wait(watch, rings, quiet_until) if wait == POLL else anyio.sleep(wait))
+            await (bell.wait(watch, rings, quiet_until) if wait and not watch.trouble else anyio.sleep(wait))
 
 
 class _Listening(Response):

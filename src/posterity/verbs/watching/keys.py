@@ -155,6 +155,11 @@ class KeyJudge:
                 )
             self._conditions.append(NewRegime())
 
+    def prepare(self, log: Log, commit: int) -> None:
+        """Have the keys' names at hand."""
+        if self._key is None:
+            log.names()
+
     def judge(self, log: Log, first: int, last: int) -> tuple[list[Found], int]:
         """The events of some commits from `first` on, and the last of those commits."""
         codes = None

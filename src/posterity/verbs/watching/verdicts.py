@@ -102,10 +102,10 @@ class VerdictJudge:
         last = _span_end(log, first, last)
         if not self._known and not _revisions(log, first, last).any() and not any(self._steps(log, first, last)):
             return [], last  # whatever stood before, which may take long to find, stands yet
-        self.look_up(log, first - 1)
+        self.prepare(log, first - 1)
         return [self._event(log, step) for step in self._steps(log, first, last)], last
 
-    def look_up(self, log: Log, commit: int) -> None:
+    def prepare(self, log: Log, commit: int) -> None:
         """Find what stood after a commit, if that isn't known: its own verdict, or the last since any correction."""
         if self._known:
             return

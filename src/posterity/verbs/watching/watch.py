@@ -86,7 +86,8 @@ class Watch:
         self._given: WatchEvent | None = None
         self._stepping: Future[WatchEvent | float | None] | None = None
         self._waits: Iterator[float] | None = None
-        self._trouble, self._closed = "", False
+        self._closed, self.trouble = False, ""
+        """Why it is waiting to try again, if it is."""
 
     def _new_judge(self) -> KeyJudge | VerdictJudge:
         if self._conditions.get("verdict"):
@@ -169,7 +170,7 @@ class Watch:
                     return self._back_off(failure.message, chain((0.1 * 2**n for n in range(9)), repeat(30.0)))
             if self._waits:
                 warn("The watcher is going again.")
-                self._waits, self._trouble = None, ""
+                self._waits, self.trouble = None, ""
             return step
 
     def hand_over(self, event: WatchEvent) -> WatchEvent:
@@ -215,8 +216,8 @@ class Watch:
         first = place.commit + (place.events is None)
         last = log.head.number if self._until is None else min(self._until, log.head.number)
         if first > last:
-            if isinstance(self._judge, VerdictJudge) and self._until is None:
-                self._judge.look_up(log, place.commit)  # now, and not when the next commit is waiting
+            if self._until is None:
+                self._judge.prepare(log, place.commit)  # now, and not when the next commit is waiting
             return False
         found, last = self._judge.judge(log, first, last)
         self._found = dropwhile(lambda event: place.has_passed(event.place), numbered(found, self._places.end_of))
@@ -240,9 +241,9 @@ class Watch:
         self._judged, self._found = self._places.end_of(log.commit(last)), iter(standing.values())
 
     def _back_off(self, trouble: str, waits: Iterator[float]) -> float:
-        if trouble != self._trouble:
+        if trouble != self.trouble:
             warn(in_callers_terms(f"{trouble} The watcher keeps trying, and loses nothing."))
-        self._waits, self._trouble = self._waits or waits, trouble
+        self._waits, self.trouble = self._waits or waits, trouble
         return next(self._waits)
 
     def _save(self) -> None:
