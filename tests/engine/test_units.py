@@ -175,7 +175,8 @@ def test_a_half_life_weighs_a_unit_by_its_start(store):
 def test_a_model_with_a_state_counts_units_too(store):
     model = po.from_spec("student-t mu=-10,10 sigma=0.5,10")
     stream = store.new("s", model, per_unit="sum")
-    stream.feed({"unit": list("xyzx"), "value": [1, 2, 3, 4]})
+    stream.feed({"unit": list("xyz"), "value": [1, 2, 3]}, as_key="a")
+    stream.observe(4, unit="x")
     wanted = pytest.approx(model.update([5, 2, 3]).median, abs=0.01)
     assert (stream.posterior().median, stream.trajectory()[-1].median) == (wanted, wanted)
     assert store.verify()

@@ -155,7 +155,9 @@ def stored_between(tables: Tables, first: int, last: int, keys: Sequence[range])
         for codes in keys:
             span = {"first": codes.start, "last": codes.stop - 1, "since": max(first, era), "commit": last}
             statement = _SPAN_OF_ONE if len(codes) == 1 else _SPAN
-            found += [row for row in tables.run(statement, era=era, key=codes.start, **span) if row[0] is not None]
+            found += filter(
+                itemgetter(1), tables.run(statement, era=era, key=codes.start, **span)
+            )  # a key with no snapshot has None
     stored, blobs = list(map(itemgetter(0), found)), list(map(itemgetter(1), found))
     checksums.check(blobs, checksums.seed(tables.stream, np.array(stored, np.int64)).tolist(), "a stored posterior")
     return stored, blobs

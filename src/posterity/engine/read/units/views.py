@@ -43,11 +43,11 @@ def stored_by(log: Log, commits: Ints, codes: Ints) -> tuple[Ints, Keyed]:
     return commits, Keyed(codes, Totals.from_blobs(layout_of(log.model), log.states_at(codes, commits)))
 
 
-def left_out(log: Log, selection: Selection) -> int | None:
+def left_out(log: Log, selection: Selection, from_events: bool = False) -> int | None:
     """The code that units without a key are kept under, if they don't count: as soon as any event has a key."""
     if (code := log.code(NO_KEY)) is None or log.head.key_count == 1:
         return None
-    if (commit := _commit_of(log, selection)) is not None:
+    if not from_events and (commit := _commit_of(log, selection)) is not None:
         keyless = log.stored(commit, np.array([code])).totals["rows"].whole().sum()
         return code if keyless < commit.last_number - commit.all_retracted else None
     return code if any((rows.full(rows.keys) != code).any() for rows in log.live(events_in(selection), ())) else None
@@ -88,7 +88,8 @@ def totals(log: Log, window: Window, replay: Model | None = None) -> Keyed:
 
 def rows(log: Log, selection: Selection) -> Iterator[Rows]:
     """The units that count, each as an observation with the time and number of its first event; sorted by key."""
-    model, latest, hidden = log.model, latest_row_time(log, events_in(selection)), left_out(log, selection)
+    model, latest = log.model, latest_row_time(log, events_in(selection))
+    hidden = left_out(log, selection, from_events=True)  # a commit may ask, before it has stored its totals
     parts = []
     for units, numbers in _outcomes(log, selection):
         counted = units.are_due(model, latest) & ~units.crossed & (units.keys != hidden)
