@@ -135,7 +135,7 @@ class _Places:
 
     def _first(self, holds: Mask) -> Ints:
         found = np.flatnonzero(holds)
-        return found.take(found.searchsorted(self.starts))
+        return np.asarray(found[found.searchsorted(self.starts)])
 
     @property
     def best(self) -> Ints:
