@@ -42,7 +42,7 @@ class ContinuousArms:
     def _mixed(self, humps: Floats) -> Floats:
         if self.weights.shape[1] == 1:
             return humps
-        return np.einsum("ah,ahn->an", self.weights, humps.reshape(*self.weights.shape, -1))
+        return np.asarray(np.einsum("ah,ahn->an", self.weights, humps.reshape(*self.weights.shape, -1)))
 
     def _edges(self, drops: Floats) -> Floats:
         centre, bend = self.scale.centre, self.scale.bend
@@ -57,7 +57,7 @@ class ContinuousArms:
             for sign, side in (-1, left), (1, right):
                 points.append(quadrature.snapped(centre + sign * steps, steps / 2)[(steps < side[:, -1:]).ravel()])
         found = np.sort(np.concatenate(points))
-        return found[np.append(True, found[1:] > found[:-1])]
+        return np.asarray(found[np.append(True, found[1:] > found[:-1])])
 
     def _ends(self, drops: Floats) -> tuple[Floats, Floats]:
         left, right = self.scale.reach(drops[-1:])
@@ -75,7 +75,7 @@ class ContinuousArms:
     def leads(self, arm: int) -> Floats:
         """This arm's mean less each arm's. Near 1, rates differ only in the digits of their complements."""
         means, rests = self._means
-        return np.where(means[arm] + means > rests[arm] + rests, rests - rests[arm], means[arm] - means)
+        return np.asarray(np.where(means[arm] + means > rests[arm] + rests, rests - rests[arm], means[arm] - means))
 
     @cached_property
     def _means(self) -> list[Floats]:
@@ -104,7 +104,7 @@ class ContinuousArms:
         worst, best = ((sign * end).reshape(self.weights.shape) for end in self._ends(_FAR)[::sign])
         alive = best.max(axis=1) >= worst.min(axis=1).max()
         alive[leader] = True
-        return alive
+        return np.asarray(alive)
 
     def _settled(self, sign: int, leader: int) -> tuple[Floats, float]:
         depth = _NEAR[-1]

@@ -36,7 +36,7 @@ class DiscreteArms:
         return DiscreteArms(self.probabilities[index], self.points)
 
     def leads(self, arm: int) -> Floats:
-        return (self.probabilities[arm] - self.probabilities) @ (self.points - self.points[0])
+        return np.asarray((self.probabilities[arm] - self.probabilities) @ (self.points - self.points[0]))
 
     def contest(self, sign: int) -> tuple[Floats, Floats]:
         """Arms that tie for best share the win, as if each point were smeared evenly over an interval of its own."""

@@ -80,7 +80,7 @@ class Logit(Scale):
         return np.add(found, away, out=found)
 
     def slope(self, y: Floats) -> Real:
-        return 0.5 / (1 + np.cosh(y))
+        return np.asarray(0.5 / (1 + np.cosh(y)))
 
     def means(self) -> tuple[Floats, Floats]:
         return self.parameters[0] / self.total, self.parameters[1] / self.total
@@ -88,8 +88,8 @@ class Logit(Scale):
     def moved(self, y: Floats, by: float, ratio: bool) -> Floats:
         if ratio:
             logs = np.minimum(special.log_expit(y) + by, 0)
-            return logs - np.log(-np.expm1(logs))
-        return np.log(np.maximum(special.expit(y) + by, 0)) - np.log(np.maximum(special.expit(-y) - by, 0))
+            return np.asarray(logs - np.log(-np.expm1(logs)))
+        return np.asarray(np.log(np.maximum(special.expit(y) + by, 0)) - np.log(np.maximum(special.expit(-y) - by, 0)))
 
     def exact(self, rows: Ints) -> Distribution:
         return LogOdds(*(each[rows, 0] for each in self.parameters))

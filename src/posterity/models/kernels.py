@@ -37,7 +37,7 @@ class Kernel:
 
     def effects(self, rate: Floats, sd: Floats) -> Floats:
         """Along a new last axis, plausible sizes of a difference from a rate, where one observation has this `sd`."""
-        return np.expand_dims(self.variance(rate), -1) * _LOG_EFFECTS  # as log odds ratios, or log rate ratios
+        return np.asarray(self.variance(rate)[..., None] * _LOG_EFFECTS)  # as log odds ratios, or log rate ratios
 
     def magnitude(self, rate: Floats, sd: Floats) -> Floats:
         """The size beside which a difference from a rate counts as small."""
@@ -110,7 +110,7 @@ class GaussianKernel(Kernel):
         return outcome / size
 
     def effects(self, rate: Floats, sd: Floats) -> Floats:
-        return np.expand_dims(sd, -1) * _STANDARD_EFFECTS
+        return np.asarray(sd[..., None] * _STANDARD_EFFECTS)
 
     def magnitude(self, rate: Floats, sd: Floats) -> Floats:
         return np.minimum(np.abs(rate), sd)
