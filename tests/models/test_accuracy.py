@@ -25,7 +25,7 @@ from posterity.models import (
     from_spec,
     wide,
 )
-from posterity.models.distributions import Beta, Gamma, LogOdds, StudentT
+from posterity.models.distributions import Beta, Gamma, LogOdds, Student
 
 mp.mp.dps = 50
 M = mp.mpf
@@ -103,7 +103,7 @@ def test_gamma_tails_and_quantiles(shape, q):
 
 @pytest.mark.parametrize("df, q", [(0.1, 1e-10), (1, 1e-100), (5, 0.025), (100, 1e-10)])
 def test_student_quantiles(df, q):
-    x = StudentT(0.0, 1.0, df).ppf(q)
+    x = Student(0.0, 1.0, df).ppf(q)
     assert mp.betainc(M(df) / 2, 0.5, 0, df / (df + M(x) ** 2), regularized=True) / 2 == close(q)
 
 

@@ -2,12 +2,12 @@
 
 from posterity.models.distributions.base import Distribution, solve
 from posterity.models.distributions.beta import Beta, LogOdds
-from posterity.models.distributions.counts import Binomial, Counting, NegativeBinomial, PoissonCount
+from posterity.models.distributions.counts import Binomial, Counting, NegativeBinomialCount, PoissonCount
 from posterity.models.distributions.discrete import Discrete
 from posterity.models.distributions.gamma import Gamma, InverseGamma, LogGamma, Lomax
 from posterity.models.distributions.mapped import Mapped, transformed
 from posterity.models.distributions.mixed import Mixed
-from posterity.models.distributions.symmetric import Gaussian, StudentT
+from posterity.models.distributions.symmetric import Gaussian, Student
 
 __all__ = [
     "Beta",
@@ -24,8 +24,12 @@ __all__ = [
     "Mapped",
     "Mixed",
     "NegativeBinomial",
+    "NegativeBinomialCount",
     "PoissonCount",
+    "Student",
     "StudentT",
     "solve",
     "transformed",
 ]
+
+NegativeBinomial, StudentT = NegativeBinomialCount, Student

@@ -69,7 +69,7 @@ class PoissonCount(Counting):
 
 
 @dataclass(eq=False)
-class NegativeBinomial(Counting):
+class NegativeBinomialCount(Counting):
     """A Poisson count whose expectation is Gamma, with shape `alpha` and rate `beta`."""
 
     alpha: Any

@@ -45,7 +45,7 @@ class Gaussian(Distribution):
 
 
 @dataclass(eq=False)
-class StudentT(Gaussian):
+class Student(Gaussian):
     df: Any
 
     def __post_init__(self) -> None:
