@@ -238,6 +238,16 @@ def starts_of(*columns: Any) -> Ints:
     return np.flatnonzero(changes)
 
 
+def lasts_of(starts: Ints, size: int) -> Ints:
+    """Each stretch's last position, given where the stretches of `size` entries start."""
+    return np.append(starts, size)[1:] - 1
+
+
+def places_in(starts: Ints, size: int) -> Ints:
+    """Each entry's place within its stretch, from 0."""
+    return np.arange(size) - np.repeat(starts, np.diff(starts, append=size))
+
+
 def distinct(*arrays: Any) -> Any:
     """Their values in ascending order, once each. `np.unique` hashes integers, which is ten times slower."""
     values = np.sort(np.hstack(arrays))
