@@ -71,3 +71,10 @@ def test_times_that_are_all_ahead_are_measured_from_the_latest(store):
     stream = store.stream("s", "bernoulli")
     stream.feed({"value": [1, 1], "time": ["2962-03-01", "2962-03-02"]})
     assert stream.posterior(half_life="1d").parameters["alpha"] == 2.5
+
+
+def test_a_comparisons_steps_keep_a_mistyped_year_under_a_half_life(store):
+    times = [f"{2962 if day % 8 == 3 else 2026}-03-{day:02}" for day in range(1, 25)]
+    store.feed("s", {"key": list("ab") * 12, "value": [0, 1, 1] * 8, "time": times}, model="bernoulli")
+    stream = store["s"]
+    assert stream.compare(every=3, half_life="2d")[-1]["a"].mean == stream.compare(half_life="2d")["a"].mean

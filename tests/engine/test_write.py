@@ -299,3 +299,27 @@ def test_a_few_values_or_an_id_are_stored_as_a_batch_stores_them(store, model):
     assert direct.posterior("a").parameters == batched.posterior("a").parameters
     assert [each.observations for each in store.verify()] == [38, 38]
     assert direct.retract(id='é"7').retracted == 1
+
+
+def test_a_key_whose_rows_were_all_retracted_is_not_the_sole_one(store):
+    stream = store.stream("pilot", "bernoulli")
+    stream.observe(1)
+    stream.observe(0, key="typo")
+    stream.retract(number=[1, 2])
+    stream.observe(1, 1, 1, 0, key="a")
+    assert store.new("main", from_="pilot").posterior().parameters == {"alpha": 4, "beta": 2}
+    assert stream.posterior(as_of=1).key is None
+
+
+def test_true_is_not_the_label_one(store):
+    stream = store.stream("s", "categorical categories=1,true")
+    with stream.batch() as batch:
+        for value in (1, True, True):
+            batch.observe(value)
+    assert stream.posterior() == stream.model.update([1, True, True]) == stream.model.update(["1", "true", "true"])
+
+
+def test_a_batch_is_not_appended_in_another_time_zone(store):
+    batch = store.stream("here", "bernoulli").prepare([{"value": 1, "time": "2026-03-01 10:00"}])
+    (result,) = store.stream("there", "bernoulli", timezone="Asia/Tokyo").append(batch)
+    assert "time zone UTC" in str(result)

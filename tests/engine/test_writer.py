@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import posterity as po
-from posterity.engine.write import running, together
+from posterity.engine.write import group_commit, many_commits
 from posterity.engine.write.commit import CommitInfo
 from posterity.engine.write.writer import Writer, by_halves
 from posterity.storage import snapshots, streams
@@ -30,8 +30,8 @@ def stored(stream):
 @pytest.mark.parametrize("labelled", [False, True])
 def test_chained_commits_are_the_same_as_separate_ones(store, every, labelled, monkeypatch):
     monkeypatch.setattr(snapshots, "_FEW_KEYS", 1)
-    rng, used, commit_all = np.random.default_rng(every), [], running.commit_all
-    monkeypatch.setattr(running, "commit_all", lambda *given: used.append(commit_all(*given)) or used[-1])
+    rng, used, commit_all = np.random.default_rng(every), [], many_commits.commit_all
+    monkeypatch.setattr(many_commits, "commit_all", lambda *given: used.append(commit_all(*given)) or used[-1])
     records = [{"value": rng.normal(), "key": f"k{rng.integers(1 + at // 4)}"} for at in range(20 * every + 2)]
     if labelled:
         records = [{**each, "id": at, "time": "2026-01-02"} if at % 3 else each for at, each in enumerate(records)]
@@ -80,11 +80,11 @@ def test_a_refusal_is_narrowed_down_by_halves():
 
 
 def test_threads_share_a_transaction_and_a_refused_one_fails_alone(store, monkeypatch):
-    stream, sizes, write, results = store.stream("s", "bernoulli"), [], together._write, {}
+    stream, sizes, write, results = store.stream("s", "bernoulli"), [], group_commit._write, {}
     stream.observe(1, id="taken")
 
     def counted(ledger, observations):
-        while not sizes and len(together._QUEUES[ledger]._requests) < 6:  # the first waits for the rest to queue
+        while not sizes and len(group_commit._QUEUES[ledger]._requests) < 6:  # the first waits for the rest to queue
             threading.Event().wait(0.001)
         sizes.append(len(observations))
         return write(ledger, observations)
@@ -95,7 +95,7 @@ def test_threads_share_a_transaction_and_a_refused_one_fails_alone(store, monkey
         except po.ConflictError:
             results[at] = 0
 
-    monkeypatch.setattr(together, "_write", counted)
+    monkeypatch.setattr(group_commit, "_write", counted)
     threads = [threading.Thread(target=observe, args=(at,)) for at in range(6)]
     for step in (threading.Thread.start, threading.Thread.join):
         for thread in threads:

@@ -285,3 +285,11 @@ def test_an_open_store_is_refused_without_being_opened(tmp_path, monkeypatch):
             with pytest.raises(po.PosterityError, match="database"):
                 attempt()
         assert not [file for file in opened if "lab.db" in file]
+
+
+def test_a_column_that_postgresql_wrote_as_all_true_is_not_taken_for_tails(store, tmp_path):
+    (path := tmp_path / "a.csv").write_text("value\nt\nt\n")
+    with pytest.raises(po.InputError, match='true or tails.*success="t"'):
+        store.feed("s", path, model="bernoulli")
+    store.feed("s", path, model="bernoulli", success="t")
+    assert store["s"].posterior().parameters == {"alpha": 3, "beta": 1}

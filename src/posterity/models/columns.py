@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
@@ -126,8 +126,7 @@ class Column:
         if self.kind != "label" and array.dtype.kind in "biuf" and np.isfinite(array).all():
             return array.astype(float)
         cells = array.tolist() if array is values else list(values)
-        known = {cell: self.read(cell) for cell in dict.fromkeys(cells)}
-        return np.fromiter(map(known.__getitem__, cells), float, len(cells))
+        return np.fromiter(map(lru_cache(None, typed=True)(self.read), cells), float, len(cells))
 
     def adopt(self, origin: Column | None, cells: Any) -> Any:
         """What another model's column of this name holds, as this one would hold it."""

@@ -178,8 +178,16 @@ class OutcomeReader(NumberReader):
         super().__init__(context, decimal, lambda: True)
         self._option = option
         scan, remembered = self._scan(context), context.remembered.get("T")
-        self._tee = Convention(["tails", "true"], self._words, scan, lambda _: "tails", remembered, live=context.live)
+        self._tee = Convention(["tails", "true"], self._words, scan, self._lone_t, remembered, live=context.live)
         self.conventions["T"] = self._tee
+
+    def _lone_t(self, doubt: Doubt) -> str:
+        if doubt.text.strip() == "t":  # as PostgreSQL writes true
+            raise InputError(
+                f"{doubt.place} may be true or tails, and no other row shows which. "
+                'If it is true, pass --success "t"; if tails, write it as T.'
+            )
+        return "tails"
 
     def _words(self, cells: pa.Array, tee: str | None = None) -> tuple[Floats, Mask]:
         if (

@@ -34,16 +34,16 @@ from posterity.options.view import View
 def posteriors(ledger: Ledger, key: str | None, options: ShowOptions) -> Posteriors:
     with ledger.reading() as log:
         window = views.resolve(log, options, key)
-        return with_names(log, window, key, ledger.model, views.totals(log, window), only(SummaryOptions, options))
+        return posteriors_of(log, window, key, ledger.model, views.totals(log, window), only(SummaryOptions, options))
 
 
 def posterior(ledger: Ledger, key: str | None, view: View) -> Posterior:
     with ledger.reading() as log:
-        name = _sole_key(log) if key is None else key
+        name = _sole_key(log, view) if key is None else key
         window = views.resolve(log, view, name)
         found = views.totals(log, window)
         if ledger.model.per_unit or isinstance(ledger.model, Updater):
-            return with_names(log, window, name, ledger.model, found, {})[0]
+            return posteriors_of(log, window, name, ledger.model, found, {})[0]
     totals = found.totals.take(0) if len(found.codes) else Totals(ledger.model.layout)
     return Posterior(ledger.model, totals, ledger.name, _shown(name), window.commit)
 
@@ -53,7 +53,7 @@ def after_event(ledger: Ledger, unit: str, key: str, commit: int) -> Posterior:
     with ledger.reading() as log:
         name = key or units.key_of(log, unit) or NO_KEY
         window = views.resolve(log, {"as_of": commit}, None if log.code(name) is None else name)
-        return with_names(log, window, name, ledger.model, views.totals(log, window), {})[0]
+        return posteriors_of(log, window, name, ledger.model, views.totals(log, window), {})[0]
 
 
 def trajectory(
@@ -133,14 +133,15 @@ def replay(ledger: Ledger, models: Sequence[Model], key: str | None, into: str |
     with ledger.reading() as log:
         window = views.resolve(log, options, key)
         results = [
-            with_names(log, window, key, each, replayed(log, window, each), asking, from_rows=True) for each in models
+            posteriors_of(log, window, key, each, replayed(log, window, each), asking, from_rows=True)
+            for each in models
         ]
         if into is not None:
             keep(log, window, models[0], as_name(into, "stream name"))
     return side_by_side(results)
 
 
-def with_names(
+def posteriors_of(
     log: Log,
     window: views.Window,
     key: str | None,
@@ -198,15 +199,19 @@ def _series(ledger: LedgerFacts, model: Updater, window: views.Window, code: int
         return states.series_of(log, window, model, np.array([code]))[1]
 
 
-def _sole_key(log: Log) -> str | None:
-    if not log.head.key_count:
-        return None
-    if log.code(NO_KEY) is not None and not (log.model.per_unit and units.left_out(log, log.whole()) is not None):
+def _sole_key(log: Log, view: View) -> str | None:
+    """The rows without a key, if there are any; else the only key. One whose rows were all retracted doesn't count."""
+    codes = np.arange(min(log.head.key_count, 14))
+    if log.head.key_count > 1 and (log.head.all_retracted or log.model.per_unit):
+        live = views.totals(log, views.resolve(log, {"as_of": view.get("as_of")})).codes
+        codes = live if len(live) else codes
+    elif log.code(NO_KEY) is not None:
         return NO_KEY
-    if len(names := [name for name in log.tables.key_names(0, min(log.head.key_count, 14)) if name]) > 1:
-        keys = listed(names)
-        raise InputError(f"Stream {quoted(log.ledger.name)} has several keys; name one with --key: {keys}.")
-    return names[0]
+    if log.code(NO_KEY) in codes:
+        return NO_KEY
+    if len(names := log.names_of(codes[:14])) > 1:
+        raise InputError(f"Stream {quoted(log.ledger.name)} has several keys; name one with --key: {listed(names)}.")
+    return names[0] if len(names) else None
 
 
 def _shown(key: object) -> str | None:
@@ -215,3 +220,6 @@ def _shown(key: object) -> str | None:
 
 def _keys(log: Log, found: Keyed, key: str | None) -> Objects:
     return log.names_of(found.codes) if key is None else np.full(len(found.codes), _shown(key), object)
+
+
+with_names = posteriors_of

@@ -14,7 +14,7 @@ from posterity.engine.ledger import Ledger
 from posterity.engine.write import erased, exclusion, retraction
 from posterity.engine.write.batch import Batch
 from posterity.engine.write.commit import Change, CommitInfo, Piece
-from posterity.engine.write.together import observed
+from posterity.engine.write.group_commit import commit_observation
 from posterity.engine.write.writer import Observation, Writer, by_halves
 from posterity.errors import ConflictError, InputError, PosterityError, quoted
 from posterity.models import Model, Posterior, units
@@ -93,7 +93,7 @@ def _commit(
     id = None if id is None else optional_name(id, "id")
     if (replaces := _replaces(overlap)) and id is None:
         raise InputError(_NEEDS_ID)
-    totals, name, commit = observed(ledger, Observation(info, name, moment, rows, id, replaces))
+    totals, name, commit = commit_observation(ledger, Observation(info, name, moment, rows, id, replaces))
     if ledger.model.per_unit and rows:
         return views.after_event(ledger, rows[0][units.UNIT.name], name, commit)
     if ledger.has_states:

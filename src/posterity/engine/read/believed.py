@@ -3,8 +3,7 @@
 import numpy as np
 
 from posterity.core import clock
-from posterity.core.totals import starts_of
-from posterity.core.types import Ints
+from posterity.core.totals import lasts_of, places_in, starts_of
 from posterity.engine.read.history import History
 from posterity.engine.read.log import Log
 from posterity.engine.read.periods import read_every
@@ -37,12 +36,9 @@ def history(log: Log, window: Window, every: int | str | None) -> History:
         return found
     order = np.argsort(stored.codes, kind="stable")
     codes, zone = stored.codes[order], log.ledger.timezone
-    steps = _places(codes) // step if isinstance(step, int) else clock.periods(times[order], str(step), zone)
-    lasts = np.append(starts_of(codes, steps)[1:], len(codes)) - 1
+    if isinstance(step, int):
+        steps = places_in(starts_of(codes), len(codes)) // step
+    else:
+        steps = clock.periods(times[order], str(step), zone)
+    lasts = lasts_of(starts_of(codes, steps), len(codes))
     return found.take(np.sort(order[lasts]))
-
-
-def _places(codes: Ints) -> Ints:
-    """Each entry's place among those of its key, which are together."""
-    starts = starts_of(codes)
-    return np.arange(len(codes)) - np.repeat(starts, np.diff(starts, append=len(codes)))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from posterity.core.keyed import Keyed, Tally
-from posterity.core.totals import COUNTS, Totals, starts_of
+from posterity.core.totals import COUNTS, Totals, lasts_of, starts_of
 from posterity.core.types import Index, Ints
 from posterity.engine.read import views
 from posterity.engine.read.block_index import ALWAYS
@@ -57,7 +57,7 @@ def history(log: Log, window: Window, every: int | str | Stride | None) -> Histo
     else:
         totals = parts.totals.running(starts_of(parts.codes))
     starts = starts_of(parts.codes, parts.periods)  # a step may have been cut by the end of a run
-    lasts = np.append(starts[1:], len(parts)) - 1
+    lasts = lasts_of(starts, len(parts))
     times = np.maximum.reduceat(parts.last_times, starts) if by_time(step) else parts.arrived_times[lasts]
     order = np.argsort((parts.periods if by_time(step) else parts.last_numbers)[lasts], kind="stable")
     numbers, keyed = parts.last_numbers[shown := lasts[order]], Keyed(parts.codes, totals).take(shown)
@@ -127,5 +127,5 @@ def _decayed(steps: Keyed, moments: Ints, half_life: int) -> Totals:
         starts = starts_of(both.codes)
         sums = Keyed(both.codes, both.totals.running(starts).truncated(NEGLIGIBLE))
         results.append(sums.totals.take(by_key >= len(earlier.codes)).scaled(1 / weights))
-        carried, then = sums.take(np.append(starts[1:], len(by_key)) - 1), moment
+        carried, then = sums.take(lasts_of(starts, len(by_key))), moment
     return Totals.join(layout, results).take(np.argsort(order))

@@ -14,7 +14,7 @@ import numpy as np
 from posterity.core import progress
 from posterity.core.keyed import Keyed
 from posterity.core.rows import Rows
-from posterity.core.totals import Layout, Totals, starts_of
+from posterity.core.totals import Layout, Totals, lasts_of, starts_of
 from posterity.core.types import Index, Ints
 from posterity.engine.read import views
 from posterity.engine.read.block_index import ALWAYS
@@ -85,7 +85,7 @@ class Periods:
         if len(starts := starts_of(self.codes, self.periods)) == len(self):
             return self
         return replace(
-            self.take(np.append(starts[1:], len(self)) - 1),
+            self.take(lasts_of(starts, len(self))),
             totals=self.totals.grouped(starts),
             first_numbers=np.minimum.reduceat(self.first_numbers, starts),
             first_times=np.minimum.reduceat(self.first_times, starts),
@@ -139,7 +139,7 @@ def pieces(log: Log, window: Window, every: Every, model: Model, running: bool =
             order = np.lexsort((periods, keys))
             rows, periods = rows.take(order), periods[order]
         times, starts = rows.full(rows.times), starts_of(keys, periods)
-        lasts = np.append(starts[1:], rows.size) - 1
+        lasts = lasts_of(starts, rows.size)
         if latest is not None:
             moments = latest[lasts]
         else:

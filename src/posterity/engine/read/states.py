@@ -9,7 +9,7 @@ import numpy as np
 
 from posterity.core import progress
 from posterity.core.rows import Rows
-from posterity.core.totals import distinct, starts_of
+from posterity.core.totals import distinct, places_in, starts_of
 from posterity.core.types import Ints, Mask
 from posterity.engine.read import views
 from posterity.engine.read.block_index import ALWAYS, Selection
@@ -219,8 +219,8 @@ def through(log: Log, window: Window, model: Updater, codes: Ints, ends: Ints, m
     series, places = replace(series, rows=series.rows.take(order)), present.searchsorted(codes)
     stops = _stops(keys, marks[order], places, ends)
     by_key = np.argsort(places, kind="stable")
-    turns, firsts = np.empty(len(codes), np.int64), starts_of(places[by_key])
-    turns[by_key] = np.arange(len(codes)) - np.repeat(firsts, np.diff(firsts, append=len(codes)))
+    turns = np.empty(len(codes), np.int64)
+    turns[by_key] = places_in(starts_of(places[by_key]), len(codes))
     by_turn = np.lexsort((places, turns))
     found, reached, redone = Tracked(model, len(present)), series.starts.copy(), 0
     parts: list[States] = []

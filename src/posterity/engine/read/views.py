@@ -17,7 +17,7 @@ from posterity.core.totals import starts_of
 from posterity.core.types import Ints
 from posterity.engine.read.block_index import ALWAYS, Selection
 from posterity.engine.read.log import EVERYTHING, Log, summed
-from posterity.engine.read.times import NEGLIGIBLE, decay, latest_time
+from posterity.engine.read.times import decay, latest_time
 from posterity.engine.read.units import views as units
 from posterity.engine.read.window import Window as Window
 from posterity.errors import InputError, NotFoundError, listed, quoted
@@ -111,23 +111,20 @@ class Growing:
     """`totals` for a series of windows that each reach later than the last, reading only what each one adds."""
 
     def __init__(self) -> None:
-        self._before: tuple[Selection, int, Keyed] | None = None
+        self._before: tuple[Selection, Keyed] | None = None
 
     def __call__(self, log: Log, window: Window, keys: Collection[int] | None = None) -> Keyed:
-        if log.model.per_unit:  # a later event changes what an earlier unit adds
+        if window.half_life or log.model.per_unit:  # then a later row changes what the earlier ones add
             return totals(log, window)
         added = whole = window.selection
-        tally, moment = Tally(log.model.layout), latest_time(log, whole) if window.half_life else whole.until
+        tally = Tally(log.model.layout)
         if self._before:
-            before, then, found = self._before
-            later = {"first": before.last + 1} if whole.until == before.until else {"since": before.until + 1}
-            added = whole._replace(until=moment, **later)  # type: ignore[arg-type]
-            if window.half_life:
-                weight = float(decay(moment - then, window.half_life))
-                found = Keyed(found.codes, found.totals.scaled(weight).truncated(NEGLIGIBLE))
+            before, found = self._before
+            by_number = whole.until == before.until
+            added = whole._replace(first=before.last + 1) if by_number else whole._replace(since=before.until + 1)
             tally.add(found)
         tally.add(totals(log, window._replace(selection=added), keys))
-        self._before = whole, moment, (found := tally.result())
+        self._before = whole, (found := tally.result())
         return found
 
 

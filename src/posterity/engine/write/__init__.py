@@ -1,1 +1,1 @@
-"""Rows into commits. Every writer goes through `commit.py`."""
+"""Rows into commits. Every write opens a `Writer` (`writer.py`), and ends in `chain.py`."""

@@ -27,6 +27,7 @@ class Batch:
         self._names: list[str] = []
         self._texts: dict[str, dict[int, str]] = {name: {} for name in (*ledger.format.text, "id")}
         self._known: dict[object, array[float]] = {}
+        self._known_bools: dict[object, array[float]] = {}
         self._open, self._by_unit = True, units.UNIT in self._model.columns
 
     def __len__(self) -> int:
@@ -44,13 +45,14 @@ class Batch:
     ) -> None:
         """Add one observation, as `Stream.observe` would."""
         repeatable = not inputs and type(value) in (int, bool, str)
-        if not repeatable or (numbers := self._known.get(value)) is None:
+        known = self._known_bools if type(value) is bool else self._known  # to a dict True is 1, but not to a label
+        if not repeatable or (numbers := known.get(value)) is None:
             row = self._model.row({"value": value, **inputs})
             if self._ledger.format.text:
                 return self.add(row, key, time, id)
             numbers = array("d", row.values())
-            if repeatable and len(self._known) < 1000:
-                self._known[value] = numbers
+            if repeatable and len(known) < 1000:
+                known[value] = numbers
         return self._append(numbers, key, time, id)
 
     def weigh(
@@ -101,6 +103,10 @@ class Batch:
     def extend(self, other: "Batch") -> None:
         if other._model != self._model:
             raise InputError(f"A batch was prepared for the model {quoted(other._model)}, not {quoted(self._model)}.")
+        if other._ledger.timezone != self._ledger.timezone:
+            raise InputError(
+                f"A batch was prepared in the time zone {other._ledger.timezone}, not {self._ledger.timezone}."
+            )
         for name, cells in other._texts.items():
             self._texts[name].update((len(self) + at, text) for at, text in cells.items())
         self._keys.extend([len(self._names) + code for code in other._keys])

@@ -9,7 +9,7 @@ import numpy as np
 from posterity.core import clock
 from posterity.core.keyed import Keyed, Tally
 from posterity.core.rows import NO_KEY, Rows
-from posterity.core.totals import Totals, distinct, starts_of
+from posterity.core.totals import Totals, distinct, places_in, starts_of
 from posterity.core.types import Ints, Mask
 from posterity.engine.read import states
 from posterity.engine.read.block_index import ALWAYS, Selection
@@ -130,8 +130,7 @@ def _matched(events: Events, leaving: Events) -> Mask:
     near = np.flatnonzero(np.isin(events["unit"], leaving["unit"]))
     texts, wanted = (each.view(f"S{RECORD.itemsize}") for each in (events[near], leaving))
     order, wanted = np.argsort(texts), np.sort(wanted)
-    starts = starts_of(wanted)
-    repeats = np.arange(len(wanted)) - np.repeat(starts, np.diff(starts, append=len(wanted)))
+    repeats = places_in(starts_of(wanted), len(wanted))
     found = np.zeros(len(events), bool)
     found[near[order[texts[order].searchsorted(wanted) + repeats]]] = True
     return found

@@ -14,7 +14,7 @@ from posterity.core.rows import NO_KEY, NO_TIME, Rows
 from posterity.core.totals import Totals
 from posterity.engine.ledger import Ledger
 from posterity.engine.read.log import Log
-from posterity.engine.write import chain, commit, dedupe, erased, running
+from posterity.engine.write import chain, commit, dedupe, erased, many_commits
 from posterity.engine.write.chain import MOST_OBSERVATIONS, CommitInfo
 from posterity.engine.write.commit import Change, CommitBuilder, Piece
 from posterity.errors import ConflictError, InputError, PosterityError, quoted
@@ -42,7 +42,7 @@ class Observation(NamedTuple):
     replace_id: bool = False
 
 
-class Observed(NamedTuple):
+class KeyAfterCommit(NamedTuple):
     """A key's totals after a commit."""
 
     totals: Totals
@@ -109,23 +109,23 @@ class Writer:
         # The last is made alone, so that it packs the others' rows into a run if enough have piled up.
         most, last = cut(pieces, (count - 1) * every)
         fits = count * sum(width or 1 for width in self.log.model.layout.values()) <= _RUNNING_MOST
-        if fits and (made := running.commit_all(self.log, info, most, every)):
+        if fits and (made := many_commits.commit_all(self.log, info, most, every)):
             made.absorb(self.commit(info, last, replace_ids, again))
             return made
         for half in cut(pieces, -(-count // 2) * every):
             total.absorb(self.commit_each(info, half, every, replace_ids, again))
         return total
 
-    def observe(self, observation: Observation) -> Observed:
+    def observe(self, observation: Observation) -> KeyAfterCommit:
         log, key = self.log, observation.key
         if totals := self._commit_plainly(observation):
-            return Observed(totals, key, log.head.number)
+            return KeyAfterCommit(totals, key, log.head.number)
         self._build(observation.info, [self._as_piece(observation)], observation.replace_id)
         if observation.id is not None and key == NO_KEY:  # a correction keeps the key that it leaves out
             for rows in dedupe.holding(log, strings([observation.id])):
                 key = log.names()[rows.full(rows.keys)[0]] if rows.size else key
         code = log.code(key)
-        return Observed(Totals(log.model.layout) if code is None else log.stored_one(code), key, log.head.number)
+        return KeyAfterCommit(Totals(log.model.layout) if code is None else log.stored_one(code), key, log.head.number)
 
     def configure(self, changes: Mapping[str, object], note: str = "") -> None:
         """Commit those of some settings that differ from what is stored. None clears one."""

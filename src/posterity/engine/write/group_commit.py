@@ -10,14 +10,14 @@ from functools import partial
 from weakref import WeakKeyDictionary
 
 from posterity.engine.ledger import Ledger
-from posterity.engine.write.writer import Observation, Observed, Writer, by_halves
+from posterity.engine.write.writer import KeyAfterCommit, Observation, Writer, by_halves
 from posterity.errors import StoreError
 
 
 class _Request:
     def __init__(self, observation: Observation) -> None:
         self.observation = observation
-        self.outcome: Observed | BaseException | None = None
+        self.outcome: KeyAfterCommit | BaseException | None = None
         self.woken = threading.Lock()
         """Released when there is an outcome, or else when it is this thread's turn to write for the others."""
         self.woken.acquire()
@@ -30,7 +30,7 @@ class _Queue:
         self._guard = threading.Lock()
         self._requests: list[_Request] = []
 
-    def submit(self, ledger: Ledger, observation: Observation) -> Observed:
+    def submit(self, ledger: Ledger, observation: Observation) -> KeyAfterCommit:
         request = _Request(observation)
         with self._guard:
             self._requests.append(request)
@@ -61,7 +61,7 @@ def _settle(ledger: Ledger, requests: Sequence[_Request]) -> None:
     """Give each request its outcome. One that is refused, or that a model's own code fails on, fails alone."""
     try:
         for some, outcome in by_halves([request.observation for request in requests], partial(_write, ledger)):
-            outcomes: Sequence[Observed | BaseException] = outcome if isinstance(outcome, list) else [outcome]
+            outcomes: Sequence[KeyAfterCommit | BaseException] = outcome if isinstance(outcome, list) else [outcome]
             for request, each in zip(requests, outcomes, strict=False):
                 request.outcome = each
             requests = requests[len(some) :]
@@ -74,7 +74,7 @@ def _settle(ledger: Ledger, requests: Sequence[_Request]) -> None:
             request.outcome = error if request is requests[0] else copy(error)
 
 
-def _write(ledger: Ledger, observations: Sequence[Observation]) -> list[Observed]:
+def _write(ledger: Ledger, observations: Sequence[Observation]) -> list[KeyAfterCommit]:
     writer = Writer(ledger)
     try:
         with writer:
@@ -89,7 +89,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_QUEUES.clear)
 
 
-def observed(ledger: Ledger, observation: Observation) -> Observed:
+def commit_observation(ledger: Ledger, observation: Observation) -> KeyAfterCommit:
     """Commit an observation durably, in a commit of its own."""
     thread = threading.get_ident()
     # The main thread writes alone, since Ctrl-C there would leave the others in doubt. One that is already writing
