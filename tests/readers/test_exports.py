@@ -289,7 +289,7 @@ def test_an_open_store_is_refused_without_being_opened(tmp_path, monkeypatch):
 
 def test_a_column_that_postgresql_wrote_as_all_true_is_not_taken_for_tails(store, tmp_path):
     (path := tmp_path / "a.csv").write_text("value\nt\nt\n")
-    with pytest.raises(po.InputError, match='true or tails.*success="t"'):
+    with pytest.raises(po.InputError, match=r'true or tails.*success="t"'):
         store.feed("s", path, model="bernoulli")
     store.feed("s", path, model="bernoulli", success="t")
     assert store["s"].posterior().parameters == {"alpha": 3, "beta": 1}
