@@ -9,11 +9,12 @@ from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
 from threading import Event
-from typing import Any, Self, Unpack
+from typing import Self, Unpack
 
 from posterity.core import clock
 from posterity.core.files import new_file
 from posterity.core.names import as_name
+from posterity.core.results import Results
 from posterity.engine.ledger import Ledger, find
 from posterity.engine.merge.commits import merge
 from posterity.engine.purge import Purged
@@ -28,6 +29,7 @@ from posterity.options.settings import NewOptions
 from posterity.options.units import UnitOptions
 from posterity.options.view import View
 from posterity.readers.specs import Spec, load_model
+from posterity.render.text.upkeep import verified
 from posterity.storage import open_database, streams
 from posterity.storage.tables import Tables
 from posterity.stream import Stream
@@ -165,7 +167,7 @@ class Store:
     def feed(
         self,
         name: str,
-        *inputs: Any,
+        *inputs: object,
         model: Spec | None = None,
         timezone: str | None = None,
         stop: Event | None = None,
@@ -183,9 +185,9 @@ class Store:
             self.stream(name, ledger.model, timezone=timezone)
         return change
 
-    def list(self) -> builtins.list[Listing]:
+    def list(self) -> Results[Listing]:
         """The streams, oldest first."""
-        return listing.streams_of(self._database) if self.exists() else []
+        return listing.streams_of(self._database)
 
     def drop(self, name: str) -> None:
         """Delete a stream and its whole history, and give back its space."""
@@ -206,7 +208,7 @@ class Store:
         """Erase a stream's retracted rows, and the keys and ids that have nothing left, from the store for good."""
         return self[name].purge()
 
-    def verify(self, *names: str) -> builtins.list[Verified]:
+    def verify(self, *names: str) -> Results[Verified]:
         """Check these streams, or all. Raises `DamageError`, naming the first damaged commit."""
         with self._database.read() as session:
             rows = [find(session, as_name(name, "stream name")) for name in names] or streams.everything(session)
@@ -221,7 +223,7 @@ class Store:
         self._database.check()
         if unknown:
             raise unknown.reworded(after=f"Of the others, {len(found):,} could be checked, and all are sound.")
-        return found
+        return Results(Verified, found, verified)
 
     def backup(self, file: Location) -> Path:
         """Write a whole copy to a new file, safely, even while others write."""

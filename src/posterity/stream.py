@@ -5,10 +5,15 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
+from posterity.analysis.changes.report import RegimeChange
+from posterity.analysis.check.findings import Finding
+from posterity.analysis.results import Efficacy, Forecast
+from posterity.core.results import Results
 from posterity.core.rows import several
 from posterity.engine.ledger import Ledger, find
 from posterity.engine.purge import Purged, purge
@@ -17,6 +22,7 @@ from posterity.options.checking import CheckOptions
 from posterity.options.consuming import ConsumeOptions
 from posterity.options.decisions import ChooseOptions, CompareOptions, EfficacyOptions, ForecastOptions
 from posterity.options.feeding import FeedOptions
+from posterity.options.pages import PageOptions
 from posterity.options.plots import PlotOptions
 from posterity.options.ranking import RankOptions
 from posterity.options.settings import ConfigureOptions
@@ -24,8 +30,12 @@ from posterity.options.summary import ExplainOptions, HistoryOptions, ShowOption
 from posterity.options.view import Time, View
 from posterity.options.watching import WatchOptions
 from posterity.readers.specs import Spec, load_model
+from posterity.render.text import decisions as decision_tables
+from posterity.render.text import fleets as fleet_tables
+from posterity.render.text import upkeep as upkeep_tables
 from posterity.storage import open_database
 from posterity.verbs import decisions, feeding, fleets, pictures, questions, records, settings, sources, views, writes
+from posterity.verbs.results import Comparisons, Weights, as_ranking
 from posterity.verbs.watching.watch import Watch
 
 if TYPE_CHECKING:
@@ -33,18 +43,16 @@ if TYPE_CHECKING:
     import pyarrow as pa
     from matplotlib.axes import Axes
 
-    from posterity.analysis.changes.report import RegimeChange
-    from posterity.analysis.check.findings import Finding
     from posterity.analysis.comparison import Comparison
-    from posterity.analysis.results import Efficacy, Forecast
     from posterity.connectors.redis.consumer import Consumed, Reject
     from posterity.engine.write.batch import Batch
     from posterity.engine.write.commit import Change
     from posterity.errors import PosterityError
     from posterity.models import Model, Posterior, Posteriors
-    from posterity.models.draws import Draws
+    from posterity.models.draws import Samples
+    from posterity.models.explanation import Explanation
+    from posterity.models.predictions import Predictions
     from posterity.models.replays import Replays
-    from posterity.models.summaries import Record
     from posterity.verbs.report_data import ReportData
 
 File = str | os.PathLike[str]
@@ -147,9 +155,11 @@ class Stream:
         """
         return sources.consume(self._ledger, url, stop, validated(ConsumeOptions, options))
 
-    def rejects(self) -> list[Reject]:
+    def rejects(self) -> Results[Reject]:
         """The entries that `consume` has set aside, and the places where some were lost."""
-        return sources.rejects(self._ledger)
+        from posterity.connectors.redis.consumer import Reject
+
+        return Results(Reject, sources.rejects(self._ledger), upkeep_tables.rejects)
 
     def retract(
         self,
@@ -206,10 +216,13 @@ class Stream:
         **options: Unpack[HistoryOptions],
     ) -> Posteriors:
         """The rows of `history`, as posteriors; or a page of them: `limit`, after the one numbered `after`."""
+        page = validated(PageOptions, {"after": after, "limit": limit})
+        after, limit = page.get("after", 0), page.get("limit")
         return views.trajectory(self._ledger, key, every, after, limit, validated(HistoryOptions, options))
 
     def outline(self, key: str | None = None, *, points: int = 200, **options: Unpack[ShowOptions]) -> Posteriors:
         """At most `points` rows of each key's history, spread over all of it. This is quick however long the log."""
+        points = validated(PageOptions, {"points": points}).get("points", 200)
         return views.outline(self._ledger, key, points, validated(ShowOptions, options))
 
     def history(
@@ -239,18 +252,18 @@ class Stream:
 
     # Questions
 
-    def explain(self, key: str | None = None, **options: Unpack[ExplainOptions]) -> Record:
+    def explain(self, key: str | None = None, **options: Unpack[ExplainOptions]) -> Explanation:
         """How the view's last observation (or `key`'s last) moved its key's posterior: prior, evidence, posterior."""
         return questions.explain(self._ledger, key, validated(ExplainOptions, options))
 
-    def predict(self, key: str | None = None, **options: Any) -> list[Record]:
+    def predict(self, key: str | None = None, **options: object) -> Predictions:
         """Each key's next observation. Takes a view, `level`, `above`, `below`, `trials`, `exposure` and features."""
         features = {column.name for column in self.model.columns}
         view = only(View, {name: each for name, each in options.items() if name not in features})
         inputs = {name: each for name, each in options.items() if name not in view}
         return self.posteriors(key, **view).predict(**inputs)
 
-    def sample(self, key: str | None = None, *, draws: int = 1000, seed: int = 0, **view: Unpack[View]) -> list[Draws]:
+    def sample(self, key: str | None = None, *, draws: int = 1000, seed: int = 0, **view: Unpack[View]) -> Samples:
         """Draws from each key's posterior: the same ones for the same seed, and independent between keys."""
         return self.posteriors(key, **view).sample(draws, seed)
 
@@ -259,12 +272,10 @@ class Stream:
     @overload
     def compare(self, *, every: None = None, files: bool = True, **options: Unpack[CompareOptions]) -> Comparison: ...
     @overload
-    def compare(
-        self, *, every: int | str, files: bool = True, **options: Unpack[CompareOptions]
-    ) -> list[Comparison]: ...
+    def compare(self, *, every: int | str, files: bool = True, **options: Unpack[CompareOptions]) -> Comparisons: ...
     def compare(
         self, *, every: int | str | None = None, files: bool = True, **options: Unpack[CompareOptions]
-    ) -> Comparison | list[Comparison]:
+    ) -> Comparison | Comparisons:
         """The keys as the arms of a test: which is best, by how much, and a verdict that is safe to read every day.
 
         `every` gives the comparison at the end of each period ("hour" to "year") or "commit", or every N observations.
@@ -272,35 +283,43 @@ class Stream:
         """
         if every is None:
             return decisions.compare(self._ledger, files, validated(CompareOptions, options))
-        return decisions.compare_every(self._ledger, every, files, validated(CompareOptions, options))
+        steps = decisions.compare_every(self._ledger, every, files, validated(CompareOptions, options))
+        return Comparisons(steps, self.timezone)
 
     def choose(self, seed: int | np.random.Generator | None = None, **options: Unpack[ChooseOptions]) -> str:
         """The arm to try next, by Thompson sampling. `arm` names the arms, so that new ones take part."""
         return decisions.choose(self._ledger, seed, validated(ChooseOptions, options))
 
-    def weights(self, **options: Unpack[ChooseOptions]) -> dict[str, float]:
+    def weights(self, **options: Unpack[ChooseOptions]) -> Weights:
         """The share of traffic that Thompson sampling gives each arm."""
-        return decisions.weights(self._ledger, validated(ChooseOptions, options))
+        return Weights(decisions.weights(self._ledger, validated(ChooseOptions, options)))
 
-    def forecast(self, key: str | None = None, **options: Unpack[ForecastOptions]) -> list[Forecast]:
+    def forecast(self, key: str | None = None, **options: Unpack[ForecastOptions]) -> Results[Forecast]:
         """Each key's chance to end in success; or, given a `control`, each other arm's chance to end by beating it."""
-        return decisions.forecast(self._ledger, key, validated(ForecastOptions, options))
+        found = decisions.forecast(self._ledger, key, validated(ForecastOptions, options))
+        return Results(Forecast, found, decision_tables.forecast)
 
-    def efficacy(self, **options: Unpack[EfficacyOptions]) -> list[Efficacy]:
+    def efficacy(self, **options: Unpack[EfficacyOptions]) -> Results[Efficacy]:
         """A vaccine's efficacy: one less each arm's rate of cases over the control's."""
-        return decisions.efficacy(self._ledger, validated(EfficacyOptions, options))
+        options = validated(EfficacyOptions, options)
+        table = partial(decision_tables.efficacy, options=options)
+        return Results(Efficacy, decisions.efficacy(self._ledger, options), table)
 
     def rank(self, **options: Unpack[RankOptions]) -> Posteriors:
         """The highest keys, or the lowest; with `fdr`, those past a threshold at that false discovery rate."""
-        return fleets.rank(self._ledger, validated(RankOptions, options))
+        options = validated(RankOptions, options)
+        return as_ranking(self._ledger, fleets.rank(self._ledger, options), options)
 
-    def check(self, key: str | None = None, **options: Unpack[CheckOptions]) -> list[Finding]:
+    def check(self, key: str | None = None, **options: Unpack[CheckOptions]) -> Results[Finding]:
         """What is wrong with the model, if anything. `test` picks from dispersion, outliers, change, wear and prior."""
-        return fleets.check(self._ledger, key, validated(CheckOptions, options))
+        return Results(
+            Finding, fleets.check(self._ledger, key, validated(CheckOptions, options)), fleet_tables.findings
+        )
 
-    def changes(self, key: str | None = None, **view: Unpack[View]) -> list[RegimeChange]:
+    def changes(self, key: str | None = None, **view: Unpack[View]) -> Results[RegimeChange]:
         """When each key's parameter changed, how sure that is, and from what to what."""
-        return fleets.changes(self._ledger, key, validated(View, view))
+        found = fleets.changes(self._ledger, key, validated(View, view))
+        return Results(RegimeChange, found, partial(fleet_tables.changes, timezone=self.timezone))
 
     def watch(self, key: str | None = None, *, stop: Event | None = None, **options: Unpack[WatchOptions]) -> Watch:
         """The stream's events, for `for` or `async for`, until `stop` is set: each new posterior, or alerts.
@@ -311,12 +330,13 @@ class Stream:
 
     # The log
 
-    def log(self, *, start: int = 1, limit: int | None = None, **view: Unpack[View]) -> list[records.LogEntry]:
+    def log(self, *, start: int = 1, limit: int | None = None, **view: Unpack[View]) -> Results[records.LogEntry]:
         """The commits up to the view's, oldest first: at most `limit`, from commit `start`.
 
         Here `since` and `until` go by the commits' own times.
         """
-        return records.log(self._ledger, start, limit, validated(View, view))
+        page = validated(PageOptions, {"start": start, "limit": limit})
+        return records.log(self._ledger, page.get("start", 1), page.get("limit"), validated(View, view))
 
     def observations(self, key: str | None = None, **view: Unpack[View]) -> Iterator[pa.RecordBatch]:
         """The view's observations in order of arrival, in Arrow batches of up to about a million."""

@@ -45,5 +45,5 @@ def main() -> None:
         if not isinstance(error, BrokenPipeError):
             status = 1
             say(f"{error.strerror or error}, so the output is not whole.")
-    gc.freeze()  # nor is there any use in one at exit
+    gc.freeze()  # skip the collection at exit
     sys.exit(status)

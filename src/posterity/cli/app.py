@@ -1,11 +1,12 @@
 """How a function becomes a command.
 
-A command is given the open store, calls one method, and returns an `Output`. A parameter annotated with one of
-the option groups (`View`, `Feeding`, ...) becomes that group's flags, and arrives as a dict of those that were given.
+A command is given the open store, calls one method, and returns its `Result`, or else an `Output`. A parameter
+annotated with one of the option groups (`View`, `FeedOptions`, ...) becomes that group's flags, and arrives as a dict
+of those that were given.
 """
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import copy_context
 from enum import StrEnum
 from typing import Annotated, Any, NamedTuple, TypeVar
@@ -17,10 +18,11 @@ from typing_extensions import is_typeddict
 import posterity
 from posterity.cli import signals
 from posterity.cli.output import Output, progress_bar, say
-from posterity.errors import InputError, PosterityError, caller
+from posterity.core.results import Result
+from posterity.errors import InputError, PosterityError, caller, quoted
 from posterity.options.base import flag, helps
 
-Function = TypeVar("Function", bound=Callable[..., Output | None])
+Function = TypeVar("Function", bound=Callable[..., Result | Output | None])
 
 StreamName = Annotated[str, typer.Argument(metavar="STREAM", help="The stream's name.")]
 Key = Annotated[str | None, typer.Option("--key", metavar="KEY", help="Only this key.")]
@@ -44,7 +46,7 @@ _COMMON = {
 
 
 class Command(NamedTuple):
-    function: Callable[..., Output | None]
+    function: Callable[..., Result | Output | None]
     examples: Sequence[str]
     numbers: bool
 
@@ -78,6 +80,17 @@ def command(*examples: str, numbers: bool = False) -> Callable[[Function], Funct
         return function
 
     return register
+
+
+def pairs(words: Iterable[str], form: str) -> dict[str, str]:
+    """Arguments such as area=92. `form` is how the help writes one."""
+    found: dict[str, str] = {}
+    for word in words:
+        name, _, value = word.rpartition("=")
+        if not name or name in found:
+            raise InputError(f"{quoted(word)} {'repeats a name' if name else f'is not {form}'}.")
+        found[name] = value
+    return found
 
 
 def _flags(group: type) -> list[inspect.Parameter]:
@@ -117,6 +130,8 @@ def _callback(entry: Command) -> Callable[..., int]:
             with posterity.Store(db) as store:
                 with progress_bar():
                     output = entry.function(store, **given)
+                if isinstance(output, Result):
+                    output = Output.of(output)
                 return output.print(format) if output else 0
         except KeyboardInterrupt as error:
             say(" ".join(["Stopped.", *getattr(error, "__notes__", ())]))

@@ -1,15 +1,21 @@
 """Printing a result as a table, JSON or CSV. Results go to standard output, and messages to standard error."""
 
+from __future__ import annotations
+
 import io
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from posterity.core import progress
+from posterity.core.lazy import pa
+from posterity.core.results import Result, table_of
 from posterity.errors import printable
+
+_LARGE = 2000
 
 
 @dataclass
@@ -17,13 +23,17 @@ class Output:
     """A result in each form. Only the one that is asked for is worked out."""
 
     json: Callable[[], Any]
-    table: Callable[[], Any]
-    """Text, or anything that rich can print."""
-    arrow: Callable[[], Iterable[Any]] | None = None
+    table: Callable[[], str]
+    arrow: Callable[[], Iterable[pa.Table | pa.RecordBatch]] | None = None
     """Arrow tables for CSV and JSON Lines, where those aren't simply the JSON's entries."""
     large: bool = False
     """Whether to make the JSON from `arrow` too."""
     status: int = 0
+
+    @staticmethod
+    def of(result: Result, status: int = 0) -> Output:
+        large = isinstance(result, Sized) and len(result) > _LARGE and result.arrow_is_json
+        return Output(result.to_json, result.__str__, lambda: [result.to_arrow()], large, status)
 
     def print(self, form: str) -> int:
         if form == "table":
@@ -37,7 +47,7 @@ class Output:
 
             sys.stdout.flush()
             file: Any = _Terminal() if form == "csv" and sys.stdout.isatty() else sys.stdout.buffer
-            table_files.write(self.arrow() if self.arrow else [table_files.table_of(self.json())], form, file)
+            table_files.write(self.arrow() if self.arrow else [table_of(self.json())], form, file)
         return self.status
 
 
@@ -52,15 +62,10 @@ class _Terminal(io.RawIOBase):
         return len(data)
 
 
-def _show(content: Any) -> None:
+def _show(text: str) -> None:
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")
-    if isinstance(content, str):
-        print(content, end="\n" * bool(content))
-    else:
-        from rich.console import Console
-
-        Console(markup=False, highlight=False, emoji=False).print(content)
+    print(text, end="\n" * bool(text))
 
 
 def say(message: str) -> None:
@@ -76,21 +81,6 @@ def message(fields: Mapping[str, Any], text: str) -> Output:
 def _legible(text: str) -> str:
     """A file's name may hold bytes that are not text, which JSON can't."""
     return text.encode(errors="backslashreplace").decode()
-
-
-def of_posteriors(found: Any) -> Output:
-    """`Posteriors`, `Replays`, or a list of single ones."""
-
-    def table() -> Any:
-        from posterity.render.text import posteriors
-
-        return posteriors.table(found)
-
-    if isinstance(found, list):
-        return Output(lambda: [each.to_json() for each in found], table)
-    if len(groups := getattr(found, "groups", [found])) > 1:  # several models' columns differ
-        return Output(found.to_json, table)
-    return Output(found.to_json, table, lambda: [groups[0].to_arrow()], large=len(found) > 2000)
 
 
 @contextmanager

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from posterity.cli.app import Key, StreamName, command
-from posterity.cli.output import Output, message, of_posteriors
+from posterity.cli.output import Output, message
+from posterity.core.results import Result
 from posterity.errors import counted, quoted
 from posterity.options.summary import SummaryOptions
 from posterity.options.view import BelievedOption, View
-from posterity.render.figures import clipped
 from posterity.render.text.grid import grid
 
 if TYPE_CHECKING:
@@ -19,9 +19,9 @@ _SHOWN = 50  # rows of an export, as a table
 
 
 @command("coin", "ab --as-of monday --above 0.1", "fleet --key pump-7 --half-life 7d")
-def show(store: "Store", stream: StreamName, key: Key = None, *, view: View, asking: SummaryOptions) -> Output:
+def show(store: "Store", stream: StreamName, key: Key = None, *, view: View, asking: SummaryOptions) -> Result:
     """Show each key's posterior, now or in any view."""
-    return of_posteriors(store[stream].show(key, **view, **asking))
+    return store[stream].show(key, **view, **asking)
 
 
 @command("coin", "ab --every day --format csv")
@@ -36,9 +36,9 @@ def history(
     view: View,
     asking: SummaryOptions,
     believed: BelievedOption,
-) -> Output:
+) -> Result:
     """Show the posterior after each observation, as corrected since."""
-    return of_posteriors(store[stream].trajectory(key, every=every, **view, **asking, **believed))
+    return store[stream].trajectory(key, every=every, **view, **asking, **believed)
 
 
 @command("coin", "coin --model bernoulli --model 'bernoulli alpha=20 beta=20'")
@@ -51,34 +51,15 @@ def replay(
     *,
     view: View,
     asking: SummaryOptions,
-) -> Output:
+) -> Result:
     """Run the raw log again, under its own model or others."""
-    return of_posteriors(store[stream].replay(*model or (), key=key, into=into, **view, **asking))
+    return store[stream].replay(*model or (), key=key, into=into, **view, **asking)
 
 
 @command("ab", "ab --since 2026-03-01 --format json")
-def log(store: "Store", stream: StreamName, *, view: View) -> Output:
+def log(store: "Store", stream: StreamName, *, view: View) -> Result:
     """Show each commit: when, by whom, from what, how many."""
-    from posterity.core.clock import zone
-
-    entries, local = (target := store[stream]).log(**view), zone(target.timezone)
-    headers = ["commit", f"time ({target.timezone})", "by", "from", "added", "retracted", "tags", "note"]
-    rows = (
-        (
-            e.commit,
-            f"{e.time.astimezone(local):%Y-%m-%d %H:%M}",
-            e.author,
-            clipped(e.source),
-            e.added or None,
-            e.retracted or None,
-            " ".join(e.tags),
-            e.note and " / ".join(e.note.splitlines()),
-        )
-        for e in entries
-    )
-    return Output(
-        lambda: [entry._asdict() for entry in entries], lambda: grid(headers, rows), large=len(entries) > 2000
-    )
+    return store[stream].log(**view)
 
 
 @command("ab --output ab.parquet", "ab --since 2026-03-01 --format csv")

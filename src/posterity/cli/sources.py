@@ -8,8 +8,8 @@ from posterity.cli.app import StreamName, command
 from posterity.cli.output import Output
 from posterity.cli.signals import stopping
 from posterity.cli.writes import Model, Timezone, of_change
+from posterity.core.results import Result
 from posterity.options.consuming import ConsumeOptions
-from posterity.render.text.grid import grid
 
 if TYPE_CHECKING:
     from posterity import Store
@@ -32,11 +32,6 @@ def consume(
 
 
 @command("clicks")
-def rejects(store: "Store", stream: StreamName) -> Output:
+def rejects(store: "Store", stream: StreamName) -> Result:
     """List the entries that `consume` set aside, and why."""
-    found = store[stream].rejects()
-    rows = ((*each[:-1], " ".join(each.fields)) for each in found)
-    return Output(
-        lambda: [each._asdict() for each in found],
-        lambda: grid(["source", "entry", "reason", "fields"], rows) if found else "Nothing was set aside.",
-    )
+    return store[stream].rejects()

@@ -7,8 +7,8 @@ import typer
 from posterity.cli.app import StreamName, command
 from posterity.cli.output import Output, message
 from posterity.cli.writes import of_change
+from posterity.core.results import Result
 from posterity.errors import InputError, counted, quoted
-from posterity.render.text.grid import grid
 
 if TYPE_CHECKING:
     from posterity import Store
@@ -25,27 +25,19 @@ def confirm(question: str, otherwise: str) -> None:
 
 
 @command("", "--db lab.db --format json")
-def list_(store: "Store") -> Output:
+def list_(store: "Store") -> Result:
     """List the streams."""
     store.check_exists()
-    found = store.list()
-    headers = ["stream", "model", "keys", "rows", "commits", "updated (UTC)"]
-    rows = ((e.stream, e.model, e.keys or None, e.rows, e.commits, f"{e.updated:%Y-%m-%d %H:%M}") for e in found)
-    return Output(lambda: [entry._asdict() for entry in found], lambda: grid(headers, rows))
+    return store.list()
 
 
 @command("", "ab")
 def verify(
     store: "Store",
     streams: Annotated[list[str] | None, typer.Argument(metavar="STREAM", help="Only these streams.")] = None,
-) -> Output:
+) -> Result:
     """Recompute every posterior from the log, and check the chain."""
-    found = store.verify(*streams or ())
-    rows = ((*entry[:-1], entry.hash[:16]) for entry in found)
-    headers = ["stream", "commits", "observations", "posteriors", "latest hash"]
-    return Output(
-        lambda: [entry._asdict() for entry in found], lambda: f"{grid(headers, rows)}\n\nAll is as it was written."
-    )
+    return store.verify(*streams or ())
 
 
 @command("copy.db")

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 from typing_extensions import TypedDict
 
-from posterity.cli.app import Key, Note, StreamName, command
-from posterity.cli.output import Output, message, of_posteriors, say
+from posterity.cli.app import Key, Note, StreamName, command, pairs
+from posterity.cli.output import Output, message, say
 from posterity.cli.signals import Stop, stopping
+from posterity.core.results import Result
 from posterity.errors import InputError, counted, printable, quoted
 from posterity.options.base import Help
 from posterity.options.feeding import FeedOptions
@@ -82,15 +83,15 @@ def observe(
     *,
     labels: RowLabels,
     inputs: Inputs,
-) -> Output:
+) -> Result:
     """Add observations, and show the new posterior."""
     target = store[stream]
     features = {column.name for column in target.model.without_units.columns[1:]}
-    named: dict[str, Any] = _pairs([word for word in values if word.rpartition("=")[0] in features])
+    named: dict[str, Any] = pairs([word for word in values if word.rpartition("=")[0] in features], "FEATURE=X")
     plain = [word for word in values if word.rpartition("=")[0] not in features]
     if not plain:
         raise InputError(f"Give the observed value as well as {quoted(values[0])}.")
-    return of_posteriors([target.observe(*plain, note=note, **labels, **(named | dict(inputs)))])
+    return target.observe(*plain, note=note, **labels, **(named | dict(inputs))).many
 
 
 @command("bag WWWW=0 BWWW=3 BBWW=2 BBBW=1 BBBB=0")
@@ -101,19 +102,9 @@ def weigh(
     note: Note = None,
     *,
     labels: RowLabels,
-) -> Output:
+) -> Result:
     """Add evidence of another kind to a table of hypotheses."""
-    return of_posteriors([store[stream].weigh(_pairs(weights), note=note, **labels)])
-
-
-def _pairs(words: list[str]) -> dict[str, str]:
-    pairs: dict[str, str] = {}
-    for word in words:
-        name, _, value = word.rpartition("=")
-        if not name or name in pairs:
-            raise InputError(f"{quoted(word)} {'repeats a name' if name else 'is not NAME=WEIGHT'}.")
-        pairs[name] = value
-    return pairs
+    return store[stream].weigh(pairs(weights, "NAME=WEIGHT"), note=note, **labels).many
 
 
 @command("coin flips.csv --model bernoulli", "ab monday.csv --value bought --key arm", "ab fixed.csv --overlap replace")

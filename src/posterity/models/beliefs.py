@@ -1,7 +1,7 @@
 """What some keys' posteriors say, however they were worked out. `Posteriors` asks nothing else of a model."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -9,9 +9,7 @@ from posterity.core.totals import Totals
 from posterity.core.types import Floats, Ints
 from posterity.errors import ModelError
 from posterity.models.distributions import Distribution
-
-if TYPE_CHECKING:
-    from posterity.models.base import Model
+from posterity.models.family import Family
 
 
 class Beliefs:
@@ -67,7 +65,7 @@ class Basis:
         """For one key: the totals of further observations, and the basis after them."""
         raise ModelError("This posterior can't be updated by itself. Add the observations to its stream.")
 
-    def as_prior(self, discount: float | str) -> "Model":
+    def as_prior(self, discount: float | str) -> Family:
         """For one key: the model whose prior is its posterior."""
         raise ModelError("This posterior can't be handed on as a prior.")
 
@@ -75,7 +73,7 @@ class Basis:
 class BeliefsOfTotals(Beliefs):
     """Those of a family whose data reduce to sums."""
 
-    def __init__(self, model: "Model", totals: Totals) -> None:
+    def __init__(self, model: Family, totals: Totals) -> None:
         self._model, self._own, self._whole = model, totals, model.with_inherited(totals)
 
     def parameters(self) -> dict[str, Any]:

@@ -1,19 +1,42 @@
 """Seeded draws from a posterior, for the questions that have no exact answer."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
 from hashlib import sha256
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
+from posterity.core.lazy import pa
+from posterity.core.results import ByName, Record, Result
 from posterity.errors import InputError, ModelError, listed, quoted
 from posterity.models import serialize
-from posterity.models.summaries import Record, read_level, record
+from posterity.models.summaries import read_level
 
 MOST_DRAWS = 10_000_000
 
 
-class Draws(Record):
+class StandardErrors(Record):
+    mean: float | None
+    sd: float | None
+    median: float | None
+    lower: float | None
+    upper: float | None
+
+
+class SampleSummary(Record):
+    mean: float | None
+    sd: float | None
+    median: float | None
+    lower: float | None
+    upper: float | None
+    draws: int
+    error: StandardErrors
+
+
+class Draws(Result, ByName[NDArray[Any]]):
     """An array of draws for each unknown, by name. Entries at the same position were drawn together."""
 
     key: str | None = None
@@ -21,7 +44,14 @@ class Draws(Record):
     def to_json(self) -> dict[str, Any]:
         return {"key": self.key, "draws": serialize.entries({name: each[None] for name, each in self.items()}, 1)[0]}
 
-    def summary(self, of: str | Callable[["Draws"], Any] | None = None, level: float | str | None = None) -> Record:
+    def to_arrow(self) -> pa.Table:
+        """A row for each draw."""
+        keys = pa.repeat(pa.scalar(self.key, pa.string()), len(next(iter(self.values()))))
+        return pa.table([keys, *self.values()], ["key", *self])
+
+    def summary(
+        self, of: str | Callable[[Draws], ArrayLike] | None = None, level: float | str | None = None
+    ) -> SampleSummary:
         """Of an unknown (the main one), or of any function of the draws. `error` has each figure's standard error."""
         if isinstance(of, str) and of not in self:
             raise ModelError(f"There are no draws of {quoted(of)}, only of {listed(self)}.")
@@ -39,11 +69,26 @@ class Draws(Record):
                 low, figures[name], high = np.quantile(values, np.clip([q - reach, q, q + reach], 0, 1))
                 errors[name] = (high - low) / 2
         leaves = [{name: np.array([value]) for name, value in each.items()} for each in (figures, errors)]
-        found: Record = record(serialize.entries({**leaves[0], "draws": count, "error": leaves[1]}, 1)[0])
-        return found
+        found, error = serialize.entries(leaves, 1)[0]
+        return SampleSummary(**found, draws=count, error=StandardErrors(**error))
 
 
-def generator(draws: Any, seed: Any, identity: str) -> np.random.Generator:
+class Samples(Result, list[Draws]):
+    """Each key's draws."""
+
+    def __init__(self, entries: Iterable[Draws], draws: int, seed: int) -> None:
+        super().__init__(entries)
+        self.draws, self.seed = draws, seed
+
+    def to_json(self) -> list[dict[str, Any]]:
+        return [each.to_json() for each in self]
+
+    def to_arrow(self) -> pa.Table:
+        tables = [each.to_arrow() for each in self]
+        return pa.concat_tables(tables) if tables else pa.table({"key": pa.array([], pa.string())})
+
+
+def generator(draws: object, seed: object, identity: str) -> np.random.Generator:
     """Posteriors that differ in `identity` get independent draws from one seed, so that their draws can be combined."""
     if not isinstance(draws, int | np.integer) or not 0 < draws <= MOST_DRAWS:
         raise InputError(f"The number of draws, {quoted(draws)}, is not a whole number from 1 to {MOST_DRAWS:,}.")

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from posterity.core.results import ByName, Record, Result, by_name
 from posterity.core.totals import Totals
 from posterity.models import serialize
 from posterity.models.base import Model
@@ -12,14 +13,66 @@ from posterity.models.distributions.base import quiet
 from posterity.models.families.finite import Finite
 from posterity.models.families.mixture import Mixture
 from posterity.models.posterior import Posterior
-from posterity.models.summaries import Record, record
 from posterity.options.summary import LEVEL
+
+
+class Interval(Record):
+    lower: float | None
+    upper: float | None
+
+
+class ClassicalInterval(Interval):
+    estimate: float | None
+    method: str
+
+
+class WeightedAverage(Record):
+    prior_mean: float | None
+    prior_weight: float | None
+    estimate: float | None
+    data_weight: float | None
+    posterior_mean: float | None
+
+
+class HypothesisStep(Record):
+    name: str
+    prior: float | None
+    likelihood: float | None
+    product: float | None
+    posterior: float | None
+
+
+class Explanation(Result, Record):
+    """The fields after `log_evidence` are there only for the models that they apply to."""
+
+    stream: str
+    key: str | None
+    model: str
+    number: int
+    observation: ByName[str]
+    prior: ByName[Any]
+    posterior: ByName[Any]
+    evidence: float | None
+    log_evidence: float | None
+    parameter: str
+    level: float
+    credible: Interval
+    classical: ClassicalInterval
+    step: WeightedAverage
+    overall: WeightedAverage
+    hypotheses: list[HypothesisStep]
+
+    def to_json(self) -> dict[str, Any]:
+        return dict(self)
+
+
+_PARTS = {"credible": Interval, "classical": ClassicalInterval, "step": WeightedAverage, "overall": WeightedAverage}
 
 
 @quiet
 def explained(
     before: Posterior, after: Posterior, number: int, observation: Mapping[str, str], level: float | None
-) -> Record:
+) -> Explanation:
     """How the observation that `after` has beyond `before` moved it."""
     model, then, now = after.full_model, before.many, after.many
     step = now.totals - then.totals
@@ -44,7 +97,8 @@ def explained(
         for name, earlier in {"step": then.totals, "overall": Totals(model.layout, 1)}.items():
             if average := _average(model, earlier, now.totals):
                 tree[name] = average
-    found = {"stream": after.stream, "key": after.key, "model": model.kind, **serialize.entries(tree, 1)[0]}
+    found = {"stream": after.stream, "key": after.key, "model": model.kind, **by_name(serialize.entries(tree, 1)[0])}
+    found |= {name: kind(**found[name]) for name, kind in _PARTS.items() if name in found}
     if isinstance(model, Finite | Mixture):
         prior, likelihood = (
             model.probabilities(then.whole)[0],
@@ -56,9 +110,9 @@ def explained(
             "likelihood": likelihood,
             "product": prior * likelihood,
         }
-        found["hypotheses"] = serialize.entries({**rows, "posterior": model.probabilities(now.whole)[0]}, len(prior))
-    result: Record = record(found)
-    return result
+        steps = serialize.entries({**rows, "posterior": model.probabilities(now.whole)[0]}, len(prior))
+        found["hypotheses"] = [HypothesisStep(**each) for each in steps]
+    return Explanation(**found)
 
 
 def _average(model: Model, then: Totals, now: Totals) -> dict[str, Any] | None:

@@ -1,4 +1,4 @@
-"""A model with its totals, and every answer that follows from them."""
+"""One key's posterior, and a sequence of them. Their figures come from `answers.py`."""
 
 from __future__ import annotations
 
@@ -12,17 +12,19 @@ import numpy as np
 from posterity.core import clock
 from posterity.core.lazy import pa
 from posterity.core.names import tidy
+from posterity.core.results import ByName, Record, Result, by_name
 from posterity.core.totals import Totals
-from posterity.core.types import Floats
+from posterity.core.types import Floats, Index, Ints, Objects
 from posterity.errors import InputError, ModelError, NotFoundError, listed, quoted
 from posterity.models import serialize
-from posterity.models.beliefs import Basis, Beliefs, BeliefsOfTotals
+from posterity.models.answers import Answers
+from posterity.models.beliefs import Basis
 from posterity.models.distributions import Discrete, Distribution, transformed
 from posterity.models.distributions.base import quiet
-from posterity.models.draws import Draws, generator
+from posterity.models.draws import Draws, Samples, generator
 from posterity.models.fields import check_cells
-from posterity.models.predictions import predicted
-from posterity.models.summaries import Record, read_level, record, summaries, threshold
+from posterity.models.predictions import Prediction, Predictions, predicted
+from posterity.models.summaries import Summary
 from posterity.options.base import validated
 from posterity.options.summary import SummaryOptions
 
@@ -30,7 +32,17 @@ if TYPE_CHECKING:
     from posterity.models.base import Model
 
 
-class Posterior:
+class Regime(Record):
+    """What a changepoint model says of the present regime."""
+
+    probability: float
+    """Of any change so far."""
+    since: str | int | None
+    regime: int
+    pruned: float
+
+
+class Posterior(Result):
     """One key's posterior. The JSON's fields are its attributes; a figure that isn't defined is None."""
 
     number: int | None = None
@@ -42,6 +54,18 @@ class Posterior:
     basis: Basis | None = None
     """What its figures come from, where that is not its totals."""
 
+    # Fields that only some verbs and models give
+    spec: ByName[Any]
+    bayes_factor: float | None
+    log_bayes_factor: float | None
+    prior: ByName[Any]
+    fdr: float
+    pending: int
+    crossed: int
+    too_early: int
+    changed: int
+    change: Regime
+
     def __init__(
         self, model: Model, totals: Totals, stream: str | None = None, key: str | None = None, commit: int | None = None
     ) -> None:
@@ -52,12 +76,15 @@ class Posterior:
         """The kind, as in the JSON. `full_model` is the `Model` itself."""
         return self.full_model.kind
 
-    def __getattr__(self, name: str) -> Any:
-        if name in self.extra:
-            return record(self.extra[name])
-        if self.basis and not name.startswith("_") and name != "many" and name in self.many.fields:
-            return self._one(self.many.fields[name])
-        raise AttributeError(f"A Posterior has no attribute {quoted(name)}.")
+    if not TYPE_CHECKING:  # so that a type checker knows only the fields declared above
+
+        def __getattr__(self, name: str) -> object:
+            if name in self.extra:
+                return by_name(self.extra[name])
+            if self.basis and not name.startswith("_") and name != "many" and name in self.many.fields:
+                found = by_name(_first(self.many.fields[name]))
+                return Regime(**found) if name == "change" else found
+            raise AttributeError(f"A Posterior has no attribute {quoted(name)}.")
 
     @cached_property
     def many(self) -> Posteriors:
@@ -71,15 +98,12 @@ class Posterior:
             [self.key],
             self.stream,
             self.commit,
-            numbers,
-            times,
-            self.asking,
-            self.basis,
+            numbers=numbers,
+            times=times,
+            asking=self.asking,
+            basis=self.basis,
             **self.extra,
         )
-
-    def _one(self, tree: Any) -> Any:
-        return record(serialize.entries(tree, 1)[0])
 
     @property
     def observations(self) -> int:
@@ -91,17 +115,16 @@ class Posterior:
         return None if self.many.events is None else float(self.many.events[0])
 
     @cached_property
-    def parameters(self) -> dict[str, Any]:
-        found: Record = self._one(self.many.parameters)
+    def parameters(self) -> ByName[Any]:
+        found: ByName[Any] = by_name(_first(self.many.parameters))
         return found
 
     @cached_property
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> ByName[Summary]:
         return self.summarise()
 
-    def summarise(self, **asking: Unpack[SummaryOptions]) -> dict[str, Any]:
-        found: Record = self._one(self.many.summarise(**asking))
-        return found
+    def summarise(self, **asking: Unpack[SummaryOptions]) -> ByName[Summary]:
+        return ByName({name: Summary(**each) for name, each in _first(self.many.summarise(**asking)).items()})
 
     @property
     def log_evidence(self) -> float | None:
@@ -147,7 +170,7 @@ class Posterior:
     def marginal(self, name: str | None = None) -> Distribution:
         return self.many.marginal(name)[0]
 
-    def transform(self, function: str | Callable[[Any], Any], name: str | None = None) -> Distribution:
+    def transform(self, function: str | Callable[[Floats], Floats], name: str | None = None) -> Distribution:
         """The distribution of its logit, odds, log or reciprocal, or of any monotone function of it."""
         return transformed(self.marginal(name), function)
 
@@ -160,7 +183,7 @@ class Posterior:
 
     # Further questions
 
-    def predict(self, **inputs: Any) -> Record:
+    def predict(self, **inputs: object) -> Prediction:
         """The next observation, given its `trials`, `exposure` or features. Takes `level`, `above` and `below` too."""
         return self.many.predict(**inputs)[0]
 
@@ -176,9 +199,11 @@ class Posterior:
 
     def _seed_text(self) -> str:
         """So that keys draw independently, and so do one key's posteriors at different times."""
-        return str(self.observations if self.basis else self.full_model.stored(self.totals))
+        if self.basis:
+            return f"{self.observations} {serialize.text(_first(self.many.parameters))}"
+        return str(self.full_model.stored(self.totals))
 
-    def update(self, values: Any = (), /, **inputs: Any) -> Posterior:
+    def update(self, values: object = (), /, **inputs: object) -> Posterior:
         """The posterior after further observations. Nothing is stored."""
         if self.basis is None:
             return self._after(self.full_model.summed(values, inputs))
@@ -187,7 +212,7 @@ class Posterior:
         found.basis = basis
         return found
 
-    def weigh(self, weights: Mapping[str, Any]) -> Posterior:
+    def weigh(self, weights: Mapping[str, object]) -> Posterior:
         return self._after(self.full_model.total_one(self.full_model.weighing(weights)))
 
     def _after(self, more: Totals) -> Posterior:
@@ -202,6 +227,9 @@ class Posterior:
 
     def to_json(self, **asking: Unpack[SummaryOptions]) -> dict[str, Any]:
         return self.many.to_json(**asking)[0]
+
+    def to_arrow(self, **asking: Unpack[SummaryOptions]) -> pa.Table:
+        return self.many.to_arrow(**asking)
 
     def __eq__(self, other: object) -> bool:
         """The same model and the same totals, wherever they are kept and however many rows held them."""
@@ -219,29 +247,33 @@ class Posterior:
         return f"<Posterior{key}: {self.full_model.kind}, {self.observations:,} observations, {shown}>"
 
 
-class Posteriors(Sequence[Posterior]):
+class Posteriors(Answers["Model"], Result, Sequence[Posterior]):
     """Many keys' posteriors, or a history's, by position or by key. Figures are arrays, with NaN where undefined."""
+
+    table: Callable[[Posteriors], str] | None = None
+    """How they print, if not as `show` or `history` prints them."""
 
     def __init__(
         self,
         model: Model,
         totals: Totals,
-        keys: Any,
+        keys: Sequence[str | None] | Objects | Ints,
         stream: str | None = None,
-        commit: Any = None,
-        numbers: Any = None,
-        times: Any = None,
+        commit: int | Ints | None = None,
+        numbers: Ints | None = None,
+        times: Ints | None = None,
         asking: SummaryOptions | None = None,
         basis: Basis | None = None,
         **extra: Any,
     ) -> None:
         """`times` are microseconds in UTC. `extra` fields are the same for all, unless they are arrays."""
-        self.model, self.totals, self.keys, self.stream, self.commit = model, totals, keys, stream, commit
-        self.numbers, self.times, self.asking, self.extra = numbers, times, asking or {}, extra
-        self.basis = basis
-
-    def __len__(self) -> int:
-        return self.totals.size or 0
+        super().__init__(model, totals, asking or {}, basis)
+        self.stream, self.extra = stream, extra
+        # Arrays in a history; otherwise one commit, and no numbers or times. The verb that gave them settles which.
+        self.keys: Any = keys
+        self.commit: Any = commit
+        self.numbers: Any = numbers
+        self.times: Any = times
 
     def __iter__(self) -> Iterator[Posterior]:
         return map(self.__getitem__, range(len(self)))
@@ -278,7 +310,7 @@ class Posteriors(Sequence[Posterior]):
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and list(self) == list(other)
 
-    def take(self, index: Any) -> Posteriors:
+    def take(self, index: Index | Sequence[int]) -> Posteriors:
         """Those picked by a slice, a mask or an array of positions."""
         index = np.arange(len(self))[index]
         commit, numbers, times = (_part(each, index) for each in (self.commit, self.numbers, self.times))
@@ -286,106 +318,41 @@ class Posteriors(Sequence[Posterior]):
         keys = np.asarray(self.keys, object)[index]
         basis = self.basis and self.basis.take(index)
         return Posteriors(
-            self.model, self.totals.take(index), keys, self.stream, commit, numbers, times, self.asking, basis, **extra
+            self.model,
+            self.totals.take(index),
+            keys,
+            self.stream,
+            commit,
+            numbers=numbers,
+            times=times,
+            asking=self.asking,
+            basis=basis,
+            **extra,
         )
-
-    @cached_property
-    def whole(self) -> Totals:
-        """The totals, with those that the prior inherited."""
-        return self.model.with_inherited(self.totals)
-
-    @cached_property
-    def beliefs(self) -> Beliefs:
-        return quiet(self.basis.beliefs)() if self.basis else BeliefsOfTotals(self.model, self.totals)
-
-    @cached_property
-    def fields(self) -> dict[str, Any]:
-        """The JSON's further fields that the model adds, such as `change`."""
-        return quiet(self.beliefs.fields)()
-
-    @property
-    def observations(self) -> Any:
-        counts = self.totals["observations"].rounded()
-        return counts.astype(np.int64) if counts.max(initial=0) < 2**63 else counts
 
     @cached_property
     def events(self) -> Floats | None:
         """Of durations: how many ended in an event, and weren't censored."""
         return self.model.likelihood_model.events(self.totals)
 
-    @cached_property
-    def parameters(self) -> dict[str, Any]:
-        return quiet(self.beliefs.parameters)()
+    def why_undefined(self) -> list[str]:
+        """The distinct reasons, among the first few that are improper."""
+        reasons = (self[at].undefined for at in np.flatnonzero(~self.defined)[:20].tolist())
+        return list(dict.fromkeys(filter(None, reasons)))
 
-    @cached_property
-    def log_evidence(self) -> Any:
-        return quiet(self.beliefs.log_evidence)()
-
-    @cached_property
-    def marginals(self) -> dict[str, Distribution]:
-        """Each unknown's distribution, the main one first. A table of hypotheses has none."""
-        return quiet(self.beliefs.marginals)()
-
-    def marginal(self, name: str | None = None) -> Distribution:
-        if not self.marginals:
-            raise ModelError("A table of hypotheses has no numeric parameter. Its probabilities are in `parameters`.")
-        if name is not None and name not in self.marginals:
-            raise ModelError(
-                f"The {self.model.kind} model has no parameter {quoted(name)}, only {listed(self.marginals)}."
-            )
-        return self.marginals[name or next(iter(self.marginals))]
-
-    @property
-    def defined(self) -> Any:
-        """Which are proper."""
-        return self.marginal().defined if self.marginals else np.ones(len(self), bool)
-
-    @property
-    def mean(self) -> Any:
-        return self.marginal().mean
-
-    @property
-    def sd(self) -> Any:
-        return self.marginal().sd
-
-    @property
-    def median(self) -> Any:
-        return self.marginal().median
-
-    @property
-    def mode(self) -> Any:
-        return self.marginal().mode
-
-    def interval(self, level: float = 0.95, hdi: bool = False) -> tuple[Any, Any]:
-        return (self.marginal().hdi if hdi else self.marginal().interval)(read_level(level))
-
-    def above(self, value: float | str) -> Any:
-        return self.marginal().sf(threshold("above", value))
-
-    def below(self, value: float | str) -> Any:
-        return self.marginal().below(threshold("below", value))
-
-    @cached_property
-    def summary(self) -> dict[str, dict[str, Any]]:
-        return summaries(self.marginals, self.asking)
-
-    def summarise(self, **asking: Unpack[SummaryOptions]) -> dict[str, dict[str, Any]]:
-        return summaries(self.marginals, self.asking | validated(SummaryOptions, asking)) if asking else self.summary
-
-    def predict(self, **inputs: Any) -> list[Record]:
+    def predict(self, **inputs: object) -> Predictions:
         features = {column.name for column in self.model.columns}
         asked = {name: inputs.pop(name) for name in {"level", "above", "below"} & inputs.keys() - features}
-        tree = {
-            "key": np.asarray(self.keys, object),
-            **predicted(self.model, self.beliefs, inputs, validated(SummaryOptions, asked)),
-        }
-        return list(map(record, serialize.entries(tree, len(self))))
+        asking = validated(SummaryOptions, asked)
+        tree = {"key": np.asarray(self.keys, object), **predicted(self.model, self.beliefs, inputs, asking)}
+        entries = (Prediction(asking, **by_name(each)) for each in serialize.entries(tree, len(self)))
+        return Predictions(entries, asking, self.why_undefined())
 
-    def sample(self, draws: int = 1000, seed: int = 0) -> list[Draws]:
+    def sample(self, draws: int = 1000, seed: int = 0) -> Samples:
         check_cells(draws * len(self) * (len(self.marginals) or 1), "draws")
-        return [each.sample(draws, seed) for each in self]
+        return Samples((each.sample(draws, seed) for each in self), draws, seed)
 
-    def _tree(self, times: Any, asking: SummaryOptions) -> dict[str, Any]:
+    def _tree(self, times: object, asking: SummaryOptions) -> dict[str, Any]:
         return {
             "stream": self.stream,
             "key": np.asarray(self.keys, object),
@@ -403,12 +370,16 @@ class Posteriors(Sequence[Posterior]):
 
     def to_json(self, **asking: Unpack[SummaryOptions]) -> list[dict[str, Any]]:
         times = None
-        if self.numbers is not None:
+        if self.times is not None:
             text = np.datetime_as_string(self.times.astype("datetime64[us]"), timezone="UTC")
             times = np.strings.replace(text, ".000000Z", "Z") if len(self) else text
         return serialize.entries(self._tree(times, asking), len(self))
 
-    def to_arrow(self, **asking: Unpack[SummaryOptions]) -> Any:
+    @property
+    def arrow_is_json(self) -> bool:
+        return True
+
+    def to_arrow(self, **asking: Unpack[SummaryOptions]) -> pa.Table:
         """An Arrow table with the JSON's shape: `parameters` and `summary` are struct columns."""
         columns = {name: serialize.arrow(each, len(self)) for name, each in self._tree(self.times, asking).items()}
         types = {"key": pa.string(), "time": pa.timestamp("us", "UTC")}
@@ -418,7 +389,11 @@ class Posteriors(Sequence[Posterior]):
         return "[" + ",\n ".join([*map(repr, self[:10]), *[f"... {len(self):,} in all"] * (len(self) > 10)]) + "]"
 
 
-def _figure(values: Any) -> float | None:
+def _first(tree: object) -> Any:
+    return serialize.entries(tree, 1)[0]
+
+
+def _figure(values: Floats) -> float | None:
     return float(values[0]) if np.isfinite(values[0]) else None
 
 

@@ -2,26 +2,58 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
+from posterity.core.lazy import pa
+from posterity.core.results import ByName, Result, table_of
+from posterity.core.types import Floats
 from posterity.errors import InputError, listed, quoted
 from posterity.models.beliefs import Beliefs
 from posterity.models.distributions import Counting, Discrete, Distribution, Mixed
 from posterity.models.distributions.base import quiet
-from posterity.models.summaries import summary
+from posterity.models.family import Family
+from posterity.models.summaries import Summary, summary
 from posterity.options.summary import SummaryOptions
-
-if TYPE_CHECKING:
-    from posterity.models.base import Model
 
 _MOST_LISTED = 1000
 
 
+class Prediction(Result, Summary):
+    """That of a label has only `key` and `probabilities`; that of a measurement has no `probabilities`."""
+
+    key: str | None
+    probabilities: ByName[float | None]
+
+    def __init__(self, asking: SummaryOptions, **fields: Any) -> None:
+        super().__init__(**fields)
+        self._asking = asking
+
+    def to_json(self) -> dict[str, Any]:
+        return dict(self)
+
+    def __str__(self) -> str:
+        return str(Predictions([self], self._asking))
+
+
+class Predictions(Result, list[Prediction]):
+    """Each key's. `undefined` has the reasons why any are."""
+
+    def __init__(self, entries: Iterable[Prediction], asking: SummaryOptions, undefined: Iterable[str] = ()) -> None:
+        super().__init__(entries)
+        self.asking, self.undefined = asking, list(undefined)
+
+    def to_json(self) -> list[dict[str, Any]]:
+        return [each.to_json() for each in self]
+
+    def to_arrow(self) -> pa.Table:
+        return table_of(self) if self else pa.table({"key": pa.array([], pa.string())})
+
+
 @quiet
-def predicted(model: Model, beliefs: Beliefs, inputs: Mapping[str, Any], asking: SummaryOptions) -> dict[str, Any]:
+def predicted(model: Family, beliefs: Beliefs, inputs: Mapping[str, Any], asking: SummaryOptions) -> dict[str, Any]:
     """The figures that apply, as a tree."""
     names = [column.name for column in model.columns[1:] if column.kind == "number" and column.name != "count"]
     taken = list(dict.fromkeys([*names, *beliefs.questions]))
@@ -42,7 +74,7 @@ def predicted(model: Model, beliefs: Beliefs, inputs: Mapping[str, Any], asking:
     return summary(found, asking) | _probabilities(found, given.get("trials"))
 
 
-def _probabilities(count: Distribution, trials: float | None) -> dict[str, Any]:
+def _probabilities(count: Distribution, trials: float | None) -> dict[str, dict[str, Floats]]:
     """The chance of each count, up to the trials or to where a millionth is left, unless those are too many."""
     if not isinstance(count.parts if isinstance(count, Mixed) else count, Counting | Discrete):
         return {}

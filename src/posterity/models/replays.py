@@ -1,17 +1,21 @@
 """The same observations under several models."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from copy import copy
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
+from posterity.core.lazy import pa
+from posterity.core.results import Result
 from posterity.models.distributions.base import quiet
 from posterity.models.posterior import Posterior, Posteriors
 from posterity.models.wide import Wide
 
 
-class Replays(Sequence[Posterior]):
+class Replays(Result, Sequence[Posterior]):
     """Every key under the first model, then under the next. `groups` has each model's together."""
 
     def __init__(self, groups: Sequence[Posteriors]) -> None:
@@ -20,7 +24,11 @@ class Replays(Sequence[Posterior]):
     def __len__(self) -> int:
         return sum(map(len, self.groups))
 
-    def __getitem__(self, index: Any) -> Any:
+    @overload
+    def __getitem__(self, index: int) -> Posterior: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Posterior]: ...
+    def __getitem__(self, index: int | slice) -> Posterior | list[Posterior]:
         if isinstance(at := range(len(self))[index], range):
             return [self[each] for each in at]
         group, key = divmod(at, len(self.groups[0]))
@@ -34,6 +42,14 @@ class Replays(Sequence[Posterior]):
 
     def to_json(self) -> list[dict[str, Any]]:
         return [entry for group in self.groups for entry in group.to_json()]
+
+    @property
+    def arrow_is_json(self) -> bool:
+        return len(self.groups) == 1
+
+    def to_arrow(self) -> pa.Table:
+        """Several models' columns differ, so theirs come from the JSON."""
+        return self.groups[0].to_arrow() if self.arrow_is_json or not len(self) else super().to_arrow()
 
 
 def _evidence(group: Posteriors) -> Wide:

@@ -1,8 +1,10 @@
 """A distribution's summary, as the JSON has it."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Literal
 
+from posterity.core.results import Record
+from posterity.core.types import Floats
 from posterity.errors import ModelError
 from posterity.models.distributions import Distribution, transformed
 from posterity.models.distributions.base import quiet
@@ -10,19 +12,18 @@ from posterity.options.base import validated
 from posterity.options.summary import LEVEL, LevelOption, SummaryOptions
 
 
-class Record(dict[str, Any]):
-    """A JSON object whose fields are also attributes."""
+class Summary(Record):
+    """A figure that isn't defined is None."""
 
-    def __getattr__(self, name: str) -> Any:
-        if name not in self:
-            raise AttributeError(name)
-        return self[name]
-
-
-def record(tree: Any) -> Any:
-    if isinstance(tree, dict):
-        return Record({name: record(branch) for name, branch in tree.items()})
-    return [record(branch) for branch in tree] if isinstance(tree, list) else tree
+    mean: float | None
+    sd: float | None
+    median: float | None
+    lower: float | None
+    upper: float | None
+    mode: float | None
+    p_above: float | None
+    p_below: float | None
+    """The last three are there only if they were asked for."""
 
 
 def threshold(side: Literal["above", "below"], value: float | str) -> float:
@@ -37,7 +38,7 @@ def read_level(level: float | str | None) -> float:
 
 @quiet
 def summary(distribution: Distribution, asking: SummaryOptions) -> dict[str, Any]:
-    """Each figure as an array."""
+    """Each figure, in the distribution's own shape: an array for many keys, or one number."""
     if (transform := asking.get("transform")) is not None:
         distribution = transformed(distribution, transform)
     level = asking.get("level") or LEVEL
@@ -53,7 +54,7 @@ def summary(distribution: Distribution, asking: SummaryOptions) -> dict[str, Any
     return found
 
 
-def summaries(marginals: Mapping[str, Distribution], asking: SummaryOptions) -> dict[str, dict[str, Any]]:
+def summaries(marginals: Mapping[str, Distribution], asking: SummaryOptions) -> dict[str, dict[str, Floats]]:
     """The main parameter's summary as asked, then the others' at the same level."""
     if not marginals:
         for name, value in asking.items():

@@ -5,7 +5,9 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from posterity.core.clock import as_datetime
+from posterity.core.results import Results
 from posterity.core.rows import NO_KEY
+from posterity.render.text.grid import grid
 from posterity.storage import streams
 from posterity.storage.commits import origin
 from posterity.storage.database import Database, Session
@@ -24,9 +26,16 @@ class Listing(NamedTuple):
     updated: datetime
 
 
-def streams_of(database: Database) -> list[Listing]:
+def streams_of(database: Database) -> Results[Listing]:
+    if not database.exists():
+        return Results(Listing, [], _table)
     with database.read() as session:
-        return [_listing(session, row) for row in streams.everything(session)]
+        return Results(Listing, [_listing(session, row) for row in streams.everything(session)], _table)
+
+
+def _table(found: list[Listing]) -> str:
+    rows = ((e.stream, e.model, e.keys or None, e.rows, e.commits, f"{e.updated:%Y-%m-%d %H:%M}") for e in found)
+    return grid(["stream", "model", "keys", "rows", "commits", "updated (UTC)"], rows)
 
 
 def _listing(session: Session, row: streams.StreamRow) -> Listing:

@@ -10,14 +10,13 @@ from posterity.engine.read.log import Log, summed
 from posterity.engine.read.times import decay, latest_time
 from posterity.errors import InputError, quoted
 from posterity.models import Posterior
-from posterity.models.explanation import explained
-from posterity.models.summaries import Record
+from posterity.models.explanation import Explanation, explained
 from posterity.models.updater import Updater
 from posterity.options.summary import ExplainOptions
 from posterity.verbs.views import basis_of
 
 
-def explain(ledger: Ledger, key: str | None, options: ExplainOptions) -> Record:
+def explain(ledger: Ledger, key: str | None, options: ExplainOptions) -> Explanation:
     if ledger.model.per_unit:
         raise InputError(
             "An event may change a unit, or nothing, so it is no step to explain. `history` shows its effect."

@@ -6,12 +6,14 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from posterity.core.clock import as_datetime
+from posterity.core.clock import as_datetime, zone
 from posterity.core.files import new_file
 from posterity.core.lazy import pa
+from posterity.core.results import Results
 from posterity.engine.ingest.feed_records import fed_paths
 from posterity.engine.ledger import Ledger
 from posterity.engine.read import views
@@ -19,6 +21,8 @@ from posterity.engine.read.export import batches
 from posterity.errors import InputError, quoted
 from posterity.options.view import View
 from posterity.render import table_files
+from posterity.render.figures import clipped
+from posterity.render.text.grid import grid
 
 
 class LogEntry(NamedTuple):
@@ -36,7 +40,7 @@ class LogEntry(NamedTuple):
     hash: str
 
 
-def log(ledger: Ledger, start: int, limit: int | None, view: View) -> list[LogEntry]:
+def log(ledger: Ledger, start: int, limit: int | None, view: View) -> Results[LogEntry]:
     with ledger.reading() as log:
         window = views.resolve(log, view)
         first, last, selection = max(start, 1), window.commit, window.selection
@@ -46,7 +50,7 @@ def log(ledger: Ledger, start: int, limit: int | None, view: View) -> list[LogEn
         tags = defaultdict(list)
         for name, number in log.tables.metadata_of("tag").items():
             tags[number].append(name)
-        return [
+        entries = [
             LogEntry(
                 commit=c.number,
                 time=as_datetime(c.time),
@@ -62,6 +66,28 @@ def log(ledger: Ledger, start: int, limit: int | None, view: View) -> list[LogEn
             )
             for c in log.tables.commits(first, last if limit is None else min(last, first + limit - 1))
         ]
+    return Results(LogEntry, entries, partial(_table, ledger.timezone))
+
+
+def _table(timezone: str, entries: list[LogEntry]) -> str:
+    headers, local = (
+        ["commit", f"time ({timezone})", "by", "from", "added", "retracted", "tags", "note"],
+        zone(timezone),
+    )
+    rows = (
+        (
+            e.commit,
+            f"{e.time.astimezone(local):%Y-%m-%d %H:%M}",
+            e.author,
+            clipped(e.source),
+            e.added or None,
+            e.retracted or None,
+            " ".join(e.tags),
+            e.note and " / ".join(e.note.splitlines()),
+        )
+        for e in entries
+    )
+    return grid(headers, rows)
 
 
 def observations(ledger: Ledger, key: str | None, view: View) -> Iterator[pa.RecordBatch]:
@@ -80,6 +106,6 @@ def export(ledger: Ledger, output: str | os.PathLike[str] | None, key: str | Non
             paths = fed_paths(log)
         if os.path.realpath(output) in paths:
             raise InputError(f"{quoted(output)} was fed to this stream, and is not overwritten. Name a new file.")
-    with new_file(output, replace=True) as partial, partial.open("wb") as file:
+    with new_file(output, replace=True) as unfinished, unfinished.open("wb") as file:
         table_files.write(found, form, file)
     return Path(output)

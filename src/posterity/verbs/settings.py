@@ -1,18 +1,21 @@
 """Storing what a stream is for, and reading it back."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from dataclasses import asdict, dataclass
+from typing import Any
 
 from posterity.core.names import as_name, checked_text
+from posterity.core.results import Result
 from posterity.core.rows import several
 from posterity.engine.ledger import Ledger
 from posterity.engine.read import views
 from posterity.engine.write.writer import Writer
-from posterity.errors import InputError
+from posterity.errors import InputError, printable, quoted
 from posterity.options.settings import DIRECTION, ConfigureOptions, SettingOptions, described
 
 
-class Settings(NamedTuple):
+@dataclass(frozen=True)
+class Settings(Result):
     """A stream's settings as of a commit. Where no direction was stated, both of its fields are false."""
 
     stream: str
@@ -25,10 +28,15 @@ class Settings(NamedTuple):
     label: str | None
 
     def to_json(self) -> dict[str, Any]:
-        return self._asdict()
+        return asdict(self)
+
+    def __str__(self) -> str:
+        lines = [f"  {printable(line)}" for line in self.in_words()]
+        title = f"Stream {quoted(self.stream)} has {'these' if lines else 'no'} settings as of commit {self.commit}"
+        return "\n".join([title + (":" if lines else "."), *lines])
 
     def in_words(self) -> list[str]:
-        stored = self._asdict() | {DIRECTION: self.lower_is_better or (False if self.higher_is_better else None)}
+        stored = asdict(self) | {DIRECTION: self.lower_is_better or (False if self.higher_is_better else None)}
         names = DIRECTION, "control", "split", "margin", "label"
         return [described(name, stored[name]) for name in names if stored[name] is not None]
 

@@ -1,6 +1,6 @@
 """Posteriors as a terminal shows them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from textwrap import fill
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from posterity.errors import counted, printable
-from posterity.models import Posterior, Posteriors
+from posterity.models import Posteriors
 from posterity.models.distributions import Discrete, transformed
 from posterity.models.replays import Replays
 from posterity.models.summaries import read_level
@@ -36,12 +36,9 @@ Entry = Mapping[str, Any]
 Columns = dict[str, list[Any]]
 
 
-def table(found: Posteriors | Sequence[Posterior]) -> str:
-    """Of some keys, a history, a replay, or a list of one posterior."""
-    if isinstance(found, Posteriors):
-        groups: Sequence[Posteriors] = [found]
-    else:
-        groups = found.groups if isinstance(found, Replays) else [found[0].many]
+def table(found: Posteriors | Replays) -> str:
+    """Of some keys, a history or a replay."""
+    groups = found.groups if isinstance(found, Replays) else [found]
     if not len(groups[0]):
         return "There are no observations in this view."
     one = _keys if groups[0].numbers is None else _history
@@ -125,7 +122,8 @@ def _keys(many: Posteriors) -> list[str]:
     shown = many[:_ROWS]
     entries, alone = shown.to_json(), len(many) == 1
     first, keys = entries[0], clipped_all(entry["key"] for entry in entries)
-    title = f"{many.stream}{f', key {keys[0]}' if alone and keys[0] else ''}: {many.model.kind}"
+    whose = ", ".join(filter(None, [many.stream, f"key {keys[0]}" if alone and keys[0] else None]))
+    title = f"{whose}: {many.model.kind}" if whose else many.model.kind
     facts = [counted(first["observations"], "observation") if alone else counted(len(many), "key")]
     if alone and "events" in first:
         facts.append(f"{Figure(first['events'])} event{'' if first['events'] == 1 else 's'}")
@@ -211,8 +209,11 @@ def units_left_out(many: Posteriors) -> str:
 
 
 def reasons(groups: Sequence[Posteriors]) -> str:
-    found = [many[at].undefined for many in groups for at in np.flatnonzero(~many.defined)[:20].tolist()]
-    return "\n".join(paragraph(f"Undefined: {reason}.") for reason in dict.fromkeys(found))
+    return undefined(reason for many in groups for reason in many.why_undefined())
+
+
+def undefined(reasons: Iterable[str]) -> str:
+    return "\n".join(paragraph(f"Undefined: {reason}.") for reason in dict.fromkeys(reasons))
 
 
 @np.errstate(all="ignore")

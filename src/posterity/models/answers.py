@@ -1,0 +1,110 @@
+"""The figures of many keys' posteriors at once, as arrays with NaN where one is undefined."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any, Generic, TypeVar, Unpack
+
+import numpy as np
+
+from posterity.core.totals import Totals
+from posterity.core.types import Floats, Ints, Mask
+from posterity.errors import ModelError, listed, quoted
+from posterity.models.beliefs import Basis, Beliefs, BeliefsOfTotals
+from posterity.models.distributions import Distribution
+from posterity.models.distributions.base import quiet
+from posterity.models.family import Family
+from posterity.models.summaries import read_level, summaries, threshold
+from posterity.options.base import validated
+from posterity.options.summary import SummaryOptions
+
+_F = TypeVar("_F", bound=Family)
+
+
+class Answers(Generic[_F]):
+    """`Posteriors` adds whose they are."""
+
+    def __init__(self, model: _F, totals: Totals, asking: SummaryOptions, basis: Basis | None) -> None:
+        self.model, self.totals, self.asking, self.basis = model, totals, asking, basis
+
+    def __len__(self) -> int:
+        return self.totals.size or 0
+
+    @cached_property
+    def whole(self) -> Totals:
+        """The totals, with those that the prior inherited."""
+        return self.model.with_inherited(self.totals)
+
+    @cached_property
+    def beliefs(self) -> Beliefs:
+        return quiet(self.basis.beliefs)() if self.basis else BeliefsOfTotals(self.model, self.totals)
+
+    @cached_property
+    def fields(self) -> dict[str, Any]:
+        """The JSON's further fields that the model adds, such as `change`."""
+        return quiet(self.beliefs.fields)()
+
+    @property
+    def observations(self) -> Ints | Floats:
+        """Floats only where one is too large for an integer."""
+        counts: Floats = self.totals["observations"].rounded()
+        return counts.astype(np.int64) if counts.max(initial=0) < 2**63 else counts
+
+    @cached_property
+    def parameters(self) -> dict[str, Any]:
+        return quiet(self.beliefs.parameters)()
+
+    @cached_property
+    def log_evidence(self) -> Floats:
+        return quiet(self.beliefs.log_evidence)()
+
+    @cached_property
+    def marginals(self) -> dict[str, Distribution]:
+        """Each unknown's distribution, the main one first. A table of hypotheses has none."""
+        return quiet(self.beliefs.marginals)()
+
+    def marginal(self, name: str | None = None) -> Distribution:
+        if not self.marginals:
+            raise ModelError("A table of hypotheses has no numeric parameter. Its probabilities are in `parameters`.")
+        if name is not None and name not in self.marginals:
+            raise ModelError(
+                f"The {self.model.kind} model has no parameter {quoted(name)}, only {listed(self.marginals)}."
+            )
+        return self.marginals[name or next(iter(self.marginals))]
+
+    @property
+    def defined(self) -> Mask:
+        """Which are proper."""
+        return self.marginal().defined if self.marginals else np.ones(len(self), bool)
+
+    @property
+    def mean(self) -> Floats:
+        return np.asarray(self.marginal().mean)
+
+    @property
+    def sd(self) -> Floats:
+        return np.asarray(self.marginal().sd)
+
+    @property
+    def median(self) -> Floats:
+        return np.asarray(self.marginal().median)
+
+    @property
+    def mode(self) -> Floats:
+        return np.asarray(self.marginal().mode)
+
+    def interval(self, level: float = 0.95, hdi: bool = False) -> tuple[Floats, Floats]:
+        return (self.marginal().hdi if hdi else self.marginal().interval)(read_level(level))
+
+    def above(self, value: float | str) -> Floats:
+        return np.asarray(self.marginal().sf(threshold("above", value)))
+
+    def below(self, value: float | str) -> Floats:
+        return np.asarray(self.marginal().below(threshold("below", value)))
+
+    @cached_property
+    def summary(self) -> dict[str, dict[str, Floats]]:
+        return summaries(self.marginals, self.asking)
+
+    def summarise(self, **asking: Unpack[SummaryOptions]) -> dict[str, dict[str, Floats]]:
+        return summaries(self.marginals, self.asking | validated(SummaryOptions, asking)) if asking else self.summary
