@@ -380,3 +380,48 @@ def test_a_value_that_they_have_since_corrected_does_not_conflict(store, site):
     for value in (1, 2):
         site.stream("s", "normal").feed([{"id": "x", "value": value}], id="id", overlap="replace")
     assert exchange(store, site) == [(2, "x")]
+
+
+@pytest.mark.parametrize("view", [{"model": "bernoulli"}, {"since": "2026-03-02"}, {"key": "a"}])
+def test_a_replay_of_part_of_a_stream_knows_its_files_and_erased_ids(store, tmp_path, view):
+    (path := tmp_path / "a.csv").write_text("time,key,value\n2026-03-01,a,1\n2026-03-02,b,0\n")
+    stream = store.stream("s", "poisson shape=1 rate=1")
+    stream.observe(1, key="a", id="erased")
+    stream.retract(id="erased")
+    store.purge("s")
+    stream.feed(path)
+    stream.observe(5, key="a")
+    stream.retract(number=3)
+    stream.tag("now")
+    stream.replay(into="copy", **view)
+    copy, rows = store["copy"], len(store["copy"].export())
+    copy.observe(1, key="a", id="erased")
+    assert (copy.feed(path).added, len(copy.export()), len(copy.export(as_of="now"))) == (0, rows, rows)
+    assert store.verify()
+
+
+def consumed(stream, redis, *values, db=0):
+    client = type(redis.client).from_url(url := f"{redis.url}/{db}")
+    for value in values:
+        client.xadd("c", {"value": value})
+    return stream.consume(url, source="c", once=True).added
+
+
+def test_a_replay_has_a_consumers_place_only_with_all_its_entries(store, redis_server, caplog):
+    redis_server.client.flushall()
+    stream = store.stream("s", "bernoulli")
+    assert [consumed(stream, redis_server, *values) for values in ([1, 0], [1, 1, 0])] == [2, 3]
+    stream.replay(into="recent", since="2001-01-01")
+    assert consumed(store["recent"], redis_server, 1) == 1
+    stream.replay(into="old", as_of=1)
+    assert "has no place there" in caplog.text
+    with store["old"]._ledger.reading() as log:
+        assert not log.tables.metadata_of("position")
+
+
+def test_a_merge_keeps_our_place_at_another_broker(store, site, redis_server):
+    redis_server.client.flushall()
+    for db, each in enumerate((store, site)):
+        consumed(each.stream("s", "bernoulli"), redis_server, 1, db=db)
+    assert "keeps its own place" in store.merge(site).notes[0]
+    assert (consumed(store["s"], redis_server, 0), len(held(store))) == (1, 3)

@@ -1,14 +1,16 @@
 """The raw log again, perhaps under another model."""
 
+import logging
+
 import numpy as np
 
 from posterity.core.keyed import Keyed, Tally
 from posterity.engine.ledger import Ledger
-from posterity.engine.merge.commits import Copy, piece_of
+from posterity.engine.merge.commits import Copy
 from posterity.engine.read import views
 from posterity.engine.read.log import Log
 from posterity.engine.read.units import views as units
-from posterity.engine.write.commit import CommitInfo
+from posterity.engine.write.commit import Change, CommitInfo
 from posterity.engine.write.writer import Writer
 from posterity.errors import ConflictError, InputError, ModelError, quoted
 from posterity.models import Model
@@ -30,7 +32,7 @@ def replayed(log: Log, window: views.Window, model: Model) -> Keyed:
     return found
 
 
-def keep(log: Log, window: views.Window, model: Model, name: str) -> None:
+def replay_into(log: Log, window: views.Window, model: Model, name: str) -> None:
     """Make a stream of the view under a model: commit for commit where the view is the whole log up to one."""
     if window.half_life:
         raise InputError("--into keeps observations, not their weights. Leave out --half-life, and ask it of the copy.")
@@ -43,18 +45,24 @@ def keep(log: Log, window: views.Window, model: Model, name: str) -> None:
     if whole:
         try:
             with database.write() as session, _fresh(log, session, name, model) as writer:
-                Copy(log, writer).run(selection.commit)
-            return
+                change = Copy(log, writer).run(selection.commit)
+            return _warn(change)
         except (InputError, ModelError):
             if not log.head.all_retracted:  # else the model may have refused a retracted row, which needn't be kept
                 raise
     with database.write() as session, _fresh(log, session, name, model) as writer:
-        builder = writer.begin(CommitInfo(f"replay of {log.ledger.name}"))
-        for rows in log.live(selection):
-            builder.add(piece_of(log, rows, model))
-        builder.finish()
+        change = Copy(log, writer).gather(selection, CommitInfo(f"replay of {log.ledger.name}"))
         if settings := log.settings(selection.commit):
             writer.configure(settings)
+    return _warn(change)
+
+
+keep = replay_into
+
+
+def _warn(change: Change) -> None:
+    for note in change.notes:
+        logging.getLogger("posterity").warning(note)
 
 
 def _fresh(log: Log, session: Session, name: str, model: Model) -> Writer:

@@ -14,7 +14,7 @@ from posterity.core.arrays import strings, take, to_numpy
 from posterity.core.lazy import pa
 from posterity.core.rows import NO_TIME, Rows, varies
 from posterity.core.types import Ints
-from posterity.engine.ingest.digests import Survey
+from posterity.engine.ingest.digests import InputDigests
 from posterity.engine.ingest.feed_records import FeedRecord
 from posterity.engine.ingest.files import FedFile
 from posterity.engine.ingest.memory import Remembered
@@ -46,7 +46,7 @@ class Summary(NamedTuple):
     file: FedFile
     """With its checksum worked out."""
     record: FeedRecord
-    survey: Survey
+    survey: InputDigests
     """Compared with no other feed."""
     first_time: int
     reused: str | None
@@ -168,7 +168,7 @@ def run(index: int, held: Held) -> Rows:
     return replace(held.runs[index], names=held.summary.names)
 
 
-def surveyed(survey: Survey, held: Held) -> Survey:
+def surveyed(survey: InputDigests, held: Held) -> InputDigests:
     """Fill in a copy of a blank survey."""
     survey = deepcopy(survey)
     for index in range(len(held.runs)):

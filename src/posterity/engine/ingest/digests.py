@@ -101,7 +101,7 @@ class Digests:
         self.rows, self.total = end, self.at[end]
 
 
-class Survey:
+class InputDigests:
     """What one pass over an input's rows finds out about them.
 
     Without times or ids, only their order tells rows apart, so their `digests` depend on it. An input with no time

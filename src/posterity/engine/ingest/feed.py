@@ -18,7 +18,7 @@ import numpy as np
 
 from posterity.core import progress
 from posterity.core.rows import NO_TIME
-from posterity.engine.ingest.digests import Survey
+from posterity.engine.ingest.digests import InputDigests
 from posterity.engine.ingest.files import FedFile
 from posterity.engine.ingest.intake import Intake
 from posterity.engine.ingest.memory import ReadingMemory, Remembered
@@ -165,7 +165,7 @@ class Feed:
         self.intake.remember(writer.log, change, self.source.memory)
         return change
 
-    def _pieces(self, survey: Survey | None = None) -> Iterator[Piece]:
+    def _pieces(self, survey: InputDigests | None = None) -> Iterator[Piece]:
         """The input from its start."""
         self._missing = self._rejected = 0
         for chunk in self.source.chunks():
@@ -201,7 +201,7 @@ class Feed:
         intake.remember(writer.log, change, self.source.memory)
         return change
 
-    def _unknown(self, survey: Survey) -> Iterable[Piece]:
+    def _unknown(self, survey: InputDigests) -> Iterable[Piece]:
         """A file's rows, less any that it begins with and were fed before. Most files need no reading ahead."""
         pieces = self._pieces(survey)
         if (first := next(pieces, None)) is None:
@@ -235,7 +235,7 @@ class Feed:
             yield change
 
 
-def _after(pieces: Iterable[Piece], skip: int, skipped: Survey | None = None) -> Iterator[Piece]:
+def _after(pieces: Iterable[Piece], skip: int, skipped: InputDigests | None = None) -> Iterator[Piece]:
     """All but the first so many rows."""
     for piece in pieces:
         if skip and skipped:

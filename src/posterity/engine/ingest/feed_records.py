@@ -14,7 +14,7 @@ import numpy as np
 
 from posterity.core.rows import Rows
 from posterity.core.types import Ints, Mask
-from posterity.engine.ingest.digests import Survey, as_read
+from posterity.engine.ingest.digests import InputDigests, as_read
 from posterity.engine.read.log import EVERYTHING, Log
 
 Spans = list[list[int]]
@@ -61,7 +61,7 @@ class FeedRecord:
     timed: bool = False
     conventions: list[str | None] = field(default_factory=list)
 
-    # Its rows, as a `Survey` found them.
+    # Its rows, as `InputDigests` found them.
     rows: int = 0
     digest: int = 0
     sequence: int | None = None
@@ -91,12 +91,12 @@ class FeedRecord:
         """Whether its rows have neither times nor ids."""
         return not (self.timed or self.id_column)
 
-    def survey(self, earlier: Sequence[FeedRecord]) -> Survey:
+    def survey(self, earlier: Sequence[FeedRecord]) -> InputDigests:
         """A blank survey of this input's rows, which will compare them with those of earlier feeds."""
         cuts = {old.rows for old in earlier} | {old.rows - 1 for old in earlier if old.open_line}
-        return Survey(cuts, self.plain, self.time_column, bool(self.labels[0]))
+        return InputDigests(cuts, self.plain, self.time_column, bool(self.labels[0]))
 
-    def surveyed(self, survey: Survey) -> FeedRecord:
+    def surveyed(self, survey: InputDigests) -> FeedRecord:
         digests, sequence = survey.digests, survey.sequences.total if survey.sequences else None
         found = replace(self, rows=digests.rows, digest=digests.total, sequence=sequence, last_hash=survey.last_hash)
         return replace(found, since=survey.since, until=survey.until)

@@ -12,12 +12,12 @@ from dataclasses import replace
 import numpy as np
 
 from posterity.core.names import checked_text
-from posterity.engine.ingest.digests import Survey, row_hashes
+from posterity.engine.ingest.digests import InputDigests, row_hashes
 from posterity.engine.ingest.feed_records import FeedRecord, Feeds, Spans, rows_in, within
 from posterity.engine.ingest.files import FedFile
 from posterity.engine.ingest.memory import ReadingMemory, Remembered
 from posterity.engine.ingest.overlaps import CHOICES, Overlaps
-from posterity.engine.ingest.rules import Bytes, Intent, Standing, judge, without_last
+from posterity.engine.ingest.rules import FeedMatch, Intent, PrefixMatches, judge, without_last
 from posterity.engine.read.log import Log
 from posterity.engine.write.chain import CommitInfo
 from posterity.engine.write.commit import Change, CommitBuilder, Piece
@@ -44,10 +44,10 @@ class Intake:
         self.record = replace(record, added=self.intent.add, conventions=conventions)
         if file:
             self.record = replace(self.record, path=file.path, size=file.size, modified=file.modified)
-        self.base: FeedRecord | None = None
+        self.prefix_feed: FeedRecord | None = None
         """The feed whose rows are the input's first, which are `skipped`."""
         self.skipped = 0
-        self._standing: Standing | None = None
+        self._match: FeedMatch | None = None
         self._begun: set[str] = set()
         """The names of the records whose bytes the file begins with."""
 
@@ -97,26 +97,26 @@ class Intake:
     def judge_ahead(self) -> int:
         """Once the whole file has been surveyed, and before any row is added: how many to skip."""
         assert self._feeds
-        standing = self._standing = self._judge(surveyed_ahead=True)
-        known = self._feeds.spans(standing.base)
-        snapshot = self.intent.scoped and self.record.id_column and standing.kind != "same"  # each id must be seen
+        match = self._match = self._judge(surveyed_ahead=True)
+        known = self._feeds.spans(match.prefix_feed)
+        snapshot = self.intent.scoped and self.record.id_column and not match.same  # each id must be seen
         if not (self.intent.again or snapshot):
-            self.base, self.skipped = standing.base, standing.shared
+            self.prefix_feed, self.skipped = match.prefix_feed, match.shared
         elif self.replacing:
             known = []
-            if standing.base:
-                self._standing = standing._replace(doubts=[*standing.doubts, standing.base])
+            if match.prefix_feed:
+                self._match = match._replace(ambiguous_feeds=[*match.ambiguous_feeds, match.prefix_feed])
         else:
             repeated = (old for old in self.earlier if self.survey.digests.at.get(old.rows) == old.digest)
             known += [span for old in repeated for span in old.spans]
         self.overlaps = self._overlaps(known)
         return self.skipped
 
-    def _judge(self, surveyed_ahead: bool) -> Standing:
+    def _judge(self, surveyed_ahead: bool) -> FeedMatch:
         """Apply the rules, and refuse an input that is in doubt unless the options say what it is."""
         file, new, digests = self.file, self.record.surveyed(self.survey), self.survey.digests.at
         if not (file and new.rows):
-            return Standing("new")
+            return FeedMatch()
         cut_short = [
             old
             for old in self.earlier
@@ -128,10 +128,10 @@ class Intake:
         self._begun = {old.name for old in near if old.size and file.begins_with(old.size, old.checksum)}
         continued = {old.name for old in cut_short if old.name in self._begun and file.in_mid_line(old.size)}
         earlier = self.earlier if surveyed_ahead or not new.time_column else near  # of thousands, few can matter
-        standing = judge(new, self.survey, earlier, self.intent, Bytes(self._begun, continued))
-        if standing.doubts and not self.options.get("overlap"):
-            raise ConflictError(self._refusal(new, standing.doubts[-1]))
-        return standing
+        match = judge(new, self.survey, earlier, self.intent, PrefixMatches(self._begun, continued))
+        if match.ambiguous_feeds and not self.options.get("overlap"):
+            raise ConflictError(self._refusal(new, match.ambiguous_feeds[-1]))
+        return match
 
     def _refusal(self, new: FeedRecord, old: FeedRecord) -> str:
         name, earlier = self.info.source, f"the file fed in {self._commit_of(old)}"
@@ -155,17 +155,19 @@ class Intake:
 
     @property
     def half_line(self) -> bool:
-        """Whether the last row of the base was read from a line that was still being written."""
-        return bool(self.base and self.skipped < self.base.rows)
+        """Whether the last row of the prefix feed was read from a line that was still being written."""
+        return bool(self.prefix_feed and self.skipped < self.prefix_feed.rows)
 
     def open_commit(self, writer: Writer) -> CommitBuilder:
         """The commit for the input's rows, which starts by retracting any half-written line that they correct."""
         builder = writer.begin(self.info, self.replacing, self.intent.again)
-        if not (self.half_line and self.base and self._feeds):
+        if not (self.half_line and self.prefix_feed and self._feeds):
             return builder
-        spans = next((old.spans for old in self._feeds.lineage(self.base) if old.spans), [])
-        for last in rows_in(builder.log, [[end, end] for _, end in spans[-1:]], self.base.timed):
-            if int(row_hashes(last)[0]) == self.base.last_hash:  # else it was skipped for its id, or has been purged
+        spans = next((old.spans for old in self._feeds.lineage(self.prefix_feed) if old.spans), [])
+        for last in rows_in(builder.log, [[end, end] for _, end in spans[-1:]], self.prefix_feed.timed):
+            if (
+                int(row_hashes(last)[0]) == self.prefix_feed.last_hash
+            ):  # else it was skipped for its id, or has been purged
                 for rows in builder.log.numbered(np.asarray(last.numbers)):
                     builder.retract(rows)
         return builder
@@ -173,7 +175,7 @@ class Intake:
     # As they are added, and after
 
     def may_clash(self, since: int, until: int) -> bool:
-        return bool(self.overlaps and self.overlaps.rivals(since, until, all_named=False))
+        return bool(self.overlaps and self.overlaps.overlapping_spans(since, until, all_named=False))
 
     def inspect(self, piece: Piece) -> None:
         if self.overlaps and (self.file or self.replacing):
@@ -182,27 +184,27 @@ class Intake:
     def finish(self, builder: CommitBuilder, missing: int, rejected: int) -> Change:
         """Retract what the input replaces, finish its commit, and keep its record."""
         log, first, name = self._log, builder.base.last_number + 1, self.info.source
-        standing = self._standing or self._judge(surveyed_ahead=False)
+        match = self._match or self._judge(surveyed_ahead=False)
         new = self.record = replace(self.record.surveyed(self.survey), missing=missing, rejected=rejected)
-        same = standing.kind == "same" and not self.intent.again
+        same = match.same and not self.intent.again
         replacing = self.replacing and not same
         if self.overlaps and replacing:
             builder.flush()
-            reread = [old for old in standing.doubts if old.name in self._begun]
-            for rows in log.numbered(self.overlaps.replaced(name, new, standing, reread)):
+            reread = [old for old in match.ambiguous_feeds if old.name in self._begun]
+            for rows in log.numbered(self.overlaps.replaced(name, new, match, reread)):
                 builder.retract(rows)
-        change, base = builder.finish(), self.base
-        if same and base:
-            change = self.nothing_new(base)
-        elif base:
+        change, prefix_feed = builder.finish(), self.prefix_feed
+        if same and prefix_feed:
+            change = self.nothing_new(prefix_feed)
+        elif prefix_feed:
             change.duplicates += self.skipped if new.id_column else 0
-            if base.path != new.path:
-                skipped = f"{counted(self.skipped, 'row')} of {self._commit_of(base)}"
+            if prefix_feed.path != new.path:
+                skipped = f"{counted(self.skipped, 'row')} of {self._commit_of(prefix_feed)}"
                 change.notes.append(f"{name} begins with the {skipped}, so only the rest were added.")
         if replacing and not (change.retracted or new.id_column):
             change.notes.append(f"{name} overlaps nothing, so nothing was replaced.")
-        change.missing = max(missing - (base.missing if base else 0), 0)
-        change.rejected = max(rejected - (base.rejected if base else 0), 0)
+        change.missing = max(missing - (prefix_feed.missing if prefix_feed else 0), 0)
+        change.rejected = max(rejected - (prefix_feed.rejected if prefix_feed else 0), 0)
         if self.file and new.rows:
             self.file.confirm()
             self.record = replace(new, checksum=self.file.checksum(), open_line=self.file.in_mid_line(new.size))
@@ -210,7 +212,7 @@ class Intake:
         return change
 
     def nothing_new(self, old: FeedRecord) -> Change:
-        """Rule 1."""
+        """For an input with the rows of an earlier feed (rule 1)."""
         assert self._feeds
         log, spans, note = self._log, self._feeds.spans(old), f"{self.info.source} was fed before"
         note += f", in {self._commit_of(old)}, so nothing was added."
@@ -224,19 +226,23 @@ class Intake:
 
     def _save(self, log: Log, new: FeedRecord, first: int) -> FeedRecord:
         """Keep the record of an input whose own rows are those from the number `first` on."""
-        base, last = self.base, log.head.last_number
-        if base and new.rows == self.skipped:
-            new = replace(new, copy=base.copy or base.path != new.path, added=new.added or base.added)
+        prefix_feed, last = self.prefix_feed, log.head.last_number
+        if prefix_feed and new.rows == self.skipped:
+            new = replace(
+                new, copy=prefix_feed.copy or prefix_feed.path != new.path, added=new.added or prefix_feed.added
+            )
         spans = [[first, last]] if first <= last else []
-        return Feeds(log).save(replace(new, spans=spans, parent=base.name if base else None, inherited=self.skipped))
+        return Feeds(log).save(
+            replace(new, spans=spans, parent=prefix_feed.name if prefix_feed else None, inherited=self.skipped)
+        )
 
-    def record_part(self, log: Log, survey: Survey, first: int) -> None:
+    def record_part(self, log: Log, survey: InputDigests, first: int) -> None:
         """After a rehearsal: record the rows surveyed so far as a file that will grow, so that the feed can resume."""
         if self.file:
             part = replace(self.record.surveyed(survey), name=os.urandom(12).hex())
             if part.rows < self.record.rows:
                 part = replace(part, size=0, checksum="", open_line=False, missing=0, rejected=0)
-            self.base = self._last_here = self._save(log, part, first)
+            self.prefix_feed = self._last_here = self._save(log, part, first)
             self.skipped = part.rows
 
     def rivalled(self, log: Log) -> bool:

@@ -14,7 +14,7 @@ from posterity.core.totals import distinct
 from posterity.core.types import Ints, Mask
 from posterity.engine.ingest.digests import as_read, row_hashes, span_of
 from posterity.engine.ingest.feed_records import FeedRecord, Feeds, Spans, within
-from posterity.engine.ingest.rules import Standing
+from posterity.engine.ingest.rules import FeedMatch
 from posterity.engine.read.block_index import ALWAYS
 from posterity.engine.read.log import Log
 from posterity.engine.read.views import check_commit
@@ -31,7 +31,7 @@ CHOICES = "Pass --overlap=add if these are further observations, or --overlap=re
 _NONE: Ints = np.empty(0, np.int64)
 
 
-class Target(NamedTuple):
+class ReplaceCandidate(NamedTuple):
     """A feed that may be corrected: its latest record, the numbers of its live rows, and which are in each scope."""
 
     record: FeedRecord
@@ -42,22 +42,22 @@ class Target(NamedTuple):
 
 
 class Overlaps:
-    """Show it the rows that an input adds. `known` are the spans of the rows that the input is known to repeat."""
+    """Show it the rows that an input adds. `repeated_spans` hold the rows that the input is known to repeat."""
 
-    def __init__(self, log: Log, feeds: Feeds, new: FeedRecord, known: Spans, options: FeedOptions) -> None:
-        self.log, self.feeds, self.new, self.known, self.options = log, feeds, new, known, options
+    def __init__(self, log: Log, feeds: Feeds, new: FeedRecord, repeated_spans: Spans, options: FeedOptions) -> None:
+        self.log, self.feeds, self.new, self.repeated_spans, self.options = log, feeds, new, repeated_spans, options
         self.before = log.whole()
         self._until, self._since = ALWAYS
         self._keys = self._ids = np.empty(0, np.uint64)
         self._clashes = _NONE
 
-    def rivals(self, since: int, until: int, all_named: bool) -> Spans:
+    def overlapping_spans(self, since: int, until: int, all_named: bool) -> Spans:
         """Where the files' rows are that could share a time with some rows, which may all have ids."""
         if self.options.get("overlap") == "add" or not (self.new.timed and self.new.path):
             return []
         found = (old for old in self.feeds if old.timed and old.meets(since, until))
         spans = (span for old in found if not (all_named and old.id_column) for span in old.spans)
-        known = set(map(tuple, self.known))
+        known = set(map(tuple, self.repeated_spans))
         return [span for span in spans if tuple(span) not in known]
 
     def inspect(self, piece: Piece) -> None:
@@ -71,7 +71,7 @@ class Overlaps:
             if rows.ids is not None and self.options.get("scope"):
                 self._ids = distinct(self._ids, ids.hashes_of(rows.ids.drop_null()))
         named = has_id(rows)
-        if spans := self.rivals(since, until, bool(named.all())):
+        if spans := self.overlapping_spans(since, until, bool(named.all())):
             for at, numbers in self._clashing(rows, named, spans):
                 if not replacing:
                     earlier = f"a row of the file fed in commit {self.log.commit_of(int(numbers[at.argmin()]))}"
@@ -85,7 +85,7 @@ class Overlaps:
         near = self.before._replace(first=min(spans)[0], since=since, until=until)
         ours = order = None
         for stored in self.log.live(near, [NUMBERS, TIMES, IDS, *([COLUMNS] if UNIT.name in rows.columns else [])]):
-            stored = stored.take(within(spans, stored.numbers) & ~within(self.known, stored.numbers))
+            stored = stored.take(within(spans, stored.numbers) & ~within(self.repeated_spans, stored.numbers))
             if ours is None or order is None:
                 ours = _event_hashes(rows)
                 ours = ours[order := np.lexsort((named, ours))]  # of equal rows, one without an id is found first
@@ -94,11 +94,15 @@ class Overlaps:
             if (clash := (ours[at] == theirs) & ~(named[order[at]] & has_id(stored))).any():
                 yield order[at[clash]], stored.numbers[clash]
 
-    def replaced(self, name: str, new: FeedRecord, standing: Standing, reread: Sequence[FeedRecord]) -> Ints:
+    def replaced(self, name: str, new: FeedRecord, match: FeedMatch, reread: Sequence[FeedRecord]) -> Ints:
         """Once all the rows have been shown, the numbers of those that they correct. `name` is for messages."""
-        if (base := standing.base) and self.known and base.until < self._since <= self._until:
-            self._since = base.until + 1  # a row that is gone from just after those skipped is in the span too
-        targets = self._named() or self._overlapped(name, standing.doubts, reread)
+        if (
+            (prefix_feed := match.prefix_feed)
+            and self.repeated_spans
+            and prefix_feed.until < self._since <= self._until
+        ):
+            self._since = prefix_feed.until + 1  # a row that is gone from just after those skipped is in the span too
+        targets = self._named() or self._overlapped(name, match.ambiguous_feeds, reread)
         scopes = [self.options.get("scope") or self._default_scope(new, target, reread) for target in targets]
         if None in scopes:
             counts = {each: self._in_scope(targets, [each] * len(targets)) for each in ("keys", "span", "all")}
@@ -108,9 +112,11 @@ class Overlaps:
                 f"span ({len(counts['span']):,}), or --scope=all for all of them ({len(counts['all']):,})."
             )
         numbers = self._in_scope(targets, scopes)
-        if base and self.known and len(numbers):
-            skipped = self.before._replace(numbers=numbers, since=base.since, until=base.until)
-            if sum(rows.size for rows in self._live(self.known)) < standing.shared and any(self.log.live(skipped, ())):
+        if prefix_feed and self.repeated_spans and len(numbers):
+            skipped = self.before._replace(numbers=numbers, since=prefix_feed.since, until=prefix_feed.until)
+            if sum(rows.size for rows in self._live(self.repeated_spans)) < match.shared and any(
+                self.log.live(skipped, ())
+            ):
                 raise ConflictError(
                     f"{name} begins with rows that were fed before and have since been retracted or replaced, so it "
                     f"would leave a gap in {self._commits(targets)}. Pass --again too, to feed all of its rows."
@@ -118,11 +124,18 @@ class Overlaps:
         return numbers
 
     @staticmethod
-    def _in_scope(targets: list[Target], scopes: Sequence[str | None]) -> Ints:
+    def _in_scope(targets: list[ReplaceCandidate], scopes: Sequence[str | None]) -> Ints:
         chosen = (each.numbers[each.scopes[scope or ""]] for each, scope in zip(targets, scopes, strict=True))
         return np.asarray(distinct(_NONE, *chosen), np.int64)
 
-    def _default_scope(self, new: FeedRecord, target: Target, reread: Sequence[FeedRecord]) -> str | None:
+    def _default_scope(self, new: FeedRecord, target: ReplaceCandidate, reread: Sequence[FeedRecord]) -> str | None:
+        """The first case that fits; None asks the user.
+
+        no times, the same bytes, or a --commit with no row in the span   all
+        another path                                                      keys, if span would be the same rows
+        the same path, reaching a later time (a moving window)            span
+        the same path, beginning on the same date (a mended file)         all; also if every scope is the same rows
+        """
         old, (keys, span, _) = target.record, (mask.sum() for mask in target.scopes.values())
         if not (new.timed and old.timed) or old in reread or (self.options.get("commit") and not span):
             return "all"
@@ -133,9 +146,9 @@ class Overlaps:
         first_days = clock.periods(np.array([old.since, new.since]), "day", self.log.ledger.timezone)
         return "all" if first_days[0] == first_days[1] or keys == len(target.numbers) else None
 
-    def _named(self) -> list[Target]:
+    def _named(self) -> list[ReplaceCandidate]:
         """The feeds that `--commit` names. A commit that came from no file stands as a feed of its own."""
-        targets: list[Target] = []
+        targets: list[ReplaceCandidate] = []
         for number in several(self.options.get("commit") or []):
             commit = self._stored_commit(check_commit(self.log, number))
             if not commit.added:
@@ -150,11 +163,19 @@ class Overlaps:
             targets += map(self._target, here[-1:] or holders or [self._unrecorded(commit.number)])
         return targets
 
-    def _overlapped(self, name: str, doubts: Sequence[FeedRecord], reread: Sequence[FeedRecord]) -> list[Target]:
-        """The one feed that the input overlaps; with ids, also each feed that holds some of them."""
-        suspects = [target for old in doubts if len((target := self._target(old)).numbers)]
+    def _overlapped(
+        self, name: str, ambiguous_feeds: Sequence[FeedRecord], reread: Sequence[FeedRecord]
+    ) -> list[ReplaceCandidate]:
+        """The one feed that the input overlaps; with ids, also each feed that holds some of them.
+
+        if the input                                    the candidates are the feeds
+        is in doubt by its path or first rows           that it is in doubt of, and those whose rows it clashes with
+        has ids that feeds hold, or ids and no --scope  whose rows it clashes with
+        is any other                                    with its keys in its span; else, by --scope, with any rows there
+        """
+        suspects = [target for old in ambiguous_feeds if len((target := self._target(old)).numbers)]
         found = [each for each in suspects if each.scopes["span"].any() or each.record in reread] or suspects[-1:]
-        near = [old for old in self._latest() if old not in doubts and self._is_near(old)]
+        near = [old for old in self._latest() if old not in ambiguous_feeds and self._is_near(old)]
         others = [*map(self._target, near), *(() if self.new.path else self._frames())]
         by_ids = [target for target in (*found, *others) if target.named_by_ids]
         if found or by_ids or (self.new.id_column and not self.options.get("scope")):  # a span alone is not enough
@@ -184,7 +205,7 @@ class Overlaps:
         grown = {(old.parent, old.path) for old in self.feeds}
         return [old for old in self.feeds if (old.name, old.path) not in grown]
 
-    def _frames(self) -> Iterator[Target]:
+    def _frames(self) -> Iterator[ReplaceCandidate]:
         """The first few commits that came from no file, and have rows for the input's keys in its span."""
         filed, numbers = [span for old in self.feeds for span in old.spans], _NONE
         for rows in self.log.live(self.before._replace(since=self._since, until=self._until), [NUMBERS, IDS]):
@@ -213,21 +234,21 @@ class Overlaps:
         spared = np.isin(ids.hashes_of(rows.ids), self._ids) if self.options.get("scope") else True
         return ~(has_id(rows) & spared)
 
-    def _target(self, record: FeedRecord) -> Target:
+    def _target(self, record: FeedRecord) -> ReplaceCandidate:
         numbers, in_span, keyed, named_by_ids = [_NONE], [_NONE > 0], [_NONE > 0], False
         for rows in self._live(self.feeds.spans(record)):
             replaceable = self._is_replaceable(rows)
             named_by_ids |= bool(self.options.get("scope")) and not replaceable.all()
-            rows = rows.take(replaceable & ~within(self.known, rows.numbers))
+            rows = rows.take(replaceable & ~within(self.repeated_spans, rows.numbers))
             times = rows.full(rows.times)
             numbers.append(rows.numbers)
             in_span.append((times >= self._since) & (times <= self._until) | (not (self.new.timed and record.timed)))
             keyed.append(np.isin(_key_hashes(as_read(self.log, rows)), self._keys))
         span = np.concatenate(in_span)
         scopes = {"keys": span & np.concatenate(keyed), "span": span, "all": np.ones(len(span), bool)}
-        return Target(record, np.concatenate(numbers), scopes, named_by_ids)
+        return ReplaceCandidate(record, np.concatenate(numbers), scopes, named_by_ids)
 
-    def _commits(self, targets: Sequence[Target]) -> str:
+    def _commits(self, targets: Sequence[ReplaceCandidate]) -> str:
         numbers = {self.log.commit_of(int(each.numbers.max())) for each in targets if len(each.numbers)}
         return " and ".join(f"commit {number}" for number in sorted(numbers))
 

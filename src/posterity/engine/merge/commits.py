@@ -16,6 +16,7 @@ from posterity.engine.ingest.feed_records import as_spans, numbers_in, rows_in
 from posterity.engine.ledger import Ledger
 from posterity.engine.merge import conflicts
 from posterity.engine.merge.pairing import Pairing, added_span, is_live
+from posterity.engine.read.block_index import Selection
 from posterity.engine.read.log import EVERYTHING, Log
 from posterity.engine.write import dedupe, erased
 from posterity.engine.write.chain import CommitInfo
@@ -48,16 +49,31 @@ class Copy:
                 total.absorb(self._apply(commit))
                 self._commits[commit.number] = self.ours.head.number
                 progress.advance(f"Copying {theirs.ledger.name}", commit.number / through)
-        self._copy_feeds(theirs.commit(through).last_number)
-        total.notes += self._copy_tags()
-        self._copy_positions()
+        total.notes += self._copy_bookkeeping(theirs.commit(through).last_number)
+        return total
+
+    def gather(self, selection: Selection, info: CommitInfo) -> Change:
+        """Copy a view's live rows to a new stream as one commit. What was left out is still known, and stays out."""
+        builder, added = self._writer.begin(info), [np.empty(0, np.int64)]
+        for rows in self.theirs.live(selection):
+            builder.add(piece_of(self.theirs, rows, self.ours.model))
+            added.append(np.sort(rows.numbers))
+        change = builder.finish()
+        self._place(np.concatenate(added), 1, change)
+        self._commits[selection.commit] = self.ours.head.number
+        change.notes += self._copy_bookkeeping(selection.last)
+        return change
+
+    def _copy_bookkeeping(self, last_number: int) -> list[str]:
+        """What keeps their observations up to a number from being counted again, and their tags. Gives any notes."""
+        self._copy_feeds(last_number)
         for kind in ("reading", erased.KIND):
             held = self.ours.tables.metadata_of(kind)
-            for name, value in theirs.tables.metadata_of(kind).items():
+            for name, value in self.theirs.tables.metadata_of(kind).items():
                 if name not in held:
                     self.ours.tables.remember(kind, name, value)
         self.ours.cache.erased = None
-        return total
+        return [*self._copy_tags(), *self._copy_positions(last_number)]
 
     def _apply(self, commit: Commit) -> Change:
         theirs, ours, local = self.theirs, self.ours, self.local
@@ -90,7 +106,8 @@ class Copy:
         lacking: Mask = self.local[rows.numbers] == 0
         if self._fresh:
             return self._is_kept(rows) if self._is_kept else lacking
-        lacking &= ~erased.holding(ours, rows) | erased.holding(theirs, rows)
+        # What we purged stays out. But if they know of that purge and have the row anyway, it was fed with --again.
+        lacking &= ~erased.is_erased(ours, rows) | erased.is_erased(theirs, rows)
         if rows.ids is None:
             return lacking
         if (dead := lacking & ~is_live(theirs, rows.numbers)).any():  # what they took back can't conflict with ours
@@ -112,8 +129,8 @@ class Copy:
     def _copy_feeds(self, last_number: int) -> None:
         feeds = self._pairing.our_feeds
         for record in self._pairing.their_feeds:
-            whole = all(last <= last_number for _, last in record.spans)
-            if whole and (not record.parent or record.parent in feeds.records) and record.name not in feeds.records:
+            begun = not record.spans or record.spans[0][0] <= last_number
+            if begun and (not record.parent or record.parent in feeds.records) and record.name not in feeds.records:
                 numbers = self.local[numbers_in(record.spans)]
                 spans, merged = as_spans(numbers[numbers > 0]), record.merged or not self._fresh
                 erased_rows = record.erased + int((numbers <= 0).sum()) * (not record.id_column)
@@ -129,17 +146,28 @@ class Copy:
             elif tags[name] != local:
                 yield f"Both stores have a tag {quoted(name)} in stream {quoted(ours.ledger.name)}; this one's is kept."
 
-    def _copy_positions(self) -> None:
-        """A consumer goes on from the further of the two places. What was set aside before ours, we have dealt with."""
-        theirs, ours = self.theirs.tables, self.ours.tables
-        held = {name: position["id"] for name, position in ours.metadata_of("position").items()}
-        for name, position in theirs.metadata_of("position").items():
-            if name not in held or position["id"] > held[name]:
-                ours.remember("position", name, position)
-        for name, reject in theirs.metadata_of("rejected").items():
-            source, entry = reject[:2]
-            if source not in held or [int(part) for part in entry.split("-")] > held[source]:
-                ours.remember("rejected", name, reject)
+    def _copy_positions(self, last_number: int) -> Iterator[str]:
+        """A consumer goes on from the further of two places at one broker, with what was set aside after ours."""
+        ours, stream = self.ours.tables, quoted(self.ours.ledger.name)
+        held, rejects = ours.metadata_of("position"), self.theirs.tables.metadata_of("rejected")
+        uncopied = {
+            each.source for each in self._pairing.their_commits if each.added and each.last_number > last_number
+        }
+        for name, position in self.theirs.tables.metadata_of("position").items():
+            mine = held.get(name, position | {"id": []})
+            if any(source.startswith(f"{position['url']} ") for source in uncopied):
+                yield (
+                    f"Stream {stream} lacks the later entries of {quoted(name)}, so it has no place there: "
+                    "consuming into it would read the earlier ones again."
+                )
+            elif mine["url"] != position["url"]:
+                yield f"The stores consumed {quoted(name)} at different addresses; stream {stream} keeps its own place."
+            else:
+                if position["id"] > mine["id"]:
+                    ours.remember("position", name, position)
+                for label, (source, entry, *rest) in rejects.items():
+                    if source == name and [int(part) for part in entry.split("-")] > mine["id"]:
+                        ours.remember("rejected", label, [source, entry, *rest])
 
 
 def piece_of(log: Log, rows: Rows, model: Model) -> Piece:

@@ -14,9 +14,9 @@ import numpy as np
 from posterity.core.rows import NO_TIME, Rows
 from posterity.core.totals import distinct, starts_of
 from posterity.core.types import Ints, Mask
-from posterity.engine.ingest.digests import Survey, row_hashes
+from posterity.engine.ingest.digests import InputDigests, row_hashes
 from posterity.engine.ingest.feed_records import FeedRecord, Feeds, Spans, as_spans, numbers_in, rows_in
-from posterity.engine.ingest.rules import Bytes, Intent, judge, without_last
+from posterity.engine.ingest.rules import Intent, PrefixMatches, judge, without_last
 from posterity.engine.read.log import Log
 from posterity.engine.write.dedupe import has_id
 from posterity.errors import ConflictError, quoted
@@ -229,12 +229,12 @@ def _beginning_with(
         olds = [old for at in np.flatnonzero(near) if not (old := others[at]).plain or old.path == new.path]
         survey = _surveyed(log, feeds, new, olds)
         for old in olds:
-            seen = Bytes(continued=[old.name] if old.open_line and old.rows > 1 else [])
-            if (standing := judge(new, survey, [old], Intent(), seen)).base:
-                yield new, old, standing.shared
+            seen = PrefixMatches(continued=[old.name] if old.open_line and old.rows > 1 else [])
+            if (match := judge(new, survey, [old], Intent(), seen)).prefix_feed:
+                yield new, old, match.shared
 
 
-def _surveyed(log: Log, feeds: Feeds, record: FeedRecord, others: list[FeedRecord]) -> Survey:
+def _surveyed(log: Log, feeds: Feeds, record: FeedRecord, others: list[FeedRecord]) -> InputDigests:
     """What feeding found out about a file, for comparing it with other feeds. The log is read only if need be."""
     survey = record.survey(others)
     digests, parent = survey.digests, feeds.records.get(record.parent or "")

@@ -43,7 +43,7 @@ def admitted(log: Log, rows: Rows, correctable: int, again: bool) -> tuple[Rows,
     corrects.
     """
     kept = None
-    if not again and erased.stored(log) and (purged := erased.holding(log, rows)).any():
+    if not again and erased.stored(log) and (purged := erased.is_erased(log, rows)).any():
         if rows.ids is not None:  # an id that has been fed with --again since is like any other
             back = pa.concat_arrays([strings([]), *(each.ids for each in holding(log, rows.take(purged).ids))])
             purged &= ~holds(pc.is_in(rows.ids, value_set=back, skip_nulls=True))

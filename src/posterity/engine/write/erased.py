@@ -54,10 +54,13 @@ def _among(log: Log, sort: str, names: pa.Array) -> Mask:
     return found
 
 
-def holding(log: Log, rows: Rows, sorts: tuple[str, ...] = ("id", "unit")) -> Mask:
+def is_erased(log: Log, rows: Rows) -> Mask:
     """Which of these rows have an id or a unit that was erased."""
     found = np.zeros(rows.size, bool)
-    for sort in sorts:
-        if (names := rows.ids if sort == "id" else rows.columns.get(sort)) is not None:
+    for sort, names in (("id", rows.ids), ("unit", rows.columns.get("unit"))):
+        if names is not None:
             found |= _among(log, sort, names)
     return found
+
+
+holding = is_erased
