@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from posterity.analysis.experiment import Experiment
 from posterity.analysis.reasons import Reasons, no_verdict
 from posterity.analysis.results import Contrast, Verdict, finite
 from posterity.analysis.verdict import Rule
+from posterity.core.lazy import pa
+from posterity.core.results import Result, table_of
 from posterity.core.types import Floats
 from posterity.errors import InputError, ModelError, counted, in_callers_terms, listed, printable, quoted
 from posterity.models import Posterior
@@ -103,7 +105,7 @@ class Arm:
             **{name: finite(each) for name, each in summary(contrast, {"level": self._whole.level}).items()}
         )
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, object]:
         units = [name for name in ("pending", "crossed") if name in self._whole.experiment.found.extra]
         return {name: getattr(self, name) for name in (*_FIELDS, *units)}
 
@@ -111,7 +113,7 @@ class Arm:
         return f"<Arm {quoted(self.key)}: p_best {self.p_best:.4g}>"
 
 
-class Comparison:
+class Comparison(Result):
     """Arms set against each other. The JSON's fields are its attributes, and `comparison[key]` is one arm."""
 
     number: int | None = None
@@ -286,13 +288,21 @@ class Comparison:
         """An arm drawn at those weights."""
         return self._bandit(floor).choose(seed)
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, object]:
         step = {}
         if self.time is not None:
             step = {"number": self.number, "time": self.time.isoformat()[:-6] + "Z", "as_believed": self.as_believed}
         arms = [arm.to_json() for arm in self.arms]
         said = {name: getattr(self, name) for name in ("parameter", "label", "dispersion", "warnings", "notes")}
         return {**step, "control": self.control, "verdict": self.verdict, "arms": arms, **said}
+
+    def rows(self) -> list[dict[str, object]]:
+        """One for each arm."""
+        step = {} if self.time is None else {"number": self.number, "time": self.time, "as_believed": self.as_believed}
+        return [step | arm.to_json() | {"control": self.control, "verdict": self.verdict} for arm in self.arms]
+
+    def to_arrow(self) -> pa.Table:
+        return table_of(self.rows())
 
     def __repr__(self) -> str:
         return f"<Comparison: {', '.join(f'{quoted(arm.key)} {arm.p_best:.4g}' for arm in self.arms[:10])}>"
