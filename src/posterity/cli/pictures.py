@@ -1,5 +1,6 @@
 """Commands that draw a stream, and the one that serves the store."""
 
+import zlib
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -14,9 +15,15 @@ if TYPE_CHECKING:
     from posterity import Store
 
 
-def _beside(stream: str, suffix: str) -> str:
-    """A file in this folder, whatever the stream's name holds."""
-    return "".join(each if each.isalnum() or each == "-" else "_" for each in stream[:60]) + suffix
+def _beside(store: "Store", stream: str, suffix: str) -> str:
+    """A file in this folder, whatever the stream's name holds. A checksum keeps it from being another stream's.
+
+    Names that differ only in case are one file on Windows and macOS.
+    """
+    stem = "".join(each if each.isalnum() or each in "-_" else "_" for each in stream[:60])
+    if stem != stream or sum(each.stream.casefold() == stream.casefold() for each in store.list()) > 1:
+        stem += f".{zlib.crc32(stream.encode(errors='replace')):08x}"
+    return stem + suffix
 
 
 def _written(stream: str, output: str) -> Output:
@@ -35,7 +42,7 @@ def plot(
     drawing: DrawingOptions,
 ) -> Output:
     """Draw the posterior, its history, a comparison, a ranking or changes."""
-    store[stream].plot(output := output or _beside(stream, ".png"), kind=kind, key=key, **view, **drawing)
+    store[stream].plot(output := output or _beside(store, stream, ".png"), kind=kind, key=key, **view, **drawing)
     return _written(stream, output)
 
 
@@ -50,7 +57,7 @@ def report(
     drawing: DrawingOptions,
 ) -> Output:
     """Write one HTML file with the answer, its plots and its audit trail."""
-    store[stream].report(output := output or _beside(stream, ".html"), key=key, **view, **drawing)
+    store[stream].report(output := output or _beside(store, stream, ".html"), key=key, **view, **drawing)
     return _written(stream, output)
 
 

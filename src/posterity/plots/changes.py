@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import tzinfo
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from posterity.analysis.changes.course import Course
 from posterity.errors import counted
 from posterity.plots.histories import along, days
-from posterity.plots.style import COLOURS, FAINT, blank, drawable, dressed, label, labels, legend
+from posterity.plots.style import COLOURS, FAINT, LegendEntry, blank, drawable, dressed, label, labels, legend
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,7 +28,7 @@ def regimes(courses: Sequence[Course], ax: Axes | None = None, *, zone: tzinfo, 
     ax.set_ylabel(", ".join(dict.fromkeys(label(course.measure) for course in courses)))
     ax.grid(axis="y", color=FAINT)
     placed = days if timed else np.asarray
-    entries: list[tuple[Any, str]] = []
+    entries: list[LegendEntry] = []
     for course, name, colour in zip(courses, labels(course.key for course in courses), COLOURS, strict=False):
         ax.plot(placed(course.places), drawable(course.values), "o", color=colour, ms=2.5, alpha=0.45, mew=0)
         line = ax.stairs(drawable(course.levels), placed(course.bounds), baseline=None, color=colour, lw=2)

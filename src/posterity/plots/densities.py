@@ -4,15 +4,29 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from posterity.core.types import Floats
 from posterity.models import Posterior, Posteriors
-from posterity.models.distributions import Discrete
+from posterity.models.distributions import Discrete, Distribution
 from posterity.models.distributions.base import quiet
 from posterity.plots import bars
-from posterity.plots.style import COLOURS, FEW, GREY, INK, blank, drawable, dressed, fit_ticks, label, labels, legend
+from posterity.plots.style import (
+    COLOURS,
+    FEW,
+    GREY,
+    INK,
+    blank,
+    drawable,
+    dressed,
+    fit_ticks,
+    label,
+    labels,
+    legend,
+    shown_parameter,
+)
 from posterity.render.figures import percent
 
 if TYPE_CHECKING:
@@ -26,26 +40,34 @@ _STEMS = 60  # a grid with more points in sight is drawn as a curve
 
 class Curve(NamedTuple):
     name: str
-    distribution: Any
+    distribution: Distribution
     colour: str
 
 
 @quiet
-def posterior(one: Posterior, ax: Axes | None = None, *, parameter: str | None = None, level: float = 0.95) -> Axes:
-    """One key's posterior beside its prior, with the credible interval shaded.
+def posterior(
+    one: Posterior,
+    ax: Axes | None = None,
+    *,
+    parameter: str | None = None,
+    level: float = 0.95,
+    before: Posterior | None = None,
+) -> Axes:
+    """One key's posterior beside its prior, with the credible interval shaded. `before` is a step's own prior.
 
     Hypotheses are drawn as bars, and so are categories unless `parameter` names one.
     """
-    prior = one.full_model.update()
+    prior, prior_name = (before.many, "prior: the step before") if before else (one.full_model.update().many, "prior")
     if not parameter and (shares := bars.shares(one.many)):
-        return bars.beliefs(shares, bars.shares(prior.many), ax)
-    found, name = one.marginal(parameter), parameter or next(iter(one.many.marginals))
-    before, whose = prior.marginal(parameter), "" if one.key is None else f" of {label(one.key)}"
-    ax = dressed(ax, ("Prior and posterior" if before.defined else "Posterior") + whose, label(name))
+        return bars.beliefs(shares, bars.shares(prior), ax, prior_name)
+    name, each = shown_parameter(one.many, parameter)
+    found, earlier = each[0], shown_parameter(prior, parameter)[1][0]
+    whose = "" if one.key is None else f" of {label(one.key)}"
+    ax = dressed(ax, ("Prior and posterior" if earlier.defined else "Posterior") + whose, name)
     if not found.defined:
-        return blank(ax, textwrap.fill(label(f"Not defined yet: {one.undefined}.", 200), 50))
+        return blank(ax, textwrap.fill(label(f"Not defined yet: {one.undefined}.", 200), 38))
     curve = Curve(f"posterior, {percent(level)} shaded", found, COLOURS[0])
-    return _overlaid(ax, [curve], level, prior=before if before.defined else None)
+    return _overlaid(ax, [curve], level, prior=Curve(prior_name, earlier, GREY) if earlier.defined else None)
 
 
 @quiet
@@ -54,9 +76,9 @@ def arms(many: Posteriors, ax: Axes | None = None, *, parameter: str | None = No
     if not parameter and bars.shares(many[:1]):
         return bars.stacks(many, ax)
     shown = many[:FEW]
-    found, name = shown.marginal(parameter), parameter or next(iter(shown.marginals))
+    name, found = shown_parameter(shown, parameter)
     which = "each key" if len(many) <= FEW else f"the first {FEW} of {len(many):,} keys"
-    ax = dressed(ax, f"Posterior of {which}, {percent(level)} shaded", label(name))
+    ax = dressed(ax, f"Posterior of {which}, {percent(level)} shaded", name)
     curves = [Curve(text, found[at], COLOURS[at]) for at, text in enumerate(labels(shown.keys)) if found.defined[at]]
     return _overlaid(ax, curves, level) if curves else blank(ax, "No key's posterior is defined yet.")
 
@@ -65,37 +87,45 @@ def arms(many: Posteriors, ax: Axes | None = None, *, parameter: str | None = No
 def difference(
     comparison: Comparison, ax: Axes | None = None, *, level: float = 0.95, keys: Sequence[str | None] | None = None
 ) -> Axes:
-    """Each arm less the control, in the colours that `arms` gives to `keys`; of many, the likeliest to be best."""
+    """Each arm less the control, in the colours that `arms` gives to `keys`; of many, the likeliest to be best.
+
+    Medians, which are compared by their logarithms, are drawn as each arm's over the control's.
+    """
     others = [arm for arm in comparison.arms if arm.key != comparison.control]
     shown = [others[at].key for at in bars.leading(np.array([arm.p_best for arm in others]), FEW - 1)]
     order = list(keys or comparison.experiment.keys)[:FEW]
     order = order if set(shown) <= set(order) else [comparison.control, *shown]
     base, *names = labels([comparison.control, *shown])
     which = f", {percent(level)} shaded" if len(shown) == len(others) else f": {len(shown)} best of {len(others):,}"
-    ax = dressed(ax, f"Difference from {base if len(base) <= 16 else 'the control'}{which}")
-    curves = [
-        Curve(name, comparison.difference(key), COLOURS[order.index(key)])
-        for key, name in zip(shown, names, strict=True)
-    ]
-    ax.set_xlabel(f"difference in {label(comparison.parameter)}")
-    ax.axvline(0, color=INK, linewidth=0.8)
-    return _overlaid(ax, curves, level, marks=[0])
+    against = f"{base if len(base) <= 16 else 'the control'}{which}"
+    if comparison.logarithmic:
+        ax, contrast, even = dressed(ax, f"Ratio to {against}", "ratio of the medians"), comparison.ratio, 1
+    else:
+        measure = f"difference in {label(comparison.parameter)}"
+        ax, contrast, even = dressed(ax, f"Difference from {against}", measure), comparison.difference, 0
+    curves = [Curve(name, contrast(key), COLOURS[order.index(key)]) for key, name in zip(shown, names, strict=True)]
+    ax.axvline(even, color=INK, linewidth=0.8)
+    return _overlaid(ax, curves, level, marks=[even])
 
 
 @quiet
-def _span(distribution: Any) -> Any:
+def _span(distribution: Distribution) -> Floats:
     """Nearly all of a distribution; but a heavy tail may not squeeze its body out of sight."""
     (low, high), (lower, upper) = (np.array(distribution.interval(p), float) for p in (0.9998, 0.95))
     margin = (upper - lower) * 0.6 or np.inf
     return np.clip([max(low, lower - margin), min(high, upper + margin)], -1e300, 1e300)
 
 
-def _overlaid(ax: Axes, curves: Sequence[Curve], level: float, prior: Any = None, marks: Sequence[float] = ()) -> Axes:
+def _overlaid(
+    ax: Axes, curves: Sequence[Curve], level: float, prior: Curve | None = None, marks: Sequence[float] = ()
+) -> Axes:
     spans = [_span(curve.distribution) for curve in curves]
     low, high = np.nanmin([*np.ravel(spans), *marks]), np.nanmax([*np.ravel(spans), *marks])
     if prior is not None:
-        start, stop = np.min([low, (ends := _span(prior))[0]]), np.max([high, ends[1]])
-        if stop - start < 6 * (high - low) or (isinstance(prior, Discrete) and len(prior.points) <= _STEMS):
+        start, stop = np.min([low, (ends := _span(prior.distribution))[0]]), np.max([high, ends[1]])
+        if stop - start < 6 * (high - low) or (
+            isinstance(prior.distribution, Discrete) and len(prior.distribution.points) <= _STEMS
+        ):
             low, high = start, stop
     if not high - low > (least := max(abs(low) * 1e-11, 1e-280)):  # narrower than an axis can be
         low, high = low - least, high + least
@@ -117,8 +147,8 @@ def _overlaid(ax: Axes, curves: Sequence[Curve], level: float, prior: Any = None
         tops.append(_top(y, isinstance(curve.distribution, Discrete)))
     top = max(tops) or 1.0
     if prior is not None:
-        x, y, stems = _heights(prior, everywhere)
-        entries.append((ax.plot(x, y, "_" if stems else "--", color=GREY, lw=1.4, ms=9, zorder=1.9)[0], "prior"))
+        x, y, stems = _heights(prior.distribution, everywhere)
+        entries.append((ax.plot(x, y, "_" if stems else "--", color=GREY, lw=1.4, ms=9, zorder=1.9)[0], prior.name))
         top = np.clip(_top(y, stems), top, 2.5 * top)
 
     ax.set_xlim(low - (high - low) * 0.03, high + (high - low) * 0.03)
@@ -132,7 +162,7 @@ def _overlaid(ax: Axes, curves: Sequence[Curve], level: float, prior: Any = None
     return ax
 
 
-def _heights(distribution: Any, edges: Any) -> tuple[Any, Any, bool]:
+def _heights(distribution: Distribution, edges: Floats) -> tuple[Floats, Floats, bool]:
     """A curve, and whether it is a few separate points. Each cell has its mean density, which is always finite."""
     if not isinstance(distribution, Discrete):
         return (edges[1:] + edges[:-1]) / 2, drawable(np.diff(distribution.cdf(edges)) / np.diff(edges)), False
@@ -144,7 +174,7 @@ def _heights(distribution: Any, edges: Any) -> tuple[Any, Any, bool]:
     return x, y, len(x) <= _STEMS
 
 
-def _top(heights: Any, whole: bool) -> float:
+def _top(heights: Floats, whole: bool) -> float:
     """How much of a curve to show: a spike at the end of its range is cut off."""
     ordered = np.sort(heights := np.nan_to_num(heights))
     if whole or len(ordered) < 12 or not ordered[-12] or 0 < heights.argmax() < len(heights) - 1:

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import tzinfo
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from posterity.core.lazy import Lazy
+from posterity.core.types import Floats, Ints
 from posterity.errors import InputError, listed
 from posterity.models import Posteriors
+from posterity.models.distributions import Distribution
 from posterity.models.distributions.base import quiet
 from posterity.plots import bars
-from posterity.plots.style import COLOURS, FAINT, FEW, RED, blank, drawable, dressed, label, labels, legend, titled
+from posterity.plots.style import COLOURS, FAINT, FEW, RED, LegendEntry, blank, centre_of, drawable, dressed, label, labels, legend, shown_parameter, ticks_for, titled
 from posterity.render.figures import percent
 
 if TYPE_CHECKING:
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
 
 _dates, _ticker = Lazy("matplotlib.dates", "plots"), Lazy("matplotlib.ticker", "plots")
@@ -41,66 +44,80 @@ def history(
     corrections: Sequence[Correction] = (),
     zone: tzinfo | None = None,
     keys: Sequence[str | None] | None = None,
+    as_believed: bool = False,
 ) -> Axes:
     """A trajectory or an outline: each of its first ten keys' estimate and band, or one key's hypotheses.
 
-    It runs along the observations' numbers; or, given a `zone`, along their times. `keys` picks the keys, and
-    the order in which they take their colours.
+    It runs along the observations' numbers, or one key's own count; or, given a `zone`, along their times. A
+    trajectory that is `as_believed` runs along its commits. `keys` picks the keys, and the order of their colours.
     """
     if steps.numbers is None:
         raise InputError("A plot of a history needs a stream's `trajectory` or `outline`, not its `posteriors`.")
-    ax = dressed(ax, "History", "observation" if zone is None else f"time ({zone})")
+    keys = list(dict.fromkeys(steps.keys if keys is None else keys))
+    measure, places = _places(steps, zone, as_believed)
+    title = f"History as {'believed' if as_believed else 'corrected'}"
+    ax = dressed(ax, title, measure)
     if not len(steps):
         return blank(ax, "No observations yet.")
-    keys = list(dict.fromkeys(steps.keys if keys is None else keys))
-    places = steps.numbers if zone is None else days(steps.times)
     rows = {key: _thinned(np.flatnonzero(steps.keys == key)) for key in keys[:FEW]}
     ax.grid(axis="y", color=FAINT)
 
     if not parameter and bars.shares(steps[:1]):
         if len(keys) > 1:
             raise InputError(f"This history is drawn for one key at a time. Name one with --key: {listed(keys)}.")
-        entries = _probabilities(ax, steps.take(rows[keys[0]]), places[rows[keys[0]]], zone is None)
+        entries = _probabilities(ax, title, steps.take(rows[keys[0]]), places[rows[keys[0]]], zone is None)
     else:
-        lines = {key: (places[at], steps.take(at).marginal(parameter)) for key, at in rows.items()}
+        lines = {key: (places[at], shown_parameter(steps.take(at), parameter)[1]) for key, at in rows.items()}
         if not any(found.defined.any() for _, found in lines.values()):
             return blank(ax, "The posterior is not defined yet.")
-        ax.set_ylabel(label(parameter or next(iter(steps[:1].marginals))))
-        entries = _estimates(ax, lines, level, "" if len(keys) <= FEW else f", first {FEW} of {len(keys):,} keys")
+        centre, which = centre_of(found for _, found in lines.values()), f", first {FEW} of {len(keys):,} keys"
+        titled(ax, f"{title}: {centre} and {percent(level)} band{which * (len(keys) > FEW)}")
+        ax.set_ylabel(shown_parameter(steps[:1], parameter)[0])
+        entries = _estimates(ax, lines, level, centre)
 
     along(ax, places, zone)
-    entries += _marks(ax, corrections, steps, places if zone else None)
+    entries += _marks(ax, corrections, steps, places, as_believed)
     if entries:
         legend(ax, entries)
     return ax
 
 
-def along(ax: Axes, places: Any, zone: tzinfo | None) -> None:
+def _places(steps: Posteriors, zone: tzinfo | None, as_believed: bool) -> tuple[str, Floats]:
+    """What the history runs along, and where each step is."""
+    if zone is not None:
+        return f"time{' of the commit' * as_believed} ({zone})", days(steps.times)
+    if as_believed:
+        return "commit", steps.commit
+    if len(set(steps.keys)) == 1 and steps.keys[0] is not None and "pending" not in steps.extra:
+        return f"observation of {label(steps.keys[0])}", steps.totals["rows"].rounded()
+    return "observation", steps.numbers
+
+
+def along(ax: Axes, places: Floats, zone: tzinfo | None) -> None:
     """Ticks for an axis of observations' numbers; or, given a zone, of times."""
     if zone is None:
-        ax.xaxis.set_major_locator(_ticker.MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
+        ax.xaxis.set_major_locator(_ticker.MaxNLocator(ticks_for(ax), steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
         ax.xaxis.set_major_formatter(_ticker.EngFormatter(sep=" ") if np.ptp(places) > 5e5 else "{x:,.0f}")
     else:
-        ax.xaxis.set_major_locator(locator := _dates.AutoDateLocator(zone, minticks=3, maxticks=7))
+        ax.xaxis.set_major_locator(locator := _dates.AutoDateLocator(zone, minticks=2, maxticks=ticks_for(ax) + 1))
         ax.xaxis.set_major_formatter(_dates.ConciseDateFormatter(locator, zone))
 
 
-def days(microseconds: Any) -> Any:
-    return _dates.date2num(microseconds.astype("datetime64[us]"))
+def days(microseconds: Ints) -> Floats:
+    return np.asarray(_dates.date2num(microseconds.astype("datetime64[us]")))
 
 
-def _thinned(rows: Any) -> Any:
+def _thinned(rows: Ints) -> Ints:
     return rows[np.linspace(0, len(rows) - 1, min(len(rows), _MOST_POINTS)).round().astype(int)]
 
 
-def _line(ax: Axes, x: Any, y: Any, colour: str) -> Any:
+def _line(ax: Axes, x: Floats, y: Floats, colour: str) -> Artist:
     return ax.plot(x, y, "o-" if np.isfinite(y).sum() <= _DOTS else "-", color=colour, lw=1.7, ms=3.5)[0]
 
 
-def _estimates(ax: Axes, lines: dict[Any, Any], level: float, which: str) -> list[tuple[Any, str]]:
-    # A heavy tail has no mean, but it always has a median.
-    centre = "mean" if all(np.isfinite(found.mean[found.defined]).all() for _, found in lines.values()) else "median"
-    titled(ax, f"History: {centre} and {percent(level)} band{which}")
+def _estimates(
+    ax: Axes, lines: dict[str | None, tuple[Floats, Distribution]], level: float, centre: str
+) -> list[LegendEntry]:
     entries, seen = [], []
     for name, (x, found), colour in zip(labels(lines), lines.values(), COLOURS, strict=False):
         middle, (lower, upper) = drawable(getattr(found, centre)), drawable(found.interval(level))
@@ -117,7 +134,7 @@ def _estimates(ax: Axes, lines: dict[Any, Any], level: float, which: str) -> lis
     return [] if list(lines) == [None] else entries
 
 
-def _probabilities(ax: Axes, steps: Posteriors, x: Any, numbered: bool) -> list[tuple[Any, str]]:
+def _probabilities(ax: Axes, title: str, steps: Posteriors, x: Floats, numbered: bool) -> list[LegendEntry]:
     found = bars.shares(steps)
     names, table = list(found), np.array(list(found.values()))
     if numbered and x[0] == 1:
@@ -125,24 +142,27 @@ def _probabilities(ax: Axes, steps: Posteriors, x: Any, numbered: bool) -> list[
         x, table = np.append(0, x), np.hstack([prior, table])
     shown = bars.leading(table[:, -1] + np.nan_to_num(table).max(axis=1), FEW)
     which = "" if len(shown) == len(names) else f": the leading {len(shown)} of {len(names):,}"
-    titled(ax, f"History{which}")
+    titled(ax, title + which)
     ax.set_ylabel("probability")
     top = np.nan_to_num(table).max() or 1
     ax.set_ylim(-0.03 * top, 1.06 * top)
-    return [(_line(ax, x, table[at], colour), label(names[at], 16)) for at, colour in zip(shown, COLOURS, strict=False)]
+    named = zip(shown, labels((names[at] for at in shown), 16), COLOURS, strict=False)
+    return [(_line(ax, x, table[at], colour), name) for at, name, colour in named]
 
 
-def _marks(ax: Axes, corrections: Sequence[Correction], steps: Posteriors, times: Any) -> list[tuple[Any, str]]:
-    """A line where each correction was made; on an axis of time, at the latest step that had then been reached."""
-    order = np.argsort(steps.numbers)
-    earliest = steps.numbers[order[0]] - np.ptp(steps.numbers) / 20  # before that, the view had not begun
-    if not (corrections := [each for each in corrections if each.number >= earliest]):
+def _marks(
+    ax: Axes, corrections: Sequence[Correction], steps: Posteriors, places: Floats, as_believed: bool
+) -> list[LegendEntry]:
+    """A line where each correction was made: at the latest step that had then been reached."""
+    progress = steps.commit if as_believed else steps.numbers
+    order = np.argsort(progress)
+    earliest = progress[order[0]] - np.ptp(progress) / 20  # before that, the view had not begun
+    made = {each: each.commit if as_believed else each.number for each in corrections}
+    if not (corrections := [each for each in corrections if made[each] >= earliest]):
         return []
-    places = np.minimum([each.number for each in corrections], steps.numbers[order[-1]])
-    if times is not None:
-        places = np.maximum.accumulate(times[order])[
-            np.maximum(steps.numbers[order].searchsorted(places, "right") - 1, 0)
-        ]
-    lines = ax.vlines(places, 0, 1, transform=ax.get_xaxis_transform(), color=RED, linewidth=1.1, linestyle=":")
+    marks = np.minimum([made[each] for each in corrections], progress[order[-1]])
+    if places is not progress:
+        marks = np.maximum.accumulate(places[order])[np.maximum(progress[order].searchsorted(marks, "right") - 1, 0)]
+    lines = ax.vlines(marks, 0, 1, transform=ax.get_xaxis_transform(), color=RED, linewidth=1.1, linestyle=":")
     what = f"commit {corrections[0].commit:,}" if len(corrections) == 1 else f"{len(corrections)} corrections"
     return [(lines, f"{what}: {sum(each.retracted for each in corrections):,} retracted")]

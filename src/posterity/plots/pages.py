@@ -1,47 +1,86 @@
 """The HTML that the report and the dashboard share. Every value is escaped; only a plot's own SVG goes in as it is."""
 
+from __future__ import annotations
+
 import json
 import re
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 from posterity.core.lazy import require
 from posterity.errors import counted, printable
-from posterity.plots.style import Panel, picture
+from posterity.models import Model
+from posterity.plots.style import BANNER, TILE, Panel, picture
 from posterity.render import figures
+from posterity.render.text import answers, decisions, explanation, fleets, posteriors
+from posterity.render.text.grid import cell_text
+from posterity.render.text.priors import prior_meaning
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+    from matplotlib.axes import Axes
 
 
-def render(template: str, /, **context: Any) -> str:
-    return str(_templates().get_template(template).render(context))
+class Drawing(NamedTuple):
+    """A plot's title stands apart from it, as text that can wrap."""
+
+    title: str
+    svg: str
+
+
+class TableColumn(NamedTuple):
+    header: str
+    cells: list[object]
+    numeric: bool
+
+
+def render(template: str, /, **context: object) -> str:
+    return _templates().get_template(template).render(context)
 
 
 @cache
-def _templates() -> Any:
+def _templates() -> Environment:
     jinja = require("jinja2", "plots")
-    found = jinja.Environment(
+    found: Environment = jinja.Environment(
         loader=jinja.PackageLoader("posterity.plots"),
         autoescape=True,
         undefined=jinja.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    found.filters.update({name: getattr(figures, name) for name in ("chance", "interval", "percent")})
-    found.filters.update(counted=counted, svg=_svg, key=_key, figure=_figure)
-    found.filters.update(
-        whole="{:,}".format, text=printable, spec=lambda model: json.dumps(model.spec(), indent=2, ensure_ascii=False)
-    )
+    found.globals.update(answers=answers, decisions=decisions, explanation=explanation, fleets=fleets)
+    found.globals.update(posteriors=posteriors, prior_meaning=prior_meaning, drawn=_drawn, filled=_filled)
+    found.filters.update(chance=figures.chance, counted=counted, cell=cell_text, whole="{:,}".format)
+    found.filters.update(text=printable, lines=str.splitlines, key=_key, spec=_spec, pair=lambda each: (each, each))
+    found.tests.update(name=lambda cell: isinstance(cell, figures.Name))
     return found
 
 
-def _svg(panel: Panel, wide: bool) -> str:
+def _drawn(panel: Panel, banner: bool = False) -> Drawing:
     """To stand inside HTML, which needs no prologue or namespaces, and where the viewer's fonts draw the text."""
-    text = picture([panel], "svg", wide)[0].decode()
-    return re.sub(r' xmlns(:xlink)?="[^"]*"', "", text[text.index("<svg") :], count=2)
+    titles = []
+
+    def untitled(ax: Axes) -> Axes:
+        titles.append(panel(ax).get_title("left").replace(r"\$", "$"))
+        ax.set_title("", loc="left")
+        return ax
+
+    text = picture([untitled], "svg", BANNER if banner else TILE)[0].decode()
+    return Drawing(titles[0], re.sub(r' xmlns(:xlink)?="[^"]*"|(?<=<g) id="[^"]*"', "", text[text.index("<svg") :]))
 
 
-def _figure(value: float | None, summary: dict[str, Any] | None = None) -> figures.Figure:
-    return figures.Figure(value, figures.width(summary) if summary else None)
+def _filled(columns: posteriors.Columns) -> list[TableColumn]:
+    """As in a terminal, a column that is all blank is left out."""
+    return [
+        TableColumn(header, cells, any(isinstance(cell, int | float) for cell in cells))
+        for header, cells in columns.items()
+        if any(map(cell_text, cells))
+    ]
 
 
 def _key(key: str | None) -> str:
     return "(no key)" if key is None else printable(key)
+
+
+def _spec(model: Model) -> str:
+    return json.dumps(model.spec(), indent=2, ensure_ascii=False)

@@ -4,21 +4,30 @@ from __future__ import annotations
 
 import io
 import threading
+import unicodedata
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from posterity.core.lazy import require
+from posterity.core.types import Floats
 from posterity.errors import printable
-from posterity.render.figures import clipped, clipped_all
+from posterity.models import Posteriors
+from posterity.models.distributions import Distribution
+from posterity.models.distributions.mapped import EXP, Mapped
+from posterity.render.figures import clipped_all
 
 if TYPE_CHECKING:
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
+    from matplotlib.container import Container
 
 Panel = Callable[["Axes"], "Axes"]
 """A plot that lacks only its axes."""
+LegendEntry = tuple["Artist | Container", str]
 
 # Okabe and Ito's colours, which the colour-blind can tell apart, without their yellow; then three of Paul Tol's.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#332288", "#999933", "#882255", "#222222")
@@ -27,7 +36,19 @@ FEW = len(COLOURS)
 INK, GREY, FAINT, RED = "#1f2933", "#6b7785", "#e4e7eb", "#c2352b"
 FORMATS = ("png", "svg", "pdf")
 
-_SIZE = 5.8, 3.9
+
+class Size(NamedTuple):
+    """Of one plot, in inches."""
+
+    width: float
+    height: float
+    padding: float
+
+
+ROOMY = Size(5.8, 3.9, 0.14)
+TILE, BANNER = Size(3.4, 2.4, 0.04), Size(7.0, 2.5, 0.04)
+"""A page never shrinks a plot, so that its text stays legible: a tile fits a phone, and a banner fits A4."""
+
 _OURS = "posterity"
 _SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "posterity", "text.usetex": False, "text.parse_math": True}
 _DRAWING = threading.Lock()  # matplotlib's settings and font caches belong to the whole process
@@ -35,21 +56,36 @@ _DRAWING = threading.Lock()  # matplotlib's settings and font caches belong to t
 
 def label(text: object, longest: int = 28) -> str:
     """A user's name for something, short enough to fit, and never taken for a formula."""
-    return "(no key)" if text is None else str(clipped(printable(str(text)), longest)).replace("$", r"\$")
+    return labels([text], longest)[0]
 
 
-def labels(names: Iterable[Any], longest: int = 28) -> list[str]:
-    """`label` of each, kept apart."""
+def labels(names: Iterable[object], longest: int = 28) -> list[str]:
+    """`label` of each, kept apart. Chinese and Japanese letters take twice the room."""
     whole = [None if name is None else printable(str(name)) for name in names]
-    return [label(name, 2 * longest) for name in clipped_all(whole, longest)]
+    broad = any(unicodedata.east_asian_width(letter) in "WF" for name in whole for letter in name or "")
+    short = clipped_all(whole, longest // 2 if broad else longest)
+    return ["(no key)" if name is None else name.replace("$", r"\$") for name in short]
 
 
-def side_by_side(count: int, pyplot: bool, wide: bool = False) -> list[Axes]:
+def shown_parameter(many: Posteriors, parameter: str | None) -> tuple[str, Distribution]:
+    """The parameter to draw, and its name. One that is the logarithm of a median is drawn as that median."""
+    name, found = parameter or next(iter(many.marginals)), many.marginal(parameter)
+    if many.model.likelihood_model.logarithmic and name == next(iter(many.marginals)):
+        return "median", Mapped(found, EXP, *np.full((2, len(many)), np.nan))  # its tails are too heavy for moments
+    return label(name), found
+
+
+def centre_of(found: Iterable[Distribution]) -> str:
+    """A heavy tail has no mean, but it always has a median."""
+    return "mean" if all(np.isfinite(each.mean[each.defined]).all() for each in found) else "median"
+
+
+def side_by_side(count: int, pyplot: bool, size: Size = ROOMY) -> list[Axes]:
     """New axes, two abreast. Only a figure of pyplot's shows in a window or a notebook."""
     columns, rows = min(count, 2), (count + 1) // 2
     make = require("matplotlib.pyplot", "plots").figure if pyplot else require("matplotlib.figure", "plots").Figure
-    figure = make(figsize=(_SIZE[0] * (2 if wide else columns), _SIZE[1] * rows), layout="constrained")
-    figure.get_layout_engine().set(w_pad=0.14, h_pad=0.1)
+    figure = make(figsize=(size.width * columns, size.height * rows), layout="constrained")
+    figure.get_layout_engine().set(w_pad=size.padding, h_pad=size.padding * 0.7)
     figure.set_gid(_OURS)
     if count == 3:
         return list(figure.subplot_mosaic("ab;cc").values())
@@ -66,21 +102,33 @@ def dressed(ax: Axes | None, title: str, x: str = "", y: str = "") -> Axes:
     ax.spines["bottom"].set_color(GREY)
     ax.tick_params(color=GREY, labelcolor=INK, labelsize=9, left=False)
     ax.locator_params(nbins=6, steps=[1, 2, 5, 10])
+    ax.locator_params("x", nbins=ticks_for(ax))
     ax.ticklabel_format(scilimits=(-5, 10), useOffset=False)
     ax.set_axisbelow(True)
     return ax
+
+
+def ticks_for(ax: Axes) -> int:
+    """How many steps there is room for along the bottom."""
+    return 4 if _inches(ax) < 3 else 6
+
+
+def _inches(ax: Axes) -> float:
+    return float(ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi)
 
 
 def titled(ax: Axes, title: str) -> None:
     ax.set_title(title, loc="left", fontsize=11, fontweight="bold", color=INK)
 
 
-def legend(ax: Axes, entries: Sequence[tuple[Any, str]]) -> None:
+def legend(ax: Axes, entries: Sequence[LegendEntry]) -> None:
     """Under the axes, where it hides nothing."""
     handles, names = zip(*entries, strict=True)
-    room = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi * 15  # in letters
+    room = _inches(ax) * 15  # in letters
     fits = sum(len(name) + 7 for name in names) <= room
     columns = len(names) if fits else max(int(room // (max(map(len, names)) + 7)), 1)
+    if len(ax.figure.axes) == 1:
+        _lengthen(ax, ax.figure.bbox.height / ax.figure.dpi + 0.19 * -(-len(names) // columns))
     ax.legend(
         *(handles, names),
         loc="upper center",
@@ -96,17 +144,21 @@ def legend(ax: Axes, entries: Sequence[tuple[Any, str]]) -> None:
 
 
 def make_room(ax: Axes, rows: int) -> None:
-    """Lengthen a figure of our own making for many rows. A caller's figure keeps its size."""
+    _lengthen(ax, 1.1 + 0.17 * rows)
+
+
+def _lengthen(ax: Axes, inches: float) -> None:
+    """Only a figure of our own making. A caller's figure keeps its size."""
     figure: Any = ax.figure
     if figure.get_gid() == _OURS:
-        figure.set_figheight(max(figure.get_figheight(), 1.1 + 0.16 * rows))
+        figure.set_figheight(max(figure.get_figheight(), inches))
 
 
 def fit_ticks(ax: Axes) -> None:
     """Fewer figures along the bottom, where it takes many digits to tell them apart."""
     low, high = ax.get_xlim()
-    if high - low < 1e-4 * max(abs(low), abs(high)) or 1e6 < high < 1e10:
-        ax.locator_params("x", nbins=4)
+    if high - low < 1e-4 * max(abs(low), abs(high)) or 1e6 < high < 1e10 or 1e-5 < high - low < 2e-3:
+        ax.locator_params("x", nbins=ticks_for(ax) - 2)
 
 
 def blank(ax: Axes, reason: str) -> Axes:
@@ -116,17 +168,17 @@ def blank(ax: Axes, reason: str) -> Axes:
     return ax
 
 
-def drawable(values: Any) -> Any:
+def drawable(values: ArrayLike) -> Floats:
     """With gaps for what is infinite, or so near it that an axis's arithmetic would overflow."""
     return np.where(np.abs(values) < 1e300, values, np.nan)
 
 
-def picture(panels: Sequence[Panel], form: str, wide: bool = False) -> tuple[bytes, list[Axes]]:
+def picture(panels: Sequence[Panel], form: str, size: Size = ROOMY) -> tuple[bytes, list[Axes]]:
     """A file's bytes in one of `FORMATS`, the same each time, and the axes that were drawn."""
     file = io.BytesIO()
     with _DRAWING, require("matplotlib", "plots").rc_context(_SETTINGS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        axes = [draw(ax) for draw, ax in zip(panels, side_by_side(len(panels), False, wide), strict=True)]
+        axes = [draw(ax) for draw, ax in zip(panels, side_by_side(len(panels), False, size), strict=True)]
         undated = {"svg": dict.fromkeys(("Date", "Creator", "Format", "Type")), "pdf": {"CreationDate": None}}
         figure: Any = axes[0].figure
         figure.savefig(file, format=form, dpi=150, metadata=undated.get(form))

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def report_data(ledger: Ledger, key: str | None, options: PlotOptions) -> ReportData:
     from posterity.verbs.report_data import ReportData
 
-    return ReportData(ledger, key, dict(options))
+    return ReportData(ledger, key, options)
 
 
 def plot(
@@ -34,13 +34,14 @@ def plot(
     options: PlotOptions,
 ) -> Any:
     from posterity.plots import style
+    from posterity.verbs.report_plots import panels_of
 
     form = None if output is None else Path(output).suffix.lower().removeprefix(".")
     if form is not None and form not in style.FORMATS:
         raise InputError(f"{quoted(output)} should end in one of .{', .'.join(style.FORMATS)}.")
     if ax is not None and output is not None:
         raise InputError("Give either `ax` or `output`. To save your own axes, call `ax.figure.savefig`.")
-    panels = list(report_data(ledger, key, options).panels(kind).values())
+    panels = list(panels_of(report_data(ledger, key, options), kind).values())
     if ax is not None:
         return panels[-1 if kind == "compare" else 0](ax)
     if output is None:
@@ -53,22 +54,18 @@ def plot(
 
 def report(ledger: Ledger, output: str | os.PathLike[str] | None, key: str | None, options: PlotOptions) -> str | Path:
     from posterity.plots.pages import render
+    from posterity.verbs.report_plots import page_panels
 
     if output is not None and Path(output).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{quoted(output)} should end in .html.")
     try:
-        scene, verified = (
-            report_data(ledger, key, options),
-            _verified(
-                ledger,
-            ),
-        )
+        data, verified = report_data(ledger, key, options), _verified(ledger)
     except DamageError as error:
         if output is None:
             raise
         _write(output, render("damaged.html", name=ledger.name, damage=error).encode())
         raise error.reworded(after=f"The report {quoted(output)} says so.") from None
-    html = render("report.html", scene=scene, verified=verified, made=datetime.now(scene.zone))
+    html = render("report.html", data=data, panels=page_panels(data), verified=verified, made=datetime.now(data.zone))
     if output is None:
         return html
     _write(output, html.encode())

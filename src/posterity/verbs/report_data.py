@@ -1,244 +1,256 @@
-"""What a picture or a page shows of a stream. Each part is worked out when it is first wanted."""
+"""What a picture or a page shows of a stream: the results of the other verbs, each got when it is first wanted."""
 
 from __future__ import annotations
 
-import heapq
 from collections.abc import Callable
-from functools import cached_property, partial
-from typing import Any
+from functools import cached_property
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from posterity import plots
+from posterity.analysis.changes.report import RegimeChange
+from posterity.analysis.check.findings import Finding
 from posterity.analysis.comparison import Comparison
+from posterity.analysis.experiment import named_control
+from posterity.analysis.pooling.posteriors import pools_by_default
 from posterity.core import clock
 from posterity.engine.ledger import Ledger
 from posterity.engine.read import views
-from posterity.engine.read.history import PERIODS
-from posterity.engine.read.log import Log
-from posterity.errors import InputError, ModelError, listed, quoted
+from posterity.errors import InputError, ModelError
 from posterity.models import Model, Posterior, Posteriors
-from posterity.models.summaries import read_level
-from posterity.options.decisions import ComparisonOptions
-from posterity.options.plots import KINDS
-from posterity.options.ranking import RankingOptions
-from posterity.options.summary import SummaryOptions
+from posterity.models.summaries import Record, read_level
+from posterity.options.base import only
+from posterity.options.checking import CheckOptions
+from posterity.options.decisions import CompareOptions, ComparisonOptions, Direction
+from posterity.options.plots import PlotOptions
+from posterity.options.ranking import RankingOptions, RankOptions
+from posterity.options.summary import ExplainOptions, ShowOptions, SummaryOptions
 from posterity.options.view import View
-from posterity.plots.bars import MOST_ROWS, shares
-from posterity.plots.changes import regimes
-from posterity.plots.style import FEW, Panel
-from posterity.verbs import fleets, records
-from posterity.verbs.decisions import compare
-from posterity.verbs.records import LogEntry
-from posterity.verbs.views import outline, posteriors, trajectory
+from posterity.plots.bars import MOST_ROWS
+from posterity.plots.style import FEW
+from posterity.storage.runs import NUMBERS
+from posterity.verbs import decisions, fleets, questions, settings
+from posterity.verbs.audit import Audit
+from posterity.verbs.experiments import stated_direction
+from posterity.verbs.views import posteriors
 
-_CORRECTIONS = 100
-_LISTED = 20
-_COURSES = 4
-_FIGURES = 4_000_000  # in a history: a wide model, such as a grid, gets fewer points
+LIKELY_ARMS = 30
+"""More keys than this are taken for a fleet, unless something says that they are a test's arms."""
+MOST_ARMS = 100
+SCANNED_ROWS = 2_000_000
+"""In a longer view, a page leaves out what must read every row."""
+
+_NEGATABLE = ("pooled", *Direction.__annotations__)  # False says something too
+_OF_ARMS = ComparisonOptions.__annotations__.keys() - {"level", "parameter", *Direction.__annotations__}
+
+Result = TypeVar("Result")
+
+
+class Attempt(NamedTuple, Generic[Result]):
+    """A part of a page; or, where its verb refuses this stream or view, why."""
+
+    result: Result | None = None
+    refusal: str | None = None
+
+
+class Standing(NamedTuple):
+    """One key in its fleet's ranking."""
+
+    place: int
+    keys: int
+    posterior: Posterior
+
+
+def _attempt(verb: Callable[[], Result]) -> Attempt[Result]:
+    try:
+        return Attempt(verb())
+    except (ModelError, InputError) as error:
+        return Attempt(refusal=str(error))
 
 
 class ReportData:
     """It is held at one commit, so that its parts agree while writes go on."""
 
-    def __init__(self, ledger: Ledger, key: str | None, options: dict[str, Any]) -> None:
-        self._ledger, self._key = ledger, key
-        self.asked = {name: each for name, each in options.items() if each is not None and each is not False}
+    def __init__(self, ledger: Ledger, key: str | None, options: PlotOptions) -> None:
+        self.ledger, self.key = ledger, key
+        given = {name: each for name, each in options.items() if each is not False or name in _NEGATABLE}
+        self.asked = only(PlotOptions, given)
         self.name, self.model, self.zone = ledger.name, ledger.model, clock.zone(ledger.timezone)
         self.level, self.parameter = read_level(options.get("level")), options.get("parameter")
         if self.parameter is not None:
             self.prior.marginal(self.parameter)
-        view = self._only(View)
         with ledger.reading() as log:
-            held = log.commit(views.resolve(log, view, key).selection.commit)
-        self.commit, self.last_number, self.retracted = held.number, held.last_number, held.all_retracted
-        self.version = held.hash.hex()
-        self._view = view | {"as_of": held.number}
+            self._window = views.resolve(log, only(View, self.asked), key)
+            self.audit = Audit(ledger, log, self._window.selection.commit)
+            self.keyed = log.head.key_count > 1 or any(log.names())
+        self.held = only(PlotOptions, {**self.asked, "as_of": self.audit.commit})
+        """The options, fixed at the view's commit."""
 
-    def _only(self, group: type) -> Any:
-        return {name: each for name, each in self.asked.items() if name in group.__annotations__}
+    @cached_property
+    def settings(self) -> settings.Settings:
+        return settings.configure(self.ledger, {"as_of": self.audit.commit})
+
+    @property
+    def lower_is_better(self) -> bool | None:
+        """As asked, else as the stream's settings have it; None if neither says."""
+        stated = self.settings.lower_is_better or self.settings.higher_is_better
+        stored = {"lower_is_better": self.settings.lower_is_better} if stated else {}
+        return stated_direction(only(Direction, self.asked), stored).get("lower_is_better")
+
+    @property
+    def unused(self) -> list[str]:
+        """The options that were given, but bear on nothing that a page shows of this view."""
+        used = {*View.__annotations__, "level", "parameter"}
+        if self.comparison.result:
+            used |= {*_OF_ARMS, *Direction.__annotations__}
+        if self.ranked:
+            used |= {*RankingOptions.__annotations__, *Direction.__annotations__}
+        if self.standing:
+            used |= {"pooled"}
+        if self.of_main_parameter:
+            used |= {"above", "below"}
+        if self.has_history:
+            used |= {"every", "as_believed"}
+        return [name for name in self.asked if name not in used]
 
     # Posteriors
 
     @cached_property
     def prior(self) -> Posterior:
-        prior = self.model.update()
-        prior.asking = self._only(SummaryOptions)
+        prior = self.model.without_units.update()
+        prior.asking = only(SummaryOptions, self.asked)
         return prior
+
+    @cached_property
+    def posteriors(self) -> Posteriors:
+        return posteriors(self.ledger, self.key, only(ShowOptions, self.held))
+
+    @cached_property
+    def rows(self) -> int:
+        return int(self.posteriors.totals["rows"].ints.sum())
 
     @cached_property
     def labelled(self) -> bool:
         """Whether what is shown is the probabilities of hypotheses or categories, rather than one number."""
         return self.parameter is None and self.model.columns[0].kind == "label"
 
-    @cached_property
-    def posteriors(self) -> Posteriors:
-        return posteriors(self._ledger, self._key, self._only(SummaryOptions) | self._view)
-
     @property
-    def observations(self) -> int:
-        return int(self.posteriors.observations.sum(dtype=float))
-
-    @property
-    def _main(self) -> bool:
-        """Comparisons and rankings are of the main parameter."""
+    def of_main_parameter(self) -> bool:
+        """Rankings and thresholds are of no other."""
         return not self.labelled and self.parameter in (None, next(iter(self.prior.many.marginals)))
 
     @property
+    def has_history(self) -> bool:
+        return len(self.posteriors) <= (1 if self.labelled else FEW)
+
+    # Several keys
+
+    @cached_property
+    def comparison(self) -> Attempt[Comparison]:
+        count, asked = len(self.posteriors), bool(self.asked.keys() & _OF_ARMS)
+        if self.key is not None or self.labelled or (count < 2 and not self.asked.get("control")):
+            return Attempt()
+        if asked:  # so a refusal is of the caller's own options
+            return Attempt(self.compare())
+        stored = self.settings.control or self.settings.split or self.settings.margin
+        if stored or count <= LIKELY_ARMS or named_control(self.posteriors.keys):
+            return _attempt(self.compare)
+        return Attempt()
+
+    def compare(self) -> Comparison:
+        if (count := len(self.posteriors)) > MOST_ARMS:
+            raise InputError(f"A page or a plot has room for {MOST_ARMS} arms, not {count:,}. `compare` takes more.")
+        return decisions.compare(self.ledger, False, only(CompareOptions, {**self.held, "as_believed": False}))
+
+    @property
     def ranked(self) -> bool:
-        return self._main and self._key is None and (len(self.posteriors) > FEW or bool(self._only(RankingOptions)))
-
-    def _rank(self, **changes: Any) -> Posteriors:
-        options = self._only(RankingOptions) | changes
-        if options.get("top", 0) > MOST_ROWS:
-            raise InputError(f"A plot has room for {MOST_ROWS} keys, not --top {options['top']}. `rank` lists more.")
-        return fleets.rank(self._ledger, options | self._only(SummaryOptions) | self._view)
+        wanted = len(self.posteriors) > FEW or bool(only(RankingOptions, self.asked))
+        return wanted and self.of_main_parameter and self.key is None and bool(self.posteriors.defined.any())
 
     @cached_property
-    def listed(self) -> Posteriors:
-        """The keys that a table has room for."""
-        return self._rank()[:MOST_ROWS] if self.ranked else self.posteriors[:_LISTED]
+    def ranking(self) -> Posteriors:
+        return self.rank(bool(self.asked.get("lowest")))
 
-    def leaders(self, one: Posterior, most: int = 1) -> list[tuple[str, float]]:
-        """The most probable hypotheses or categories."""
-        found = shares(one.many) if self.labelled else {}
-        return heapq.nlargest(most, ((name, float(each[0])) for name, each in found.items()), lambda pair: pair[1])
-
-    def names(self, one: Posterior, most: int) -> list[str]:
-        """What a table says of one key."""
-        if self.labelled:
-            return [name for name, _ in self.leaders(one, most)]
-        return [self.parameter] if self.parameter else list(one.summary)[:most]
+    def rank(self, lowest: bool) -> Posteriors:
+        if (top := self.asked.get("top") or 0) > MOST_ROWS:
+            raise InputError(f"A plot has room for {MOST_ROWS} keys, not --top {top}. `rank` lists more.")
+        return fleets.rank(self.ledger, only(RankOptions, {**self.held, "lowest": lowest}))
 
     @cached_property
-    def _compared(self) -> tuple[Comparison | None, str | None]:
-        if not (self._main and 1 < len(self.posteriors) <= FEW):
-            return None, None
-        try:
-            return self._compare(), None
-        except (ModelError, InputError) as error:
-            if self._only(ComparisonOptions).keys() - {"level"}:  # it was asked for, or its options are at fault
-                raise
-            return None, str(error)
+    def standing(self) -> Standing | None:
+        """A key's page has the key's own figures. This is the pooled one, which its fleet's ranking shows."""
+        asked = self.asked.get("pooled")
+        if self.key is None or not self.of_main_parameter or not (asked or pools_by_default(self.model)):
+            return None
+        with self.ledger.reading() as log:
+            count = log.commit(self.audit.commit).key_count
+        if asked is False or (count <= LIKELY_ARMS and not asked) or not self.posteriors.defined.any():
+            return None
+        fleet = fleets.rank(self.ledger, {**only(ShowOptions, self.held), "pooled": True, "top": max(count, 1)})
+        if (key := self.posteriors.keys[0]) not in fleet or "prior" not in fleet.extra:
+            return None
+        return Standing(fleet.position(key) + 1, len(fleet), fleet[key])
 
-    def _compare(self) -> Comparison:
-        return compare(self._ledger, True, self._only(ComparisonOptions) | self._view)
+    # Whether the model fits
+
+    @cached_property
+    def findings(self) -> Attempt[list[Finding]]:
+        return self._scan("check", lambda: fleets.check(self.ledger, self.key, only(CheckOptions, self.held)))
+
+    @cached_property
+    def changes(self) -> Attempt[list[RegimeChange]]:
+        return self._scan("changes", lambda: fleets.changes(self.ledger, self.key, only(View, self.held)))
+
+    def _scan(self, name: str, verb: Callable[[], Result]) -> Attempt[Result]:
+        if self.rows > SCANNED_ROWS:
+            return Attempt(refusal=f"A page doesn't read more than {SCANNED_ROWS:,} rows. `posterity {name}` does.")
+        return _attempt(verb) if self.rows else Attempt()
+
+    # One step
+
+    @cached_property
+    def step(self) -> Record | None:
+        """With `at`, the view's last observation and what it did."""
+        if not self.asked.get("at"):
+            return None
+        return _attempt(lambda: questions.explain(self.ledger, self.key, only(ExplainOptions, self.held))).result
 
     @property
-    def comparison(self) -> Comparison | None:
-        """Of a few keys, where they can be compared."""
-        return self._compared[0]
+    def before_step(self) -> Posterior | None:
+        if self.step is None or "half_life" in self.asked:  # there a step also fades what came before
+            return None
+        earlier = posteriors(self.ledger, self.step.key, only(ShowOptions, {**self.held, "at": self.step.number - 1}))
+        return earlier[0] if len(earlier) == 1 else None
 
     @property
-    def no_comparison(self) -> str | None:
-        return self._compared[1]
+    def number(self) -> int:
+        """Of the last observation that the view may hold."""
+        return self._window.selection.last
 
-    # The log
+    @property
+    def arrival(self) -> int:
+        """With `at`, the commit in which that observation arrived."""
+        return self._window.commit
 
-    def commits(self, most: int) -> list[LogEntry]:
-        return records.log(self._ledger, self.commit - most + 1, None, {"as_of": self.commit})
+    def keys_containing(self, text: str) -> Posteriors:
+        found, wanted = self.posteriors, text.casefold()
+        return found.take(np.array([wanted in (key or "").casefold() for key in found.keys], bool))
 
-    @cached_property
-    def corrections(self) -> list[LogEntry]:
-        """The latest commits that retracted something. Each is found by bisection, however many lie between."""
-        numbers: list[int] = []
-        with self._ledger.reading() as log:
-            left = self.retracted
-            while left and len(numbers) < _CORRECTIONS:
-                numbers.append(_retracting(log, left))
-                left -= log.commit(numbers[-1]).retracted
-        return [records.log(self._ledger, number, 1, {})[0] for number in reversed(numbers)]
-
-    # Plots
-
-    def panels(self, kind: str | None = None) -> dict[str, Panel]:
-        """The plots of one kind; or else those that suit so many keys."""
-        makers: dict[str, Callable[[], Panel]] = {
-            "posterior": self._posterior,
-            "difference": self._difference,
-            "history": self._history,
-            "rank": self._ranking,
-            "changes": self._changes,
-            "other end": partial(self._ranking, reverse=True),
-        }
-        if kind is not None and kind not in KINDS:
-            raise InputError(f"--kind {quoted(kind)} is not one of {listed(KINDS)}.")
-        names = self._suited() if kind is None else ["posterior", "difference"] if kind == "compare" else [kind]
-        return {name: makers[name]() for name in names}
-
-    def _suited(self) -> list[str]:
-        count = len(self.posteriors)
-        if self.ranked:
-            return ["rank", *["other end"] * (count > len(self.listed) and "fdr" not in self.asked)]
-        if count > (1 if self.labelled else FEW):
-            return ["posterior"]
-        return ["posterior", *["difference"] * (self.comparison is not None), "history"]
-
-    def _posterior(self) -> Panel:
-        if len(found := self.posteriors) > 1:
-            return partial(plots.arms, found, parameter=self.parameter, level=self.level)
-        return partial(plots.posterior, found[0] if found else self.prior, parameter=self.parameter, level=self.level)
-
-    def _check_main(self, what: str) -> None:
-        if self._key is not None:
-            raise InputError(f"A {what} is of several keys, so it doesn't go with --key {quoted(self._key)}.")
-        if not self._main and not self.labelled:
-            raise InputError(f"A {what} is of the main parameter, not --parameter {quoted(self.parameter)}.")
-
-    def _difference(self) -> Panel:
-        self._check_main("comparison")
-        return partial(
-            plots.difference, self.comparison or self._compare(), level=self.level, keys=list(self.posteriors.keys)
-        )
-
-    def _ranking(self, reverse: bool = False) -> Panel:
-        self._check_main("ranking")
-        lowest = ("lowest" in self.asked) != reverse
-        found = self._rank(lowest=lowest) if reverse or not self.ranked else self.listed
-        which = "Alerts for" if "fdr" in self.asked else "The lowest" if lowest else "The highest"
-        how = f", by {self.asked['by']}" if "by" in self.asked else ""
-        title = f"{which} {len(found)} of {len(self.posteriors):,} keys{how}{', pooled' * ('prior' in found.extra)}"
-        return partial(plots.ranking, found, level=self.level, title=title)
-
-    def _changes(self) -> Panel:
-        courses = fleets.courses(self._ledger, self._key, self._view, _COURSES)
-        which = (
-            f" in {len(courses)} of {len(self.posteriors):,} keys" if len(self.posteriors) > len(courses) > 0 else ""
-        )
-        changed = any(course.changes for course in courses)
-        return partial(regimes, courses, zone=self.zone, which=which if changed else "")
-
-    def _history(self) -> Panel:
-        if (count := len(self.posteriors)) > FEW:
-            raise InputError(f"A history has room for {FEW} keys, and there are {count:,}. Name one with --key.")
-        if every := self.asked.get("every"):
-            steps = trajectory(self._ledger, self._key, every, 0, None, self._view)
-        else:
-            points = np.clip(_FIGURES // width(self.model) // max(count, 1), 2, 200)
-            steps = outline(self._ledger, self._key, int(points), self._view)
-        made = [plots.Correction(e.commit, e.last_number - e.added, e.retracted) for e in self.corrections]
-        return partial(
-            plots.history,
-            steps,
-            parameter=self.parameter,
-            level=self.level,
-            corrections=[each for each in made if each.number <= self.asked.get("at", self.last_number)],
-            keys=list(self.posteriors.keys),
-            zone=self.zone if every in PERIODS else None,
-        )
+    def next_number(self) -> int | None:
+        """Of the key's next observation, whether or not it was retracted afterwards."""
+        with self.ledger.reading() as log:
+            if self.key is None:
+                return self.number + 1 if self.number < log.head.last_number else None
+            later = log.whole()._replace(first=self.number + 1, key=self._window.selection.key)
+            return next((int(np.min(rows.numbers)) for rows in log.added(later, [NUMBERS])), None)
 
 
 def width(model: Model) -> int:
     """How many figures one posterior's parameters are."""
 
-    def size(tree: Any) -> int:
+    def size(tree: object) -> int:
         if isinstance(tree, dict | list):
             return sum(map(size, tree.values() if isinstance(tree, dict) else tree))
-        return np.size(tree)
+        return int(np.size(np.asarray(tree)))
 
-    return size(model.update().many.parameters)
-
-
-def _retracting(log: Log, count: int) -> int:
-    """The commit by which so many rows had been retracted."""
-    return log.first_commit(lambda commit: commit.all_retracted >= count)
+    return size(model.without_units.update().many.parameters)

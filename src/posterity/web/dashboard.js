@@ -1,42 +1,90 @@
-// Keeps #panel in step with the store and with the form. The server draws everything.
+// Keeps #panel in step with the store and with the address. The server draws everything, the controls too.
 "use strict";
 
 const panel = document.getElementById("panel");
 const state = document.getElementById("state");
-const form = document.querySelector("form");
-const query = new URLSearchParams(location.search);
-const PAUSE = 1000;
+const base = new URL(".", location.origin + location.pathname);
 
-let shown = { query: null, version: "", html: "" };
+// In milliseconds.
+const PAUSE = 1000;
+const LONGEST_PAUSE = 5000;
+const PATIENCE = 5000; // after so long without an answer, the page no longer claims to be up to date
+const GIVE_UP = 40000; // the server gives up on a query a little sooner
+
+let shown = { address: location.search, version: panel.dataset.version };
+let heard = new Date();
 let timer;
 let busy = false;
+let dragging = false;
 
-function showControls() {
-  const last = panel.querySelector("[data-last]")?.dataset.last;
-  const past = query.has("at") || query.has("as_of");
-  state.textContent = past ? "Looking back" : "Live";
-  if (!form) return;
-  form.latest.disabled = !past;
-  if (last === undefined) return;
-  form.at.max = last;
-  form.at.value = query.get("at") ?? last;
-  form.number.value = Number(form.at.value).toLocaleString("en");
+function showState(trouble) {
+  const query = new URLSearchParams(location.search);
+  const past = query.has("as_of") ? "Looking back" : query.has("at") ? "Looking back, as corrected" : "Live";
+  const text = trouble ? `Not up to date since ${heard.toLocaleTimeString()}: ${trouble}` : past;
+  if (state.textContent !== text) state.textContent = text;
+  state.className = trouble ? "stale" : "";
+}
+
+// Makes `old` look like `fresh` while keeping its nodes, and with them the scroll, the focus and what is typed.
+function patch(old, fresh) {
+  if (old.isEqualNode(fresh) && !old.closest?.("form") && !old.querySelector?.("form")) return;
+  if (old.nodeName !== fresh.nodeName || old.nodeType !== Node.ELEMENT_NODE || old.nodeName === "svg") {
+    return old.replaceWith(fresh);
+  }
+  const value = fresh.value;
+  const typing = old === document.activeElement && (old.type === "range" ? dragging : old.dataset.typed);
+  if (old.nodeName === "DETAILS") fresh.open = old.open;
+  for (const name of old.getAttributeNames()) {
+    if (!fresh.hasAttribute(name) && name !== "data-typed") old.removeAttribute(name);
+  }
+  for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  patchChildren(old, fresh);
+  if (old.matches("input, select") && !typing && old.value !== value) old.value = value;
+}
+
+function patchChildren(old, fresh) {
+  const [olds, freshes] = [[...old.childNodes], [...fresh.childNodes]];
+  freshes.forEach((node, at) => (olds[at] ? patch(olds[at], node) : old.append(node)));
+  olds.slice(freshes.length).forEach((node) => node.remove());
+}
+
+// Behind a proxy, only the browser knows the server's address.
+function fillAddresses(root) {
+  for (const each of root.querySelectorAll("[data-base]")) each.textContent = base;
+}
+
+function show(html) {
+  const fresh = Object.assign(document.createElement("template"), { innerHTML: html }).content;
+  const { href, parentElement } = document.activeElement;
+  const section = parentElement?.closest("section");
+  fillAddresses(fresh);
+  patchChildren(panel, fresh);
+  // A link that had the focus may have moved to another row.
+  if (href && section && document.activeElement.href !== href) {
+    [...section.querySelectorAll("a")].find((each) => each.href === href)?.focus({ preventScroll: true });
+  }
+}
+
+// The server may know a lasting address for what was asked: a step's commit, or the key that a search found.
+function settleAddress() {
+  shown.address = panel.querySelector("[data-address]").dataset.address.replace(/^\?$/, "");
+  if (shown.address !== location.search) history.replaceState(null, "", base + shown.address + location.hash);
 }
 
 async function load() {
-  const asked = query.toString();
-  const answer = await fetch(new URL(`panel?${asked}`, location.origin + location.pathname), {
+  const asked = location.search;
+  const answer = await fetch(new URL(`panel${asked}`, base), {
     cache: "no-store",
-    headers: asked === shown.query && shown.version ? { "If-None-Match": shown.version } : {},
+    headers: asked === shown.address && shown.version ? { "If-None-Match": shown.version } : {},
+    signal: AbortSignal.timeout(GIVE_UP),
   });
-  if (answer.status !== 304) {
-    if (!answer.headers.get("Content-Type").startsWith("text/html")) throw new Error((await answer.json()).detail);
-    const html = await answer.text();
-    if (html !== shown.html) panel.innerHTML = html;
-    shown = { query: asked, version: answer.headers.get("ETag"), html };
-  }
-  showControls();
-  if (asked !== query.toString()) await load(); // the form changed meanwhile
+  const html = await answer.text();
+  if (asked !== location.search) return load(); // the reader has moved on meanwhile
+  if (answer.status === 304) return;
+  if (answer.status >= 500 || !html.includes("data-address")) throw new Error(`the server answered ${answer.status}`);
+  show(html);
+  shown.version = answer.headers.get("ETag");
+  settleAddress();
 }
 
 async function refresh() {
@@ -44,33 +92,46 @@ async function refresh() {
   if (busy || document.hidden) return;
   busy = true;
   const start = performance.now();
+  const impatient = setTimeout(showState, PATIENCE, "waiting for the server");
   try {
     await load();
+    heard = new Date();
+    showState();
   } catch (error) {
-    state.textContent = `Not up to date, and trying again: ${error.message}`;
+    showState(`${error.message}; trying again`);
   }
+  clearTimeout(impatient);
   busy = false;
   // Drawing takes the server from other work, so a page that is slow to draw asks less often.
-  timer = setTimeout(refresh, Math.max(PAUSE, 3 * (performance.now() - start)));
+  timer = setTimeout(refresh, Math.min(Math.max(PAUSE, 3 * (performance.now() - start)), LONGEST_PAUSE));
 }
 
-function ask(changes) {
+// Each view that the reader picks is an entry in the browser's history; a whole drag of the slider is one.
+function ask(changes, replace = false) {
+  const query = new URLSearchParams(location.search);
   for (const [name, value] of Object.entries(changes)) value ? query.set(name, value) : query.delete(name);
-  showControls();
+  history[replace ? "replaceState" : "pushState"](null, "", `?${query}`);
   refresh();
 }
 
-form?.at.addEventListener("input", () => ask({ at: form.at.value === form.at.max ? "" : form.at.value }));
-form?.latest.addEventListener("click", () => ask({ at: "", as_of: "" }));
-form?.addEventListener("submit", (event) => event.preventDefault());
-for (const type of ["change", "click"]) {
-  form?.addEventListener(type, ({ target }) => {
-    if (type === "change" && target.type === "text") ask({ [target.name]: target.value.trim() });
-    history.replaceState(null, "", `?${query}`);
-  });
-}
+panel.addEventListener("input", ({ target }) => {
+  if (target.type !== "range") return (target.dataset.typed = "yes");
+  ask({ step: target.value, at: "", as_of: "" }, dragging);
+  dragging = true;
+});
+panel.addEventListener("change", ({ target }) => {
+  delete target.dataset.typed;
+  if (target.type === "range") dragging = false;
+  else ask({ [target.name]: target.value.trim() });
+});
+panel.addEventListener("click", ({ target }) => {
+  if (target.type === "button") ask({ step: target.value, at: "", as_of: "" });
+});
+panel.addEventListener("submit", (event) => event.preventDefault());
 document.addEventListener("visibilitychange", refresh);
+window.addEventListener("popstate", refresh);
 
-shown = { query: query.toString(), version: panel.dataset.version, html: "" };
-showControls();
+fillAddresses(panel);
+settleAddress();
+showState();
 timer = setTimeout(refresh, PAUSE);

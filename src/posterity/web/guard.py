@@ -65,11 +65,7 @@ def _normalised(scope: Scope) -> Scope:
     route = (scope.get("raw_path") or quote(path).encode()).decode("latin-1")
     if root and f"{path}/".startswith(f"{root}/"):  # as most servers have it
         route = "/" + "/".join(route.split("/")[root.count("/") + 1 :])
-    # A proxy that compresses an answer marks its ETag as weak, and If-None-Match is to ignore that mark.
-    headers = [
-        (name, text.replace(b'W/"', b'"') if name == b"if-none-match" else text) for name, text in scope["headers"]
-    ]
-    return {**scope, "path": root + route, "headers": headers}
+    return {**scope, "path": root + route}
 
 
 def route_of(scope: Scope) -> str:

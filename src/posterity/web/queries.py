@@ -24,6 +24,10 @@ class OneStream(TypedDict, total=False):
     stream: Annotated[str, Help("NAME", "The stream to show.")]
 
 
+class Stepping(TypedDict, total=False):
+    step: Annotated[int, whole_from(0), Help("N", "What was believed when that observation had just arrived.", int)]
+
+
 class OneKey(TypedDict, total=False):
     key: Annotated[str, Help("KEY", "Only this key.")]
 

@@ -52,8 +52,8 @@ class Reader:
 
         progress.watcher.set(watch)  # in this call's own copy of the context
 
-    def add(self, path: str, read: Route, *groups: type, gives: openapi.Schema | None = None) -> None:
-        """A GET. `gives` is the schema of its answer; a route without one is no part of the API's description."""
+    def add(self, path: str, read: Route, *groups: type, gives: openapi.Schema) -> None:
+        """A GET. `gives` is the schema of its answer."""
 
         def work(request: Request) -> Response:
             options = queries.options(request.query_params, *groups)
@@ -63,7 +63,19 @@ class Reader:
         async def endpoint(request: Request) -> Response:
             return await anyio.to_thread.run_sync(work, request, limiter=self._queries)
 
-        self._register("GET", path, read, endpoint, openapi.operation(path, groups, gives) if gives else None)
+        self._register("GET", path, read, endpoint, openapi.operation(path, groups, gives))
+
+    def add_page(self, path: str, draw: Callable[[Store, Request], Response]) -> None:
+        """A GET for a browser. It reads its own options, so as to refuse them in HTML."""
+
+        def work(request: Request) -> Response:
+            self._limit_time()
+            return draw(self.store, request)
+
+        async def endpoint(request: Request) -> Response:
+            return await anyio.to_thread.run_sync(work, request, limiter=self._queries)
+
+        self.app.add_api_route(path, endpoint, include_in_schema=False)
 
     def add_write(self, path: str, write: Route, *groups: type, gives: openapi.Schema) -> None:
         """A POST, whose options are in its query, or in a JSON object that is its body."""
@@ -75,7 +87,7 @@ class Reader:
         self._register("POST", path, write, endpoint, openapi.operation(path, groups, gives, body=True))
 
     def _register(
-        self, method: str, path: str, route: Route, endpoint: Callable[..., object], operation: openapi.Schema | None
+        self, method: str, path: str, route: Route, endpoint: Callable[..., object], operation: openapi.Schema
     ) -> None:
         self.app.add_api_route(
             path,
@@ -84,7 +96,6 @@ class Reader:
             name=route.__name__,
             operation_id=route.__name__,
             description=inspect.getdoc(route),
-            include_in_schema=operation is not None,
             openapi_extra=operation,
         )
 

@@ -1,6 +1,6 @@
 """Rankings, findings and changes as a terminal shows them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, time
 from itertools import groupby
 from typing import Any
@@ -8,38 +8,56 @@ from typing import Any
 from posterity.analysis.changes.report import RegimeChange
 from posterity.analysis.check.findings import Finding
 from posterity.core.clock import zone
+from posterity.core.types import Floats
 from posterity.errors import counted, printable
 from posterity.models import Posteriors
-from posterity.render.figures import Figure, clipped, clipped_all
-from posterity.render.text.posteriors import columns_of, figures, paragraph, reasons
+from posterity.render.figures import Figure, clipped_all
+from posterity.render.text.posteriors import Columns, columns_of, figures, paragraph, reasons
 
+NOTHING_FOUND, NO_CHANGE = "Nothing was found against the model.", "No change was found."
 _SHOWN = 10  # findings of one test
 
 
 def ranking(found: Posteriors, options: Mapping[str, Any], label: str | None, lower_is_better: bool | None) -> str:
-    if not (entries := found.to_json()):
+    if not len(found):
         return "There are no observations in this view."
-    lines = [paragraph(f"{found.stream}: {_ranking_title(found, options, label, lower_is_better)}")]
-    if prior := found.extra.get("prior"):
-        fit = ", ".join(f"{name} {Figure(value)}" for name, value in prior.items() if name != "kind")
-        lines.append(paragraph(f"Pooled over the fleet, whose best single prior is {fit}."))
-    measure = found.model.likelihood_model.size_input
-    if measure in found.totals.layout:
-        sizes = found.model.likelihood_model.outcome_and_size(found.totals)[1].rounded()
-        heading = "weighted " * ("half_life" in options) + str(measure)
-    else:
-        sizes, heading = found.observations, "observations"
+    lines = [f"{found.stream}: {ranking_title(found, options, label, lower_is_better)}", pooling(found)]
+    heading, table = "\n".join(map(paragraph, filter(None, lines))), columns_of(ranking_columns(found, options))
+    return "\n\n".join(filter(None, (heading, table, reasons([found]))))
+
+
+def pooling(found: Posteriors) -> str | None:
+    if not (prior := found.extra.get("prior")):
+        return None
+    fit = ", ".join(f"{name} {Figure(value)}" for name, value in prior.items() if name != "kind")
+    return f"Pooled over the fleet, whose best single prior is {fit}."
+
+
+def sizes(found: Posteriors) -> tuple[str, Floats]:
+    """What the keys' data are measured in (trials, exposure or observations), and each key's amount."""
+    family = found.model.likelihood_model
+    if family.size_input in found.totals.layout:
+        return str(family.size_input), family.outcome_and_size(found.totals)[1].rounded()
+    return "observations", found.observations
+
+
+def as_counts(amounts: Floats) -> list[int | Figure]:
+    return [int(each) if each % 1 == 0 else Figure(each) for each in amounts.tolist()]
+
+
+def ranking_columns(found: Posteriors, options: Mapping[str, Any]) -> Columns:
+    entries, (measure, amounts) = found.to_json(), sizes(found)
+    heading = "weighted " * ("half_life" in options and measure != "observations") + measure
     summaries = [next(iter(entry["summary"].values())) for entry in entries]
     heavy = any(each["mean"] is None and each["median"] is not None for each in summaries)
-    columns: dict[str, list[Any]] = {
+    return {
         "key": clipped_all(entry["key"] for entry in entries),
-        heading: [int(size) if size % 1 == 0 else Figure(size) for size in sizes.tolist()],
+        heading: as_counts(amounts),
         **figures(summaries, found.asking, ["median"] * heavy),
     }
-    return "\n\n".join(part for part in ("\n".join(lines), columns_of(columns), reasons([found])) if part)
 
 
-def _ranking_title(
+def ranking_title(
     found: Posteriors, options: Mapping[str, Any], label: str | None, lower_is_better: bool | None
 ) -> str:
     name = next(iter(found.marginals))
@@ -57,22 +75,24 @@ def _ranking_title(
 
 
 def findings(found: Sequence[Finding]) -> str:
-    if not found:
-        return "Nothing was found against the model."
-    blocks = []
+    blocks = (
+        "\n".join([*map(paragraph, said), *(f"  {printable(command)}" for command in advice)])
+        for said, advice in findings_by_test(found)
+    )
+    return "\n\n".join(blocks) or NOTHING_FOUND
+
+
+def findings_by_test(found: Sequence[Finding]) -> Iterator[tuple[list[str], list[str]]]:
+    """What each test found, and the commands that it advises."""
     for test, group in groupby(found, lambda each: each.test):
-        own = list(group)
-        lines = [
-            paragraph(
-                f"{test}{'' if each.key is None else f' in {clipped(each.key)}'} ({_p(each.p_value)}): {each.finding}"
-            )
-            for each in own[:_SHOWN]
+        shown = (own := list(group))[:_SHOWN]
+        said = [
+            f"{test}{'' if key is None else f' in {key}'} ({_p(each.p_value)}): {each.finding}"
+            for key, each in zip(clipped_all(each.key for each in shown), shown, strict=True)
         ]
         if len(own) > _SHOWN:
-            lines.append(f"... and {counted(len(own) - _SHOWN, 'other key')}; --format csv or json has them all.")
-        lines += [f"  {printable(advice)}" for advice in dict.fromkeys(each.advice for each in own[:_SHOWN]) if advice]
-        blocks.append("\n".join(lines))
-    return "\n\n".join(blocks)
+            said.append(f"... and {counted(len(own) - _SHOWN, 'other key')}; --format csv or json has them all.")
+        yield said, list(dict.fromkeys(each.advice for each in shown if each.advice))
 
 
 def _p(p_value: float) -> str:
@@ -81,7 +101,12 @@ def _p(p_value: float) -> str:
 
 def changes(found: Sequence[RegimeChange], timezone: str) -> str:
     if not found:
-        return "No change was found."
+        return NO_CHANGE
+    columns = change_columns(found, timezone)
+    return columns_of(columns, ("parameter",) if len(set(columns["parameter"])) == 1 else ())
+
+
+def change_columns(found: Sequence[RegimeChange], timezone: str) -> Columns:
     local = zone(timezone)
     daily = all(each.time.astimezone(local).time() == time() for each in found)
     timed = isinstance(found[0].earliest, datetime)
@@ -92,7 +117,7 @@ def changes(found: Sequence[RegimeChange], timezone: str) -> str:
         return place.astimezone(local).strftime(date if daily else f"{date} %H:%M")
 
     gaps = [abs((each.after or 0) - (each.before or 0)) * 10 for each in found]
-    columns: dict[str, list[Any]] = {
+    return {
         "key": clipped_all(each.key for each in found),
         f"from ({timezone})" if timed else "from observation": [
             when(each.time if timed else each.number, "%a %Y-%m-%d") for each in found
@@ -104,4 +129,3 @@ def changes(found: Sequence[RegimeChange], timezone: str) -> str:
         "latest": [when(each.latest) for each in found],
         "chance": [Figure(round(each.probability, 2)) for each in found],
     }
-    return columns_of(columns, ("parameter",) if len(set(columns["parameter"])) == 1 else ())

@@ -1,18 +1,21 @@
 """Columns of text."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from posterity.errors import printable
 
 
-def grid(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+def cell_text(cell: object) -> str:
+    return f"{cell:,}" if type(cell) is int else "" if cell is None else printable(str(cell))
+
+
+def grid(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Aligned columns, numbers to the right; quick at any length. A column that is all blank is left out."""
     from rich.cells import cell_len
 
     columns = []
     for header, *cells in zip(headers, *rows, strict=True):
-        texts = [f"{cell:,}" if type(cell) is int else "" if cell is None else printable(str(cell)) for cell in cells]
+        texts = list(map(cell_text, cells))
         if any(texts) or not texts:
             texts = [printable(header), *texts]
             lengths = [len(text) if text.isascii() else cell_len(text) for text in texts]
