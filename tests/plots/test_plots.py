@@ -8,11 +8,15 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from scipy import stats
 
 import posterity as po
 from posterity import plots
+from posterity.render.figures import clipped_all
+from posterity.verbs.report_plots import page_panels, panels_of
 
 HOSTILE = ["<script>alert(1)</script>", r"$\frac{$ & $x$", "_hidden \x1b[2J", '李"><img src=x>']
 
@@ -30,6 +34,14 @@ EXAMPLES = {
     "regression": ("regression features=x", {"value": [1, 2, 4, 4], "x": [0, 1, 2, 3]}),
     "mixture": ({"kind": "mixture", "components": [[1, "bernoulli alpha=40 beta=9"], [1, "bernoulli"]]}, [1, 0, 1]),
     "grid": ("grid likelihood=bernoulli points=0,0.5,1", [1, 0, 1]),
+    "weibull": ("weibull", {"value": [3, 5, 8, 9], "event": [1, 1, 1, 0]}),
+    "negative-binomial": ("negative-binomial rate=1,100", [0, 9, 3]),
+    "beta-binomial": ("beta-binomial", {"value": [1, 9, 4], "trials": [20, 20, 20]}),
+    "student-t": ("student-t mu=-10,10 sigma=0.5,10", [1, 2, 9]),
+    "random-effects": ("random-effects mu=-10,10 tau=0.5,10", {"value": [1, 2, 4], "sigma": [1, 1, 2]}),
+    "logistic": ("logistic features=x x=-3,3 intercept=-3,3", {"value": [0, 1, 0, 1], "x": [0, 1, 2, 3]}),
+    "changepoint": ("changepoint likelihood='urn size=4 colors=B,W' expected=10", list("BWB")),
+    "local-level": ("local-level sigma=1 drift=0.5", [1, 2, 4]),
 }
 
 
@@ -63,9 +75,9 @@ def test_every_kind_is_reported_with_one_key_and_drawn_with_two(store, kind):
     stream = store.stream("s", spec)
     assert stream.plot(ax=axes(), kind="history").texts[0].get_text() == "No observations yet."
     stream.feed(values, as_key="a")
-    assert stream.report().count("<svg") == 2
+    assert stream.report().count("<figure") == 2
     stream.feed(values, as_key="b")
-    assert all(draw(axes()).get_title("left") for draw in stream.report_data().panels().values())
+    assert all(draw(axes()).get_title("left") for draw in panels_of(stream.report_data()).values())
 
 
 def test_the_curves_are_the_prior_and_the_posterior():
@@ -83,12 +95,43 @@ def test_a_narrow_posterior_fills_the_axes_beside_a_wide_prior():
 
 
 def test_a_history_has_each_estimate_and_marks_corrections(ab):
-    ax = ab.plot(ax=axes(), kind="history")
+    ax = ab.plot(ax=axes(), kind="history", every=1)
+    assert ax.get_title("left").startswith("History as corrected")
     assert ax.lines[0].get_xydata() == pytest.approx(np.array([[1, 31 / 302], [4, 62 / 602]]))
     assert legend(ax) == ["control", "b", "commit 3: 1 retracted"]
     assert ax.collections[-1].get_segments()[0][0, 0] == 2
     assert legend(ab.plot(ax=axes(), kind="history", as_of=2)) == ["control", "b"]
-    assert ab.plot(ax=axes(), kind="history", every="day").get_xlabel() == "time (UTC)"
+
+
+def test_a_history_as_believed_shows_a_correction_as_a_step(ab):
+    ax = ab.plot(ax=axes(), kind="history", as_believed=True)
+    assert (ax.get_title("left").startswith("History as believed"), ax.get_xlabel()) == (True, "commit")
+    assert ax.lines[1].get_xydata() == pytest.approx(np.array([[2, 91 / 102], [3, 1 / 2], [4, 46 / 302]]))
+
+
+def test_a_history_runs_along_dates_or_else_its_key_s_own_count(ab, store):
+    for every in None, "day", "month", "year":
+        assert ab.plot(ax=axes(), kind="history", key="control", every=every).get_xlabel() == "time (UTC)"
+    store.feed("undated", {"key": list("abcabc"), "value": [1] * 6}, model="bernoulli")
+    assert list(store["undated"].plot(ax=axes(), kind="history", key="c").lines[0].get_xdata()) == [1, 2]
+
+
+def test_a_lognormal_is_drawn_as_its_median(store):
+    store.feed("ms", {"key": list("ab") * 20, "value": [180, 360, 200, 400] * 10}, model="lognormal")
+    for ax, middle in (store["ms"].plot(ax=axes(), key="a"), 189.7), (store["ms"].plot(ax=axes(), kind="compare"), 2):
+        x, y = max(ax.lines, key=lambda line: len(line.get_xdata())).get_data()
+        assert ("median" in ax.get_xlabel(), x[y.argmax()]) == (True, pytest.approx(middle, rel=0.01))
+
+
+@given(st.lists(st.lists(st.integers(0, 59), max_size=3), min_size=2, max_size=8))
+def test_long_names_are_never_cut_alike(places):
+    names = list({"".join("y" if at in changed else "x" for at in range(60 - len(changed))) for changed in places})
+    assert len(set(clipped_all(names))) == len(names)
+
+
+def test_long_names_keep_the_place_where_they_differ():
+    names = [f"checkout-page-variant-{a}-for-returning-{b}-visitors-on-mobile" for a, b in ("AX", "BX", "BY")]
+    assert clipped_all(names, 28) == [f"che…ant-{a}-for…ing-{b}-vis…ile" for a, b in ("AX", "BX", "BY")]
 
 
 def test_hypotheses_start_from_the_prior(store):
@@ -100,7 +143,7 @@ def test_hypotheses_start_from_the_prior(store):
 def test_a_key_has_one_colour_throughout(store):
     stream = store.stream("s", "bernoulli")
     stream.feed({"key": ["a", *"bc" * 300, *"a" * 600], "value": [1, *[0, 1, 1] * 400]})
-    drawn = [draw(axes()) for draw in stream.report_data().panels().values()]
+    drawn = [draw(axes()) for draw in panels_of(stream.report_data()).values()]
     pairs = {pair for ax in drawn for pair in zip(legend(ax), ax.get_legend().legend_handles, strict=True)}
     assert len(drawn) == 3
     assert len({(name, line.get_color()) for name, line in pairs}) == 3
@@ -123,7 +166,7 @@ def test_the_difference_shows_the_best_of_many_arms_under_names_that_differ(stor
 def test_many_keys_are_ranked(store):
     stream = store.stream("fleet", "bernoulli")
     stream.feed({"key": [f"k{n}" for n in range(50)], "value": np.arange(50), "trials": np.full(50, 98)})
-    ax = stream.plot(ax=axes(), top=3)
+    ax = stream.plot(ax=axes(), top=3, pooled=False)
     assert [text.get_text() for text in ax.get_yticklabels()] == ["k49", "k48", "k47"]
     assert ax.lines[0].get_xdata() == pytest.approx([0.5, 0.49, 0.48])
     assert ax.collections[0].get_segments()[0][:, 0] == pytest.approx(stats.beta(50, 50).interval(0.95))
@@ -134,10 +177,18 @@ def test_many_keys_are_ranked(store):
 
 def test_the_command_writes_each_format(cli, tmp_path):
     cli.text("new ../coin --model bernoulli")
-    assert cli("plot ../coin")["output"] == "___coin.png"
-    assert (tmp_path / "___coin.png").read_bytes().startswith(b"\x89PNG")
+    assert re.fullmatch(r"___coin\.\w{8}\.png", output := cli("plot ../coin")["output"])
+    assert (tmp_path / output).read_bytes().startswith(b"\x89PNG")
     cli.text("plot ../coin --kind posterior --output c.pdf")
     assert (tmp_path / "c.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_no_two_streams_share_a_file(cli, store):
+    names = ["a/b", "a:b", "a_b", "x" * 70 + "1", "x" * 70 + "2", "Up", "up"]
+    for name in names:
+        store.new(name, "normal")
+    files = [cli(f"report {name}")["output"].casefold() for name in names]
+    assert (len(set(files)), files[2]) == (len(names), "a_b.html")
 
 
 @pytest.mark.parametrize(
@@ -167,6 +218,7 @@ class Page(HTMLParser):
         self.text = " ".join(self.text.split())
 
     def handle_starttag(self, tag, attributes):
+        self.text += " " * (tag in ("td", "th", "p"))
         self.tags.add(tag)
         self.addresses += [value for name, value in attributes if name.endswith(("href", "src"))]
 
@@ -183,9 +235,87 @@ def test_a_report_has_the_answer_and_the_audit_trail(cli, ab, store, tmp_path):
         assert part in page.text
     assert all(address.startswith(("#", "data:")) for address in page.addresses)
     then = Page(ab.report(key="b", as_of=2, above=0.9)).text
-    assert "After 1 observation of b, p is about 0.892" in then
+    assert "After 100 trials of b, p is about 0.892" in then
     assert f"above 0.9 is {stats.beta(91, 11).sf(0.9):.4g}" in then
-    assert "mended" not in then
+    assert "Later commits retracted 1 row" in then
+    assert 'observation 2 of "b": 90, trials 100' in then
+    assert (ab.log()[1].hash in then, ab.log()[-1].hash in then) == (True, False)
+
+
+def test_a_report_has_the_command_line_s_words_and_figures(cli, ab):
+    ab.configure(lower_is_better=True, label="errors")
+    page = Page(ab.report()).text
+    assert "lower is better · label: errors" in page
+    assert set(cli.text("compare ab").split()) <= {word.rstrip(";") for word in page.split()} | set(page.split())
+
+
+def test_a_failed_split_check_comes_before_the_plots(ab):
+    html = ab.report(split="10/90")
+    assert html.index("fit the split") < html.index('class="answer"') < html.index("<svg")
+
+
+def test_eleven_arms_have_a_verdict_under_the_options_given(store):
+    store.feed("ab", {"key": list("abcdefghijk"), "value": [200] * 10 + [20], "trials": [2000] * 11}, model="bernoulli")
+    options = {"lower_is_better": True, "control": "c"}
+    page = Page(store["ab"].report(above=0.1, **options)).text
+    assert store["ab"].compare(**options).verdict.reason in page
+    assert ('Ship "k"' in page, "P(> 0.1)" in page, "Not applied" in page) == (True, True, False)
+    with pytest.raises(po.NotFoundError, match="nosuch"):
+        store["ab"].report(control="nosuch")
+
+
+def test_a_key_has_its_own_figure_and_its_pooled_one(store):
+    fleet = store.stream("fleet", "bernoulli")
+    fleet.feed({"key": [f"k{n}" for n in range(40)], "value": np.arange(40) % 9, "trials": [48] * 40})
+    page = Page(fleet.report(key="k8", pooled=True, top=3)).text
+    assert "After 48 trials of k8, p is about 0.18," in page
+    assert f"Pooled over the fleet, p is about {fleet.rank()['k8'].mean:.4g}," in page
+    assert "Not applied, since nothing in this view depends on it: top." in page
+
+
+@pytest.mark.parametrize(
+    ("spec", "rows", "said"),
+    [
+        ("lognormal", {"value": [180, 200] * 5}, "the median is about 189.7"),
+        ("exponential", {"value": [5, 7, 9], "event": [1, 1, 0]}, "3 observations with 2 events, the mean life is"),
+        ("poisson", {"value": [5, 7], "exposure": [900, 600]}, "2 observations over an exposure of 1,500"),
+        ("changepoint likelihood=bernoulli expected=9", {"value": [5, 7], "trials": [900, 600]}, "After 1,500 trials"),
+        ("poisson", {"value": [2, 3] * 30 + [20, 21] * 30}, "The model may not fit"),
+        ("poisson", {"value": [2, 3] * 30 + [20, 21] * 30}, "Changes 1 change"),
+    ],
+)
+def test_the_answer_is_in_the_data_s_own_terms(store, spec, rows, said):
+    store.feed("s", rows, model=spec)
+    assert said in Page(store["s"].report()).text
+
+
+def test_a_wide_regression_keeps_its_intercept(store):
+    features = {f"f{n}": np.eye(25)[n][:3] for n in range(25)}
+    store.feed("s", {"value": [1, 2, 3], **features}, model=f"regression features={','.join(features)} precision=1")
+    assert ">intercept</span>" in store["s"].report()
+
+
+def test_units_that_are_not_counted_are_named(store):
+    stream = store.new("s", "bernoulli", per_unit="max", within="2d")
+    times = ["2026-03-01", "2026-03-01", "2026-03-01", "2026-03-02", "2026-03-09"]
+    stream.feed({"unit": list("uvwwx"), "key": list("ababa"), "value": [1, 0, 0, 0, 1], "time": times}, unit="unit")
+    page = Page(stream.report()).text
+    assert all(part in page for part in ("; 2 units", "1 unit pending", "1 unit crossed"))
+
+
+def test_a_step_shows_what_was_observed_against_the_step_before(store):
+    store.stream("coin", "bernoulli").observe(1, 1, 0, 1)
+    data = store["coin"].report_data(at=3)
+    prior = page_panels(data)["posterior"](axes()).lines[1]
+    assert prior.get_ydata() == pytest.approx(stats.beta(3, 1).pdf(prior.get_xdata()), abs=2e-3)
+    assert "Observation 3: 0 prior: alpha 3, beta 1 posterior: alpha 3, beta 2" in Page(store["coin"].report(at=3)).text
+
+
+def test_spaces_joiners_and_a_note_s_lines_are_text(store):
+    key = "東京\u3000a\u00a0b\u200cc"
+    store.stream("s", "bernoulli").observe(1, key=key, note="one\ntwo")
+    html = store["s"].report()
+    assert (store["s"].posteriors().keys[0] in html, "one<br>two" in html, "\\u" in html) == (True, True, False)
 
 
 def test_a_report_says_when_verification_fails(cli, ab, location, tmp_path):

@@ -239,7 +239,8 @@ def test_a_request_cannot_name_a_file(web, ab, store, tmp_path):
     for body in str(spec), json.dumps(str(spec)), json.dumps({"model": str(spec)}):
         refused(web.put("/streams/new", content=body))
     refused(web.post(POST, json=str(data)))
-    refused(web.get("/", params={"stream": "ab", "output": str(tmp_path / "x.png")}))
+    assert "no such option: output" in web.get("/", params={"stream": "ab", "output": str(tmp_path / "x.png")}).text
+    assert not (tmp_path / "x.png").exists()
     assert [(each.stream, each.commits) for each in store.list()] == [("ab", 5)]
 
 
@@ -292,9 +293,36 @@ def test_a_port_in_use_is_one_message(cli):
 def test_the_panel_is_drawn_only_when_its_stream_changes(web, ab):
     seen = {"If-None-Match": web.get("/panel?stream=ab&key=b").headers["ETag"]}
     assert web.get("/panel?stream=ab&key=b", headers=seen).status_code == 304
-    assert web.get("/panel?stream=ab&key=b", headers={"If-None-Match": f"W/{seen['If-None-Match']}"}).status_code == 304
+    among = {"If-None-Match": f'"other", W/{seen["If-None-Match"]}'}
+    assert web.get("/panel?stream=ab&key=b", headers=among).status_code == 304
+    ab.tag("launch")
+    assert "launch" in web.get("/panel?stream=ab&key=b", headers=seen).text
     ab.observe(1, key="b")
     assert "After 11 observations" in web.get("/panel?stream=ab&key=b", headers=seen).text
+
+
+@pytest.mark.parametrize(
+    ("query", "status", "said"),
+    [
+        ("utm_source=mail", 200, "no such option: utm_source"),
+        ("level=95", 400, "between 0 and 1"),
+        ("step=x", 400, "whole number"),
+        ("key=nosuch", 404, "No key with"),
+        ("key=CONT", 200, "5 observations of control"),
+        ("higher-is-better&since=", 200, 'value="false" selected'),
+    ],
+)
+def test_a_page_answers_any_address_in_html(web, ab, query, status, said):
+    answer = web.get(f"/?stream=ab&{query}")
+    assert (answer.status_code, answer.headers["Content-Type"][:9], said in answer.text) == (status, "text/html", True)
+
+
+def test_a_unit_keeps_its_arm_and_can_be_retracted(web, store):
+    stream = store.new("ab", "bernoulli", per_unit="max")
+    web.post(POST, json=[{"value": int(key == "a"), "key": key, "unit": f"{key}{n}"} for key in "ab" for n in range(9)])
+    assert {web.get(f"/streams/ab/choose?unit=b1&seed={seed}").json()["key"] for seed in range(5)} == {"b"}
+    assert web.post("/streams/ab/retract", json={"unit": ["b1", "b2"]}).json()["retracted"] == 2
+    assert stream.posterior("b").observations == 7
 
 
 def test_no_request_is_a_server_error(web, ab):
@@ -308,6 +336,8 @@ def test_no_request_is_a_server_error(web, ab):
         if case.method != "PUT":
             case.path_parameters = {"name": "ab"}  # any other name would go no further than a 404
         sent = case.as_transport_kwargs(HOME)
+        if case.path.endswith("/watch"):  # its answer would never end
+            sent["params"] = dict(sent.get("params") or {}) | {"once": "true"}
         answer = web.request(**{name: sent[name] for name in ("method", "url", "params", "json") if name in sent})
         answer.elapsed = timedelta()
         case.validate_response(answer, [not_a_server_error, status_code_conformance, response_schema_conformance])

@@ -113,7 +113,7 @@ def _span(distribution: Distribution) -> Floats:
     """Nearly all of a distribution; but a heavy tail may not squeeze its body out of sight."""
     (low, high), (lower, upper) = (np.array(distribution.interval(p), float) for p in (0.9998, 0.95))
     margin = (upper - lower) * 0.6 or np.inf
-    return np.clip([max(low, lower - margin), min(high, upper + margin)], -1e300, 1e300)
+    return np.array([max(low, lower - margin), min(high, upper + margin)]).clip(-1e300, 1e300)
 
 
 def _overlaid(

@@ -15,7 +15,23 @@ from posterity.models import Posteriors
 from posterity.models.distributions import Distribution
 from posterity.models.distributions.base import quiet
 from posterity.plots import bars
-from posterity.plots.style import COLOURS, FAINT, FEW, RED, LegendEntry, blank, centre_of, drawable, dressed, label, labels, legend, shown_parameter, ticks_for, titled
+from posterity.plots.style import (
+    COLOURS,
+    FAINT,
+    FEW,
+    RED,
+    LegendEntry,
+    blank,
+    centre_of,
+    drawable,
+    dressed,
+    label,
+    labels,
+    legend,
+    shown_parameter,
+    ticks_for,
+    titled,
+)
 from posterity.render.figures import percent
 
 if TYPE_CHECKING:
@@ -108,7 +124,7 @@ def days(microseconds: Ints) -> Floats:
 
 
 def _thinned(rows: Ints) -> Ints:
-    return rows[np.linspace(0, len(rows) - 1, min(len(rows), _MOST_POINTS)).round().astype(int)]
+    return rows.take(np.linspace(0, len(rows) - 1, min(len(rows), _MOST_POINTS)).round().astype(int))
 
 
 def _line(ax: Axes, x: Floats, y: Floats, colour: str) -> Artist:
@@ -118,7 +134,8 @@ def _line(ax: Axes, x: Floats, y: Floats, colour: str) -> Artist:
 def _estimates(
     ax: Axes, lines: dict[str | None, tuple[Floats, Distribution]], level: float, centre: str
 ) -> list[LegendEntry]:
-    entries, seen = [], []
+    entries: list[LegendEntry] = []
+    seen = []
     for name, (x, found), colour in zip(labels(lines), lines.values(), COLOURS, strict=False):
         middle, (lower, upper) = drawable(getattr(found, centre)), drawable(found.interval(level))
         if np.isfinite(middle).sum() > 1:

@@ -18,7 +18,7 @@ from posterity.errors import printable
 from posterity.models import Posteriors
 from posterity.models.distributions import Distribution
 from posterity.models.distributions.mapped import EXP, Mapped
-from posterity.render.figures import clipped_all
+from posterity.render.figures import clipped_apart
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -62,9 +62,13 @@ def label(text: object, longest: int = 28) -> str:
 def labels(names: Iterable[object], longest: int = 28) -> list[str]:
     """`label` of each, kept apart. Chinese and Japanese letters take twice the room."""
     whole = [None if name is None else printable(str(name)) for name in names]
-    broad = any(unicodedata.east_asian_width(letter) in "WF" for name in whole for letter in name or "")
-    short = clipped_all(whole, longest // 2 if broad else longest)
+    narrow, broad = clipped_apart(whole, longest), clipped_apart(whole, longest // 2)
+    short = [(broad if name and _is_broad(name) else narrow)[name] for name in whole]
     return ["(no key)" if name is None else name.replace("$", r"\$") for name in short]
+
+
+def _is_broad(name: str) -> bool:
+    return 3 * sum(unicodedata.east_asian_width(letter) in ("W", "F") for letter in name) > len(name)
 
 
 def shown_parameter(many: Posteriors, parameter: str | None) -> tuple[str, Distribution]:
@@ -110,7 +114,7 @@ def dressed(ax: Axes | None, title: str, x: str = "", y: str = "") -> Axes:
 
 def ticks_for(ax: Axes) -> int:
     """How many steps there is room for along the bottom."""
-    return 4 if _inches(ax) < 3 else 6
+    return 5 if _inches(ax) < 3 else 6
 
 
 def _inches(ax: Axes) -> float:
@@ -124,7 +128,7 @@ def titled(ax: Axes, title: str) -> None:
 def legend(ax: Axes, entries: Sequence[LegendEntry]) -> None:
     """Under the axes, where it hides nothing."""
     handles, names = zip(*entries, strict=True)
-    room = _inches(ax) * 15  # in letters
+    room = _inches(ax) * 16.5  # in letters
     fits = sum(len(name) + 7 for name in names) <= room
     columns = len(names) if fits else max(int(room // (max(map(len, names)) + 7)), 1)
     if len(ax.figure.axes) == 1:

@@ -28,7 +28,8 @@ from posterity.options.summary import ExplainOptions, ShowOptions, SummaryOption
 from posterity.options.view import View
 from posterity.plots.bars import MOST_ROWS
 from posterity.plots.style import FEW
-from posterity.storage.runs import NUMBERS
+from posterity.render.text.fleets import sizes
+from posterity.storage.runs import COLUMNS, NUMBERS
 from posterity.verbs import decisions, fleets, questions, settings
 from posterity.verbs.audit import Audit
 from posterity.verbs.experiments import stated_direction
@@ -61,10 +62,12 @@ class Standing(NamedTuple):
     posterior: Posterior
 
 
-def _attempt(verb: Callable[[], Result]) -> Attempt[Result]:
+def _attempt(
+    verb: Callable[[], Result], refusals: tuple[type[Exception], ...] = (ModelError, InputError)
+) -> Attempt[Result]:
     try:
         return Attempt(verb())
-    except (ModelError, InputError) as error:
+    except refusals as error:
         return Attempt(refusal=str(error))
 
 
@@ -129,6 +132,17 @@ class ReportData:
     def rows(self) -> int:
         return int(self.posteriors.totals["rows"].ints.sum())
 
+    @property
+    def size(self) -> tuple[str, float]:
+        """The view's trials, exposure or observations, and which it is. A model with a state keeps no such sum."""
+        measure, amounts = sizes(self.posteriors)
+        name = next((each.name for each in self.model.columns if each.name in ("trials", "exposure")), measure)
+        if name == measure or self.rows > SCANNED_ROWS:
+            return measure, float(amounts.sum(dtype=float))
+        with self.ledger.reading() as log:
+            runs = views.rows(log, self._window, [COLUMNS])
+            return name, sum(float(rows.full(rows.columns[name] * rows.columns["count"]).sum()) for rows in runs)
+
     @cached_property
     def labelled(self) -> bool:
         """Whether what is shown is the probabilities of hypotheses or categories, rather than one number."""
@@ -150,8 +164,8 @@ class ReportData:
         count, asked = len(self.posteriors), bool(self.asked.keys() & _OF_ARMS)
         if self.key is not None or self.labelled or (count < 2 and not self.asked.get("control")):
             return Attempt()
-        if asked:  # so a refusal is of the caller's own options
-            return Attempt(self.compare())
+        if asked and count > 1:  # then an InputError is about the caller's own options
+            return _attempt(self.compare, (ModelError,))
         stored = self.settings.control or self.settings.split or self.settings.margin
         if stored or count <= LIKELY_ARMS or named_control(self.posteriors.keys):
             return _attempt(self.compare)
@@ -184,9 +198,11 @@ class ReportData:
             return None
         with self.ledger.reading() as log:
             count = log.commit(self.audit.commit).key_count
-        if asked is False or (count <= LIKELY_ARMS and not asked) or not self.posteriors.defined.any():
+        if asked is False or (count <= FEW and not asked) or not self.posteriors.defined.any():
             return None
-        fleet = fleets.rank(self.ledger, {**only(ShowOptions, self.held), "pooled": True, "top": max(count, 1)})
+        fleet = fleets.rank(
+            self.ledger, only(RankOptions, {**only(ShowOptions, self.held), "pooled": True, "top": count})
+        )
         if (key := self.posteriors.keys[0]) not in fleet or "prior" not in fleet.extra:
             return None
         return Standing(fleet.position(key) + 1, len(fleet), fleet[key])

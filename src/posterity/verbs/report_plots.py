@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 
 from posterity import plots
-from posterity.core.clock import DAY, HOUR
+from posterity.core.dates import DAY, HOUR
 from posterity.engine.read import views
 from posterity.engine.read.history import PERIODS
 from posterity.engine.read.periods import time_range
 from posterity.errors import InputError, listed, quoted
-from posterity.models import Posterior
+from posterity.models import Model, Posterior
 from posterity.models.updater import Updater
 from posterity.options.base import only
 from posterity.options.plots import KINDS
@@ -26,8 +26,9 @@ from posterity.verbs.views import outline, trajectory
 
 _COURSES = 4
 _POINTS = 200  # in a key's history
-_REFITTED = 30  # in a history whose every point is a fit on a lattice
+_REFITTED = 30  # in a history whose every point is fitted afresh
 _FIGURES = 4_000_000  # in a history: a wide model, such as a grid, gets fewer points
+_SOLVING = 150_000  # operations in a history: a regression's exact fit takes the cube of its features
 _LENGTHS = dict(zip(PERIODS, (HOUR, DAY, 7 * DAY, 31 * DAY, 366 * DAY), strict=True))
 _LEAST_SPAN = 12 * HOUR  # a shorter history would have too few hours to draw
 
@@ -95,9 +96,7 @@ def _changes(data: ReportData) -> Panel:
 def _history(data: ReportData) -> Panel:
     if (count := len(data.posteriors)) > FEW:
         raise InputError(f"A history has room for {FEW} keys, and there are {count:,}. Name one with --key.")
-    model, believed = data.model.without_units, bool(data.asked.get("as_believed"))
-    refitted = isinstance(model, Updater) and (not model.ordered or bool(data.model.per_unit))
-    points = int(np.clip(_FIGURES // width(model) // max(count, 1), 2, _REFITTED if refitted else _POINTS))
+    points, believed = _points(data.model, max(count, 1)), bool(data.asked.get("as_believed"))
     every = data.asked.get("every") or (max(data.audit.commit // points, 1) if believed else _period(data, points))
     if every:
         steps = trajectory(data.ledger, data.key, every, 0, None, only(HistoryOptions, data.held))
@@ -114,6 +113,13 @@ def _history(data: ReportData) -> Panel:
         zone=data.zone if every in PERIODS else None,
         as_believed=believed,
     )
+
+
+def _points(model: Model, keys: int) -> int:
+    """How many a key's history can afford, since each is an exact posterior."""
+    refitted = isinstance(model, Updater) and (not model.ordered or model.per_unit is not None)
+    by_width, by_solving = _FIGURES // width(model), _SOLVING // (len(model.linear_features) + 1) ** 3
+    return int(np.clip(min(by_width, by_solving) // keys, 2, _REFITTED if refitted else _POINTS))
 
 
 def _period(data: ReportData, points: int) -> str | None:

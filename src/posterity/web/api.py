@@ -23,11 +23,11 @@ from posterity.web.guard import HEALTH, as_json
 from posterity.web.intake import stream_name
 from posterity.web.paging import Paging
 from posterity.web.queries import AsOf, EveryOption, Features, OneKey, Options, Page, Retracting
-from posterity.web.routing import Reader
+from posterity.web.routing import Router
 
 
-def add_routes(reader: Reader) -> None:
-    app, listing, many = reader.app, openapi.record(Listing), openapi.array(openapi.POSTERIOR)
+def add_routes(router: Router) -> None:
+    app, listing, many = router.app, openapi.record(Listing), openapi.array(openapi.POSTERIOR)
 
     @app.get(HEALTH, operation_id="health")
     async def health() -> dict[str, str]:
@@ -39,18 +39,18 @@ def add_routes(reader: Reader) -> None:
         """Make a stream from a model's spec. It may be sent again, but not with another model."""
         name, text = stream_name(request.path_params["name"]), await text_of(request.receive)
         queries.options(request.query_params)
-        return await reader.writing(lambda: _new(reader.store, name, text))
+        return await router.writing(lambda: _new(router.store, name, text))
 
-    reader.add("/streams", streams, Page, gives=openapi.array(listing))
-    reader.add("/streams/{name}/posteriors", posteriors, OneKey, ShowOptions, Page, gives=many)
-    reader.add("/streams/{name}/history", history, OneKey, EveryOption, HistoryOptions, Page, gives=many)
-    reader.add("/streams/{name}/explain", explain, OneKey, ExplainOptions, gives=openapi.OBJECT)
-    reader.add("/streams/{name}/log", log, View, Page, gives=openapi.array(openapi.record(LogEntry)))
+    router.add("/streams", streams, Page, gives=openapi.array(listing))
+    router.add("/streams/{name}/posteriors", posteriors, OneKey, ShowOptions, Page, gives=many)
+    router.add("/streams/{name}/history", history, OneKey, EveryOption, HistoryOptions, Page, gives=many)
+    router.add("/streams/{name}/explain", explain, OneKey, ExplainOptions, gives=openapi.OBJECT)
+    router.add("/streams/{name}/log", log, View, Page, gives=openapi.array(openapi.record(LogEntry)))
     predicting = OneKey, PredictOptions, Features, LevelOption, View, Page
-    reader.add("/streams/{name}/predict", predict, *predicting, gives=openapi.BY_KEY)
-    reader.add("/streams/{name}/configure", settings, AsOf, gives=openapi.OBJECT)
-    reader.add_write("/streams/{name}/configure", configure, ConfigureOptions, gives=openapi.OBJECT)
-    reader.add_write("/streams/{name}/retract", retract, Retracting, gives=openapi.CHANGE)
+    router.add("/streams/{name}/predict", predict, *predicting, gives=openapi.BY_KEY)
+    router.add("/streams/{name}/configure", settings, AsOf, gives=openapi.OBJECT)
+    router.add_write("/streams/{name}/configure", configure, ConfigureOptions, gives=openapi.OBJECT)
+    router.add_write("/streams/{name}/retract", retract, Retracting, gives=openapi.CHANGE)
 
 
 def _new(store: Store, name: str, text: str) -> Response:

@@ -15,7 +15,7 @@ let shown = { address: location.search, version: panel.dataset.version };
 let heard = new Date();
 let timer;
 let busy = false;
-let dragging = false;
+let editing = null; // the control that is being typed in, or dragged
 
 function showState(trouble) {
   const query = new URLSearchParams(location.search);
@@ -27,19 +27,15 @@ function showState(trouble) {
 
 // Makes `old` look like `fresh` while keeping its nodes, and with them the scroll, the focus and what is typed.
 function patch(old, fresh) {
-  if (old.isEqualNode(fresh) && !old.closest?.("form") && !old.querySelector?.("form")) return;
+  if (old.isEqualNode(fresh) && !old.closest?.("form")) return; // a control's value is no part of its markup
   if (old.nodeName !== fresh.nodeName || old.nodeType !== Node.ELEMENT_NODE || old.nodeName === "svg") {
     return old.replaceWith(fresh);
   }
   const value = fresh.value;
-  const typing = old === document.activeElement && (old.type === "range" ? dragging : old.dataset.typed);
-  if (old.nodeName === "DETAILS") fresh.open = old.open;
-  for (const name of old.getAttributeNames()) {
-    if (!fresh.hasAttribute(name) && name !== "data-typed") old.removeAttribute(name);
-  }
+  for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
   for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   patchChildren(old, fresh);
-  if (old.matches("input, select") && !typing && old.value !== value) old.value = value;
+  if (old.matches("input, select") && old !== editing && old.value !== value) old.value = value;
 }
 
 function patchChildren(old, fresh) {
@@ -115,15 +111,14 @@ function ask(changes, replace = false) {
 }
 
 panel.addEventListener("input", ({ target }) => {
-  if (target.type !== "range") return (target.dataset.typed = "yes");
-  ask({ step: target.value, at: "", as_of: "" }, dragging);
-  dragging = true;
+  if (target.type === "range") ask({ step: target.value, at: "", as_of: "" }, editing === target);
+  editing = target;
 });
 panel.addEventListener("change", ({ target }) => {
-  delete target.dataset.typed;
-  if (target.type === "range") dragging = false;
-  else ask({ [target.name]: target.value.trim() });
+  editing = null;
+  if (target.type !== "range") ask({ [target.name]: target.value.trim() });
 });
+panel.addEventListener("focusout", () => (editing = null));
 panel.addEventListener("click", ({ target }) => {
   if (target.type === "button") ask({ step: target.value, at: "", as_of: "" });
 });

@@ -22,17 +22,17 @@ from posterity.web import queries
 from posterity.web.api import check_steps
 from posterity.web.guard import refusal
 from posterity.web.queries import OneKey, OneStream, Options, Stepping
-from posterity.web.routing import Reader
+from posterity.web.routing import Router
 
 _GROUPS = OneStream, OneKey, Stepping, PlotOptions
 _HEADERS = {"Cache-Control": "no-store", "X-Frame-Options": "DENY", "X-Content-Type-Options": "nosniff"}
 
 
-def add_routes(reader: Reader) -> None:
-    reader.add_page("/", lambda store, request: _Page(store, request, "dashboard.html").answer())
-    reader.add_page("/panel", lambda store, request: _Page(store, request, "panel.html").answer())
+def add_routes(router: Router) -> None:
+    router.add_page("/", lambda store, request: _Page(store, request, "dashboard.html").answer())
+    router.add_page("/panel", lambda store, request: _Page(store, request, "panel.html").answer())
     script = files("posterity.web").joinpath("dashboard.js").read_bytes()
-    reader.add_page("/dashboard.js", lambda *_: Response(script, 200, _HEADERS, "text/javascript"))
+    router.add_page("/dashboard.js", lambda *_: Response(script, 200, _HEADERS, "text/javascript"))
 
 
 class _Page:
@@ -57,8 +57,7 @@ class _Page:
                 del self._query["higher_is_better"]
             if "stream" in options:
                 return self._of_stream(self._store[options.pop("stream")], options)
-            guarded = "authorization" in self._request.headers
-            return self._html(streams=self._store.list(), location=_as_argument(self._store.location), guarded=guarded)
+            return self._html(streams=self._store.list(), location=_as_argument(self._store.location))
         except PosterityError as error:
             return self._html(refusal(error).status_code, problem=str(error))
 
@@ -94,9 +93,8 @@ class _Page:
         return "?" + urlencode({name: each for name, each in changed.items() if each is not None})
 
     def _html(self, status: int = 200, version: str = "", **context: object) -> Response:
-        html = render(
-            self._template, query=self._query, ignored=self._ignored, link=self._link, version=version, **context
-        )
+        context |= {"query": self._query, "ignored": self._ignored, "guarded": "authorization" in self._request.headers}
+        html = render(self._template, link=self._link, version=version, **context)
         return HTMLResponse(html, status, _HEADERS | ({"ETag": version} if version else {}))
 
 

@@ -18,18 +18,18 @@ from posterity.web.api import check_steps, rows_by_key
 from posterity.web.guard import as_json
 from posterity.web.paging import Paging
 from posterity.web.queries import ChoiceSeed, EveryOption, OneKey, Options, Page
-from posterity.web.routing import Reader
+from posterity.web.routing import Router
 
 
-def add_routes(reader: Reader) -> None:
-    reader.add("/streams/{name}/compare", compare, CompareOptions, EveryOption, Page, gives=openapi.COMPARED)
-    reader.add("/streams/{name}/choose", choose, ChooseOptions, ChoiceSeed, gives=openapi.CHOICE)
-    reader.add("/streams/{name}/weights", weights, ChooseOptions, gives=openapi.WEIGHTS)
-    reader.add("/streams/{name}/forecast", forecast, OneKey, ForecastOptions, gives=openapi.BY_KEY)
-    reader.add("/streams/{name}/efficacy", efficacy, EfficacyOptions, gives=openapi.BY_KEY)
-    reader.add("/streams/{name}/rank", rank, RankOptions, Page, gives=openapi.array(openapi.POSTERIOR))
-    reader.add("/streams/{name}/check", check, OneKey, CheckOptions, Page, gives=openapi.FINDINGS)
-    reader.add("/streams/{name}/changes", changes, OneKey, View, Page, gives=openapi.REGIME_CHANGES)
+def add_routes(router: Router) -> None:
+    router.add("/streams/{name}/compare", compare, CompareOptions, EveryOption, Page, gives=openapi.COMPARED)
+    router.add("/streams/{name}/choose", choose, ChooseOptions, ChoiceSeed, gives=openapi.CHOICE)
+    router.add("/streams/{name}/weights", weights, ChooseOptions, gives=openapi.WEIGHTS)
+    router.add("/streams/{name}/forecast", forecast, OneKey, ForecastOptions, gives=openapi.BY_KEY)
+    router.add("/streams/{name}/efficacy", efficacy, EfficacyOptions, gives=openapi.BY_KEY)
+    router.add("/streams/{name}/rank", rank, RankOptions, Page, gives=openapi.array(openapi.POSTERIOR))
+    router.add("/streams/{name}/check", check, OneKey, CheckOptions, Page, gives=openapi.FINDINGS)
+    router.add("/streams/{name}/changes", changes, OneKey, View, Page, gives=openapi.REGIME_CHANGES)
 
 
 def _count_arms(stream: Stream, options: Options) -> int:

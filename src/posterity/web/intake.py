@@ -89,7 +89,7 @@ class _PostQueue:
         return group
 
 
-class Intake:
+class ObservationsRoute:
     def __init__(self, app: ASGIApp, store: Store) -> None:
         self._app, self._store = app, store
         self._queues: dict[str, _PostQueue] = {}

@@ -24,7 +24,7 @@ from posterity.web.queries import Options
 Route = Callable[[Any, Request, Options], Response]
 
 
-class Reader:
+class Router:
     """Adds an application's routes. Queries take turns; writes, which may wait long for a lock, take none of those."""
 
     def __init__(self, app: FastAPI, store: Store, closing: Event) -> None:
@@ -98,6 +98,9 @@ class Reader:
             description=inspect.getdoc(route),
             openapi_extra=operation,
         )
+
+
+Reader = Router
 
 
 async def _refuse(_: Request, error: PosterityError) -> Response:

@@ -16,8 +16,8 @@ from posterity.errors import InputError, quoted
 from posterity.store import Store
 from posterity.web import api, dashboard, decisions, events, limits, openapi
 from posterity.web.guard import TOKEN, Guard, is_loopback
-from posterity.web.intake import Intake
-from posterity.web.routing import Reader
+from posterity.web.intake import ObservationsRoute
+from posterity.web.routing import Router
 
 
 def application(store: Store, *, token: str | None = None, allow_host: Sequence[str] = ()) -> ASGIApp:
@@ -33,13 +33,13 @@ def _application(
     app = FastAPI(
         title="Posterity", version=posterity.__version__, docs_url=None, redoc_url=None, redirect_slashes=False
     )
-    reader = Reader(app, store, closing)
-    api.add_routes(reader)
-    decisions.add_routes(reader)
-    events.add_routes(reader, stopping)
-    dashboard.add_routes(reader)
+    router = Router(app, store, closing)
+    api.add_routes(router)
+    decisions.add_routes(router)
+    events.add_routes(router, stopping)
+    dashboard.add_routes(router)
     openapi.complete(app.openapi(), guarded=bool(token))
-    return Guard(Intake(app, store), token, allow_host)
+    return Guard(ObservationsRoute(app, store), token, allow_host)
 
 
 class _Server(uvicorn.Server):

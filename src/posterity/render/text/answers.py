@@ -16,14 +16,13 @@ MOST_ROWS = 200
 """Of a table of keys, hypotheses or parameters."""
 
 
-def amount(found: Posteriors, units: bool) -> str:
+def amount(found: Posteriors, measure: str, size: float, units: bool) -> str:
     """How much data there is, as `compare` counts it: 82,229 trials, and not the 42 rows that held them."""
     count = int(found.observations.sum(dtype=float))
     said = counted(count, "unit" if units else "observation")
-    measure, sizes = fleets.sizes(found)
-    if measure == "trials" and (size := float(sizes.sum())) != count:
-        return counted(int(size), "trial") if size % 1 == 0 else f"{Figure(size)} weighted trials"
-    if measure == "exposure" and (size := float(sizes.sum())) != count:
+    if measure == "trials" and size != count:
+        return counted(int(size), "trial") if size % 1 == 0 else f"{_size(size)} weighted trials"
+    if measure == "exposure" and size != count:
         return f"{said} over an exposure of {_size(size)}"
     if found.events is not None:
         return f"{said} with {_size(events := float(found.events.sum()))} event{'' if events == 1 else 's'}"
@@ -31,7 +30,7 @@ def amount(found: Posteriors, units: bool) -> str:
 
 
 def _size(size: float) -> str:
-    return f"{int(size):,}" if size % 1 == 0 and size < 1e15 else str(Figure(size))
+    return f"{size:,.0f}" if 1000 <= size < 1e15 else str(Figure(size))
 
 
 def estimate(one: Posterior, parameter: str | None = None, label: str | None = None) -> str:
