@@ -17,7 +17,7 @@ _ERRORS = ConflictError, DamageError, InputError, ModelError, NotFoundError, Pos
 _HOMES = {
     "Store": "store",
     "Stream": "stream",
-    "Change": "engine.write.commit",
+    "Change": "engine.write.change",
     "Comparison": "analysis.comparison",
     "Settings": "verbs.settings",
     "Watch": "verbs.watching.watch",
@@ -27,7 +27,7 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from posterity.analysis.comparison import Comparison as Comparison
-    from posterity.engine.write.commit import Change as Change
+    from posterity.engine.write.change import Change as Change
     from posterity.models import *  # noqa: F403
     from posterity.store import Store as Store
     from posterity.stream import Stream as Stream

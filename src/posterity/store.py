@@ -19,7 +19,7 @@ from posterity.engine.ledger import Ledger, find
 from posterity.engine.merge.commits import merge
 from posterity.engine.purge import Purged
 from posterity.engine.verify import Verified, verify
-from posterity.engine.write.commit import Change
+from posterity.engine.write.change import Change
 from posterity.engine.write.writer import Writer
 from posterity.errors import InputError, ModelError, quoted
 from posterity.models import Model

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
@@ -30,12 +30,21 @@ from posterity.options.summary import ExplainOptions, HistoryOptions, ShowOption
 from posterity.options.view import Time, View
 from posterity.options.watching import WatchOptions
 from posterity.readers.specs import Spec, load_model
-from posterity.render.text import decisions as decision_tables
-from posterity.render.text import fleets as fleet_tables
 from posterity.render.text import upkeep as upkeep_tables
 from posterity.storage import open_database
-from posterity.verbs import decisions, feeding, fleets, pictures, questions, records, settings, sources, views, writes
-from posterity.verbs.results import Comparisons, Weights, as_ranking
+from posterity.verbs import (
+    decisions,
+    feeding,
+    pictures,
+    questions,
+    records,
+    results,
+    settings,
+    sources,
+    views,
+    writes,
+)
+from posterity.verbs.results import Comparisons, Weights
 from posterity.verbs.watching.watch import Watch
 
 if TYPE_CHECKING:
@@ -46,7 +55,7 @@ if TYPE_CHECKING:
     from posterity.analysis.comparison import Comparison
     from posterity.connectors.redis.consumer import Consumed, Reject
     from posterity.engine.write.batch import Batch
-    from posterity.engine.write.commit import Change
+    from posterity.engine.write.change import Change
     from posterity.errors import PosterityError
     from posterity.models import Model, Posterior, Posteriors
     from posterity.models.draws import Samples
@@ -146,7 +155,8 @@ class Stream:
         An open file, or "-" for standard input, is read live: lines are committed as they arrive, until it
         ends or `stop` is set.
         """
-        return feeding.feed(self._ledger, inputs, stop, validated(FeedOptions, options))
+        change = feeding.feed(self._ledger, inputs, stop, validated(FeedOptions, options))
+        return replace(change, noun="event") if self.model.per_unit else change
 
     def consume(self, url: str, *, stop: Event | None = None, **options: Unpack[ConsumeOptions]) -> Consumed:
         """Commit the entries of a Redis or Valkey stream as they arrive, each once, until `stop` is set.
@@ -270,21 +280,19 @@ class Stream:
     # Decisions
 
     @overload
-    def compare(self, *, every: None = None, files: bool = True, **options: Unpack[CompareOptions]) -> Comparison: ...
+    def compare(self, *, every: None = None, **options: Unpack[CompareOptions]) -> Comparison: ...
     @overload
-    def compare(self, *, every: int | str, files: bool = True, **options: Unpack[CompareOptions]) -> Comparisons: ...
-    def compare(
-        self, *, every: int | str | None = None, files: bool = True, **options: Unpack[CompareOptions]
-    ) -> Comparison | Comparisons:
+    def compare(self, *, every: int | str, **options: Unpack[CompareOptions]) -> Comparisons: ...
+    def compare(self, *, every: int | str | None = None, **options: Unpack[CompareOptions]) -> Comparison | Comparisons:
         """The keys as the arms of a test: which is best, by how much, and a verdict that is safe to read every day.
 
         `every` gives the comparison at the end of each period ("hour" to "year") or "commit", or every N observations.
-        Without `files`, a prior's spec is never taken for a file's name.
         """
         if every is None:
-            return decisions.compare(self._ledger, files, validated(CompareOptions, options))
-        steps = decisions.compare_every(self._ledger, every, files, validated(CompareOptions, options))
-        return Comparisons(steps, self.timezone)
+            return decisions.comparison(self._ledger, validated(CompareOptions, options))
+        return Comparisons(
+            decisions.comparisons(self._ledger, every, validated(CompareOptions, options)), self.timezone
+        )
 
     def choose(self, seed: int | np.random.Generator | None = None, **options: Unpack[ChooseOptions]) -> str:
         """The arm to try next, by Thompson sampling. `arm` names the arms, so that new ones take part."""
@@ -296,30 +304,23 @@ class Stream:
 
     def forecast(self, key: str | None = None, **options: Unpack[ForecastOptions]) -> Results[Forecast]:
         """Each key's chance to end in success; or, given a `control`, each other arm's chance to end by beating it."""
-        found = decisions.forecast(self._ledger, key, validated(ForecastOptions, options))
-        return Results(Forecast, found, decision_tables.forecast)
+        return results.forecast(self._ledger, key, validated(ForecastOptions, options))
 
     def efficacy(self, **options: Unpack[EfficacyOptions]) -> Results[Efficacy]:
         """A vaccine's efficacy: one less each arm's rate of cases over the control's."""
-        options = validated(EfficacyOptions, options)
-        table = partial(decision_tables.efficacy, options=options)
-        return Results(Efficacy, decisions.efficacy(self._ledger, options), table)
+        return results.efficacy(self._ledger, validated(EfficacyOptions, options))
 
     def rank(self, **options: Unpack[RankOptions]) -> Posteriors:
         """The highest keys, or the lowest; with `fdr`, those past a threshold at that false discovery rate."""
-        options = validated(RankOptions, options)
-        return as_ranking(self._ledger, fleets.rank(self._ledger, options), options)
+        return results.rank(self._ledger, validated(RankOptions, options))
 
     def check(self, key: str | None = None, **options: Unpack[CheckOptions]) -> Results[Finding]:
         """What is wrong with the model, if anything. `test` picks from dispersion, outliers, change, wear and prior."""
-        return Results(
-            Finding, fleets.check(self._ledger, key, validated(CheckOptions, options)), fleet_tables.findings
-        )
+        return results.check(self._ledger, key, validated(CheckOptions, options))
 
     def changes(self, key: str | None = None, **view: Unpack[View]) -> Results[RegimeChange]:
         """When each key's parameter changed, how sure that is, and from what to what."""
-        found = fleets.changes(self._ledger, key, validated(View, view))
-        return Results(RegimeChange, found, partial(fleet_tables.changes, timezone=self.timezone))
+        return results.changes(self._ledger, key, validated(View, view))
 
     def watch(self, key: str | None = None, *, stop: Event | None = None, **options: Unpack[WatchOptions]) -> Watch:
         """The stream's events, for `for` or `async for`, until `stop` is set: each new posterior, or alerts.

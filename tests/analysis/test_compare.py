@@ -83,12 +83,10 @@ def test_observations_without_a_key_are_no_arm(store):
     assert (len(stream.compare().arms), stream.compare().notes[0]) == (2, "Observations without a key are left out.")
 
 
-def test_a_server_can_keep_priors_from_naming_files(store, tmp_path):
+def test_a_prior_may_be_a_file(store, tmp_path):
     (file := tmp_path / "prior.toml").write_text('kind = "bernoulli"\nalpha = 50')
     stream = arms(store, a=(5, 20), b=(9, 20))
     assert stream.compare(prior=f"a={file}")["a"].p_best > 0.9
-    with pytest.raises(po.ModelError):
-        stream.compare(prior=f"a={file}", files=False)
 
 
 def test_lognormal_compares_medians_and_says_so(store, cli):

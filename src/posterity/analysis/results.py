@@ -1,30 +1,29 @@
 """The results of decisions, trials and simulations. Each is its own JSON, and its fields are also attributes."""
 
-from typing import Any, Literal, dataclass_transform
+from __future__ import annotations
+
+from typing import Any, Literal
 
 import numpy as np
+
+from posterity.core.lazy import pa
+from posterity.core.results import Record, Result, table_of
+from posterity.core.types import Real
 
 Decision = Literal["ship", "keep", "equivalent", "continue", "none"]
 
 
-@dataclass_transform(kw_only_default=True)
-class Result(dict[str, Any]):
-    def __init__(self, **fields: object) -> None:
-        super().__init__(fields)
-        vars(self).update(fields)
-
-
-def finite(value: float) -> float | None:
+def finite(value: Real) -> float | None:
     return float(value) + 0.0 if np.isfinite(value) else None
 
 
-class Verdict(Result):
+class Verdict(Record):
     decision: Decision
     winner: str | None
     reason: str
 
 
-class Contrast(Result):
+class Contrast(Record):
     """The posterior of an arm's difference from the control, or of its ratio. A figure that isn't defined is None."""
 
     mean: float | None
@@ -38,7 +37,7 @@ class EfficacySummary(Contrast):
     p_above: float | None
 
 
-class Efficacy(Result):
+class Efficacy(Record):
     key: str
     cases: float
     control: str
@@ -46,7 +45,7 @@ class Efficacy(Result):
     efficacy: EfficacySummary
 
 
-class Forecast(Result):
+class Forecast(Record):
     key: str | None
     p_success: float
     error: float = 0.0
@@ -54,23 +53,31 @@ class Forecast(Result):
     """These two are in the JSON only where futures were simulated."""
 
 
-class Outcome(Result):
+class Outcome(Record):
     outcome: Decision | Literal["success", "futility"]
     winner: str | None
     probability: float
     error: float
 
 
-class Look(Result):
+class Look(Record):
     size: float | dict[str, float]
     """Of every arm, or of each."""
     stopped: float
 
 
-class Simulation(Result):
+class Simulation(Result, Record):
     outcomes: list[Outcome]
     expected_size: float
     expected_size_error: float
     looks: list[Look]
     runs: int
     seed: int
+
+    def to_json(self) -> dict[str, Any]:
+        return dict(self)
+
+    def to_arrow(self) -> pa.Table:
+        """A row for each outcome."""
+        whole = {name: figure for name, figure in self.items() if not isinstance(figure, list)}
+        return table_of([each | whole for each in self.outcomes])

@@ -17,7 +17,6 @@ from posterity.options.feeding import FeedOptions
 from posterity.options.settings import SettingOptions
 from posterity.options.units import UnitOptions
 from posterity.options.view import View
-from posterity.render.text.grid import grid
 
 if TYPE_CHECKING:
     from posterity import Change, Store
@@ -123,34 +122,20 @@ def feed(
         files = [found for name in files for found in _matching(name)]
     with stopping("-" in files) as stop:
         change = store.feed(stream, *files, model=model, timezone=timezone, stop=stop, **units, **options)
-    per_unit = units.get("per_unit") or (stream in store and store[stream].model.per_unit)
-    return of_change(change, stop, "event" if per_unit else "observation")
+    return of_change(change, stop)
 
 
 def _matching(name: str) -> list[str]:
     return [name] if os.path.exists(name) else sorted(glob.glob(name)) or [name]
 
 
-def of_change(change: "Change", stop: Stop | None = None, row: str = "observation") -> Output:
+def of_change(change: "Change", stop: Stop | None = None) -> Output:
     for note in change.notes:
         say(note)
-    counts = {
-        f"added {counted(change.added, row)}": change.added,
-        f"retracted {change.retracted:,}": change.retracted,
-        f"skipped {counted(change.duplicates, 'duplicate')}": change.duplicates,
-        f"left out {counted(change.missing, 'row')} without a value": change.missing,
-        f"set aside {counted(change.rejected, 'bad row')}": change.rejected,
-    }
-    what = ", ".join(text for text, count in counts.items() if count)
-    if change.columns is not None:
-        columns = grid(["input", "column", "read as"], [list(each.values()) for each in change.columns])
-        text = f"{columns}\n\nA dry run. A feed would have {what or 'changed nothing'}."
-    else:
-        text = f"Commit {change.commit}: {what}." if change.commit else f"Nothing changed{': ' * bool(what)}{what}."
-    output = message(change.to_json(), text)
+    output = message(change.to_json(), str(change))
     if stop and stop.signal:
         kept = f", up to commit {change.commit}" if change.commit else ""
-        say(f"Stopped, having kept {counted(change.added, row)}{kept}.")
+        say(f"Stopped, having kept {counted(change.added, change.noun)}{kept}.")
         output.status = 128 + stop.signal
     return output
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import html
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import asdict, is_dataclass
-from typing import Any, TypeVar, dataclass_transform, get_type_hints
+from typing import Any, Self, SupportsIndex, TypeVar, dataclass_transform, get_type_hints, overload
 
 from posterity.core.lazy import Lazy, pa
 
@@ -49,7 +50,22 @@ class Result:
         return f'<pre class="posterity" style="white-space: pre; overflow-x: auto">{html.escape(str(self))}</pre>'
 
 
-class Results(Result, list[_T]):
+class ResultList(Result, list[_T]):
+    """A result that is a list. So is a slice of it."""
+
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> _T: ...
+    @overload
+    def __getitem__(self, index: slice) -> Self: ...
+    def __getitem__(self, index: SupportsIndex | slice) -> _T | Self:
+        if not isinstance(index, slice):
+            return super().__getitem__(index)
+        part = copy(self)
+        part[:] = super().__getitem__(index)
+        return part
+
+
+class Results(ResultList[_T]):
     """A list of one `kind` of record, dataclass or named tuple, with the function that makes its table."""
 
     def __init__(self, kind: type[_T], entries: Iterable[_T], table: Callable[[list[_T]], str]) -> None:

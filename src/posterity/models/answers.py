@@ -1,20 +1,23 @@
-"""The figures of many keys' posteriors at once, as arrays with NaN where one is undefined."""
+"""The figures of a posterior: for many keys at once, and for one."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Generic, TypeVar, Unpack
 
 import numpy as np
 
+from posterity.core.results import ByName, by_name
 from posterity.core.totals import Totals
 from posterity.core.types import Floats, Ints, Mask
 from posterity.errors import ModelError, listed, quoted
+from posterity.models import serialize
 from posterity.models.beliefs import Basis, Beliefs, BeliefsOfTotals
-from posterity.models.distributions import Distribution
+from posterity.models.distributions import Discrete, Distribution, transformed
 from posterity.models.distributions.base import quiet
 from posterity.models.family import Family
-from posterity.models.summaries import read_level, summaries, threshold
+from posterity.models.summaries import Summary, read_level, summaries, threshold
 from posterity.options.base import validated
 from posterity.options.summary import SummaryOptions
 
@@ -22,7 +25,7 @@ _F = TypeVar("_F", bound=Family)
 
 
 class Answers(Generic[_F]):
-    """`Posteriors` adds whose they are."""
+    """Arrays with NaN where a figure is undefined. `Posteriors` adds whose they are."""
 
     def __init__(self, model: _F, totals: Totals, asking: SummaryOptions, basis: Basis | None) -> None:
         self.model, self.totals, self.asking, self.basis = model, totals, asking, basis
@@ -108,3 +111,86 @@ class Answers(Generic[_F]):
 
     def summarise(self, **asking: Unpack[SummaryOptions]) -> dict[str, dict[str, Floats]]:
         return summaries(self.marginals, self.asking | validated(SummaryOptions, asking)) if asking else self.summary
+
+
+class Answer:
+    """The figures of one key, as plain numbers with None where one is undefined. `Posterior` adds whose they are."""
+
+    @cached_property
+    def many(self) -> Answers[Any]:
+        raise NotImplementedError
+
+    @cached_property
+    def parameters(self) -> ByName[Any]:
+        found: ByName[Any] = by_name(first(self.many.parameters))
+        return found
+
+    @cached_property
+    def summary(self) -> ByName[Summary]:
+        return self.summarise()
+
+    def summarise(self, **asking: Unpack[SummaryOptions]) -> ByName[Summary]:
+        return ByName({name: Summary(**each) for name, each in first(self.many.summarise(**asking)).items()})
+
+    @property
+    def log_evidence(self) -> float | None:
+        return _figure(self.many.log_evidence)
+
+    @property
+    def undefined(self) -> str | None:
+        """Why the posterior is improper, if it is."""
+        return None if self.many.defined[0] else self.many.beliefs.why_undefined()
+
+    # The main parameter
+
+    @property
+    def mean(self) -> float | None:
+        return _figure(self.many.mean)
+
+    @property
+    def sd(self) -> float | None:
+        return _figure(self.many.sd)
+
+    @property
+    def median(self) -> float | None:
+        return _figure(self.many.median)
+
+    @property
+    def mode(self) -> float | str | None:
+        """The most probable value, or hypothesis."""
+        return _figure(self.many.mode) if self.many.marginals else max(self.parameters, key=self.parameters.__getitem__)
+
+    def interval(self, level: float = 0.95, hdi: bool = False) -> tuple[float | None, float | None]:
+        lower, upper = self.many.interval(level, hdi)
+        return _figure(lower), _figure(upper)
+
+    def hdi(self, level: float = 0.95) -> tuple[float | None, float | None]:
+        return self.interval(level, hdi=True)
+
+    def above(self, value: float | str) -> float | None:
+        return _figure(self.many.above(value))
+
+    def below(self, value: float | str) -> float | None:
+        return _figure(self.many.below(value))
+
+    def marginal(self, name: str | None = None) -> Distribution:
+        return self.many.marginal(name)[0]
+
+    def transform(self, function: str | Callable[[Floats], Floats], name: str | None = None) -> Distribution:
+        """The distribution of its logit, odds, log or reciprocal, or of any monotone function of it."""
+        return transformed(self.marginal(name), function)
+
+    @property
+    def distribution(self) -> Any:
+        """As a frozen scipy distribution (for hypotheses, over their positions); None while it is improper."""
+        if not self.many.marginals:
+            return Discrete(np.array(list(self.parameters.values())), np.arange(len(self.parameters))).scipy()
+        return self.marginal().scipy() if self.marginal().defined else None
+
+
+def first(tree: object) -> Any:
+    return serialize.entries(tree, 1)[0]
+
+
+def _figure(values: Floats) -> float | None:
+    return float(values[0]) if np.isfinite(values[0]) else None

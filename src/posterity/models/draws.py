@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from posterity.core.lazy import pa
-from posterity.core.results import ByName, Record, Result
+from posterity.core.results import ByName, Record, Result, ResultList
 from posterity.errors import InputError, ModelError, listed, quoted
 from posterity.models import serialize
 from posterity.models.summaries import read_level
@@ -73,7 +73,7 @@ class Draws(Result, ByName[NDArray[Any]]):
         return SampleSummary(**found, draws=count, error=StandardErrors(**error))
 
 
-class Samples(Result, list[Draws]):
+class Samples(ResultList[Draws]):
     """Each key's draws."""
 
     def __init__(self, entries: Iterable[Draws], draws: int, seed: int) -> None:

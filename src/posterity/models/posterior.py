@@ -1,11 +1,11 @@
-"""One key's posterior, and a sequence of them. Their figures come from `answers.py`."""
+"""A model, one key's posterior under it, and many keys'. Each gives the others; their figures are in `answers.py`."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Unpack, overload
+from typing import TYPE_CHECKING, Any, Unpack, cast, overload
 
 import numpy as np
 
@@ -17,19 +17,41 @@ from posterity.core.totals import Totals
 from posterity.core.types import Floats, Index, Ints, Objects
 from posterity.errors import InputError, ModelError, NotFoundError, listed, quoted
 from posterity.models import serialize
-from posterity.models.answers import Answers
+from posterity.models.answers import Answer, Answers, first
 from posterity.models.beliefs import Basis
-from posterity.models.distributions import Discrete, Distribution, transformed
 from posterity.models.distributions.base import quiet
 from posterity.models.draws import Draws, Samples, generator
+from posterity.models.family import Family
 from posterity.models.fields import check_cells
 from posterity.models.predictions import Prediction, Predictions, predicted
-from posterity.models.summaries import Summary
 from posterity.options.base import validated
 from posterity.options.summary import SummaryOptions
 
-if TYPE_CHECKING:
-    from posterity.models.base import Model
+
+class Model(Family):
+    """A likelihood and a prior."""
+
+    @property
+    def likelihood_model(self) -> Model:
+        """The model that answers for this one's rows and totals: a mixture's component, or itself."""
+        return self
+
+    def scaled_prior(self, totals: Totals) -> tuple[Model, Totals]:
+        """In place of an improper prior, a weak one on the scale of each key's data: a model, and totals to add to it.
+
+        By default it is worth a few average observations: two more than there are unknowns.
+        """
+        worth = len(self.marginals(Totals(self.layout, 1))) + 2
+        return self, totals.scaled(worth / np.maximum(totals["observations"].rounded(), 1))
+
+    def update(self, values: object = (), /, **inputs: object) -> Posterior:
+        """The posterior after one value or many. Their other inputs are keywords, each one value or as many.
+
+        >>> from posterity.models import Bernoulli
+        >>> Bernoulli().update([1, 0]).update(7, trials=10).parameters
+        {'alpha': 9.0, 'beta': 5.0}
+        """
+        return Posterior(self, Totals(self.layout)).update(values, **inputs)
 
 
 class Regime(Record):
@@ -42,7 +64,7 @@ class Regime(Record):
     pruned: float
 
 
-class Posterior(Result):
+class Posterior(Answer, Result):
     """One key's posterior. The JSON's fields are its attributes; a figure that isn't defined is None."""
 
     number: int | None = None
@@ -82,7 +104,7 @@ class Posterior(Result):
             if name in self.extra:
                 return by_name(self.extra[name])
             if self.basis and not name.startswith("_") and name != "many" and name in self.many.fields:
-                found = by_name(_first(self.many.fields[name]))
+                found = by_name(first(self.many.fields[name]))
                 return Regime(**found) if name == "change" else found
             raise AttributeError(f"A Posterior has no attribute {quoted(name)}.")
 
@@ -114,73 +136,6 @@ class Posterior(Result):
         """Of durations: how many ended in an event, and weren't censored."""
         return None if self.many.events is None else float(self.many.events[0])
 
-    @cached_property
-    def parameters(self) -> ByName[Any]:
-        found: ByName[Any] = by_name(_first(self.many.parameters))
-        return found
-
-    @cached_property
-    def summary(self) -> ByName[Summary]:
-        return self.summarise()
-
-    def summarise(self, **asking: Unpack[SummaryOptions]) -> ByName[Summary]:
-        return ByName({name: Summary(**each) for name, each in _first(self.many.summarise(**asking)).items()})
-
-    @property
-    def log_evidence(self) -> float | None:
-        return _figure(self.many.log_evidence)
-
-    @property
-    def undefined(self) -> str | None:
-        """Why the posterior is improper, if it is."""
-        return None if self.many.defined[0] else self.many.beliefs.why_undefined()
-
-    # The main parameter
-
-    @property
-    def mean(self) -> float | None:
-        return _figure(self.many.mean)
-
-    @property
-    def sd(self) -> float | None:
-        return _figure(self.many.sd)
-
-    @property
-    def median(self) -> float | None:
-        return _figure(self.many.median)
-
-    @property
-    def mode(self) -> float | str | None:
-        """The most probable value, or hypothesis."""
-        return _figure(self.many.mode) if self.many.marginals else max(self.parameters, key=self.parameters.__getitem__)
-
-    def interval(self, level: float = 0.95, hdi: bool = False) -> tuple[float | None, float | None]:
-        lower, upper = self.many.interval(level, hdi)
-        return _figure(lower), _figure(upper)
-
-    def hdi(self, level: float = 0.95) -> tuple[float | None, float | None]:
-        return self.interval(level, hdi=True)
-
-    def above(self, value: float | str) -> float | None:
-        return _figure(self.many.above(value))
-
-    def below(self, value: float | str) -> float | None:
-        return _figure(self.many.below(value))
-
-    def marginal(self, name: str | None = None) -> Distribution:
-        return self.many.marginal(name)[0]
-
-    def transform(self, function: str | Callable[[Floats], Floats], name: str | None = None) -> Distribution:
-        """The distribution of its logit, odds, log or reciprocal, or of any monotone function of it."""
-        return transformed(self.marginal(name), function)
-
-    @property
-    def distribution(self) -> Any:
-        """As a frozen scipy distribution (for hypotheses, over their positions); None while it is improper."""
-        if not self.many.marginals:
-            return Discrete(np.array(list(self.parameters.values())), np.arange(len(self.parameters))).scipy()
-        return self.marginal().scipy() if self.marginal().defined else None
-
     # Further questions
 
     def predict(self, **inputs: object) -> Prediction:
@@ -200,7 +155,7 @@ class Posterior(Result):
     def _seed_text(self) -> str:
         """So that keys draw independently, and so do one key's posteriors at different times."""
         if self.basis:
-            return f"{self.observations} {serialize.text(_first(self.many.parameters))}"
+            return f"{self.observations} {serialize.text(first(self.many.parameters))}"
         return str(self.full_model.stored(self.totals))
 
     def update(self, values: object = (), /, **inputs: object) -> Posterior:
@@ -223,7 +178,11 @@ class Posterior(Result):
 
     def as_prior(self, discount: float | str = 1.0) -> Model:
         """The model whose prior is this posterior."""
-        return self.basis.as_prior(discount) if self.basis else self.full_model.inherit(self.totals, discount)
+        return (
+            self.full_model.inherit(self.totals, discount)
+            if self.basis is None
+            else cast(Model, self.basis.as_prior(discount))
+        )
 
     def to_json(self, **asking: Unpack[SummaryOptions]) -> dict[str, Any]:
         return self.many.to_json(**asking)[0]
@@ -247,7 +206,7 @@ class Posterior(Result):
         return f"<Posterior{key}: {self.full_model.kind}, {self.observations:,} observations, {shown}>"
 
 
-class Posteriors(Answers["Model"], Result, Sequence[Posterior]):
+class Posteriors(Answers[Model], Result, Sequence[Posterior]):
     """Many keys' posteriors, or a history's, by position or by key. Figures are arrays, with NaN where undefined."""
 
     table: Callable[[Posteriors], str] | None = None
@@ -387,14 +346,6 @@ class Posteriors(Answers["Model"], Result, Sequence[Posterior]):
 
     def __repr__(self) -> str:
         return "[" + ",\n ".join([*map(repr, self[:10]), *[f"... {len(self):,} in all"] * (len(self) > 10)]) + "]"
-
-
-def _first(tree: object) -> Any:
-    return serialize.entries(tree, 1)[0]
-
-
-def _figure(values: Floats) -> float | None:
-    return float(values[0]) if np.isfinite(values[0]) else None
 
 
 def _part(field: Any, index: Any) -> Any:

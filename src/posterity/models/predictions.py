@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from posterity.core.lazy import pa
-from posterity.core.results import ByName, Result, table_of
+from posterity.core.results import ByName, Result, ResultList, table_of
 from posterity.core.types import Floats
 from posterity.errors import InputError, listed, quoted
 from posterity.models.beliefs import Beliefs
@@ -38,7 +38,7 @@ class Prediction(Result, Summary):
         return str(Predictions([self], self._asking))
 
 
-class Predictions(Result, list[Prediction]):
+class Predictions(ResultList[Prediction]):
     """Each key's. `undefined` has the reasons why any are."""
 
     def __init__(self, entries: Iterable[Prediction], asking: SummaryOptions, undefined: Iterable[str] = ()) -> None:

@@ -1,7 +1,7 @@
 """A distribution's summary, as the JSON has it."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import Any, Literal
 
 from posterity.core.results import Record
 from posterity.core.types import Floats

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable
 from itertools import chain
-from typing import IO, Any
+from typing import IO
 
 from posterity.core import json_text
 from posterity.core.lazy import Lazy, pa, pc
+from posterity.core.results import flattened
 
 _csv, _parquet = Lazy("pyarrow.csv"), Lazy("pyarrow.parquet")
 _AT_ONCE = 100_000
@@ -43,25 +43,9 @@ def write(batches: Iterable[pa.Table | pa.RecordBatch], form: str, file: IO[byte
         file.write(after if written or before else b"")
 
 
-def table_of(entries: Any) -> pa.Table:
-    """JSON entries, or one, as a table with a column for every field that any of them has."""
-    entries = entries if isinstance(entries, list) else [entries]
-    names = list(dict.fromkeys(name for entry in entries for name in entry))
-
-    def column(cells: list[object]) -> pa.Array:
-        try:
-            return pa.array(cells)
-        except (pa.ArrowException, OverflowError):  # of mixed types, as several models' specs are
-            return pa.array([json.dumps(cell) for cell in cells])
-
-    return pa.table({name: column([entry.get(name) for entry in entries]) for name in names})
-
-
 def _for_spreadsheets(table: pa.Table) -> pa.Table:
     """One flat column for each figure, and no text that a spreadsheet would run as a formula."""
-    while any(pa.types.is_struct(field.type) for field in table.schema):
-        table = table.flatten()
-    columns = []
+    table, columns = flattened(table), []
     for cells in table.combine_chunks().columns:
         if pa.types.is_nested(cells.type):
             cells = json_text.of_cells(cells.combine_chunks())

@@ -48,18 +48,22 @@ _BANDITS: WeakKeyDictionary[Ledger, tuple[bytes, ChooseOptions, Bandit]] = WeakK
 """Each open stream's latest, with the hash of the head and the options that it stands for."""
 
 
-def compare(ledger: Ledger, files: bool, options: CompareOptions) -> Comparison:
+def compare(ledger: Ledger, _: bool, options: CompareOptions) -> Comparison:
+    return comparison(ledger, options)
+
+
+def comparison(ledger: Ledger, options: CompareOptions) -> Comparison:
     if options.get("as_believed"):
         raise InputError("--as-believed goes with --every. For what was believed at one time, use --as-of.")
-    priors = read_priors(options.get("prior"), files)
+    priors = read_priors(options.get("prior"))
     with ledger.reading() as log:
         parts = _parts(ledger, log, options, priors)
     return Comparison(*parts)
 
 
-def compare_every(ledger: Ledger, every: int | str, files: bool, options: CompareOptions) -> list[Comparison]:
+def comparisons(ledger: Ledger, every: int | str, options: CompareOptions) -> list[Comparison]:
     """A comparison for each step, from the first at which there is one."""
-    priors, believed = read_priors(options.get("prior"), files), bool(options.get("as_believed"))
+    priors, believed = read_priors(options.get("prior")), bool(options.get("as_believed"))
     with ledger.reading() as log:
         window = views.resolve(log, only(View, options))
         steps = (believed_steps if believed else corrected_steps)(log, window, read_every(every))

@@ -7,7 +7,7 @@ from posterity.analysis import simulation
 from posterity.analysis.results import Simulation
 from posterity.core.names import as_name
 from posterity.errors import InputError, quoted
-from posterity.models import Model, from_spec
+from posterity.models import Model
 from posterity.options.base import validated
 from posterity.options.decisions import SimulateOptions
 from posterity.readers.specs import load_model
@@ -20,7 +20,7 @@ def simulate(**options: Unpack[SimulateOptions]) -> Simulation:
     return simulation.simulate(model, read_priors(options.get("prior")), options)
 
 
-def read_priors(priors: Any, files: bool = True) -> dict[str, Model]:
+def read_priors(priors: Any) -> dict[str, Model]:
     """Each arm's own prior, from a mapping or from KEY=SPEC."""
     if not priors:
         return {}
@@ -36,5 +36,5 @@ def read_priors(priors: Any, files: bool = True) -> dict[str, Model]:
             raise InputError(
                 f"--prior {quoted(name)} must be KEY=SPEC, once for each arm: b='bernoulli alpha=2 beta=8'."
             )
-        found[key] = load_model(spec) if files else from_spec(spec)
+        found[key] = load_model(spec)
     return found

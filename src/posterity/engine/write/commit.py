@@ -7,9 +7,8 @@ from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +21,7 @@ from posterity.engine.read.log import Log, summed
 from posterity.engine.write import chain, dedupe, keys
 from posterity.engine.write.chain import MOST_OBSERVATIONS
 from posterity.engine.write.chain import CommitInfo as CommitInfo
+from posterity.engine.write.change import Change as Change
 from posterity.errors import InputError, quoted
 from posterity.storage import ids
 from posterity.storage.commits import joint_digest, key_bytes
@@ -41,32 +41,6 @@ class Piece(NamedTuple):
 
     def part(self, start: int, end: int) -> Piece:
         return Piece(self.rows.take(slice(start, end)), lambda at, name: self.where(start + at, name))
-
-
-@dataclass
-class Change:
-    """What a write did. `commit` is None where nothing changed."""
-
-    commit: int | None = None
-    added: int = 0
-    retracted: int = 0
-    duplicates: int = 0
-    missing: int = 0
-    rejected: int = 0
-    notes: list[str] = field(default_factory=list)
-    """Sentences for the user, such as which options were reused."""
-    columns: list[dict[str, str]] | None = None
-    """In a dry run, how each column was read."""
-
-    def absorb(self, other: Change) -> None:
-        for name in ("added", "retracted", "duplicates", "missing", "rejected"):
-            setattr(self, name, getattr(self, name) + getattr(other, name))
-        self.notes += [note for note in other.notes if note not in self.notes[-3:]]
-        self.commit, self.columns = other.commit or self.commit, other.columns or self.columns
-
-    def to_json(self) -> dict[str, Any]:
-        fields = {name: value for name, value in vars(self).items() if name not in ("notes", "columns")}
-        return fields if self.columns is None else fields | {"columns": self.columns}
 
 
 def _where_among(where: Where, kept: Ints, at: int, name: str) -> str:
