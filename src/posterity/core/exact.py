@@ -8,17 +8,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias, final
 
 import numpy as np
 
-from posterity.core.types import Floats, Ints
+from posterity.core.types import Floats, Integers, Ints, Picks, Real
 
 Reduce = Callable[[Floats], Floats]
+Operand: TypeAlias = "Exact | Real | Integers"
 
 _ROOM = 62  # bits that an int64 holds with one addition to spare
 
 
+@final
 class Exact:
     """`ints * 2**exponent`: one number, or an array of them.
 
@@ -29,11 +31,12 @@ class Exact:
     __slots__ = ("exponent", "ints")
     __array_ufunc__ = None  # so that `array * exact` comes here
 
-    def __init__(self, ints: Any, exponent: int = 0) -> None:
-        self.ints, self.exponent = ints, exponent
+    def __init__(self, ints: int | Integers, exponent: int = 0) -> None:
+        self.ints: Any = ints  # an int or an array: the caller knows which, and mypy can't follow shapes
+        self.exponent = exponent
 
     @staticmethod
-    def of(value: Any) -> Exact:
+    def of(value: Operand) -> Exact:
         """The exact value of a finite float, an int, or an array of either."""
         if type(value) is Exact:
             return value
@@ -58,21 +61,21 @@ class Exact:
         exponent = min(part.exponent for part in parts)
         return Exact(np.concatenate([_shifted(part.ints, part.exponent - exponent) for part in parts]), exponent)
 
-    def __add__(self, other: Any) -> Exact:
+    def __add__(self, other: Operand) -> Exact:
         a, b, exponent = _aligned(self, other)
         return Exact(a + b, exponent)
 
-    def __sub__(self, other: Any) -> Exact:
+    def __sub__(self, other: Operand) -> Exact:
         a, b, exponent = _aligned(self, other)
         return Exact(a - b, exponent)
 
-    def __rsub__(self, other: Any) -> Exact:
+    def __rsub__(self, other: Operand) -> Exact:
         return Exact.of(other) - self
 
     def __neg__(self) -> Exact:
         return Exact(-self.ints, self.exponent)
 
-    def __mul__(self, other: Any) -> Exact:
+    def __mul__(self, other: Operand) -> Exact:
         other = Exact.of(other)
         a, b = self.ints, other.ints
         if (type(a) is not int or type(b) is not int) and max(bits(a), 1) + max(bits(b), 1) > _ROOM:
@@ -82,7 +85,7 @@ class Exact:
     __radd__ = __add__
     __rmul__ = __mul__
 
-    def __truediv__(self, other: Any) -> Any:
+    def __truediv__(self, other: Operand) -> Any:
         """The correctly rounded quotient; NaN where the divisor is zero."""
         a, b, _ = _aligned(self, other)
         if type(a) is int and type(b) is int:
@@ -107,11 +110,11 @@ class Exact:
         """As integers, which the value must be."""
         return _shifted(self.ints, self.exponent) if self.exponent >= 0 else self.ints >> -self.exponent
 
-    def __getitem__(self, index: Any) -> Exact:
+    def __getitem__(self, index: Picks) -> Exact:
         ints = self.ints[index]
         return Exact(ints if isinstance(ints, np.ndarray) else int(ints), self.exponent)
 
-    def summed(self, add: Callable[[Any], Any], count: int) -> Exact:
+    def summed(self, add: Callable[[Integers], Integers | np.integer], count: int) -> Exact:
         """Apply `add`, a numpy sum (`cumsum`, `reduceat`, ...) of at most `count` entries, without overflow."""
         narrow = self.ints.dtype != object and bits(self.ints) + count.bit_length() <= _ROOM
         ints = add(self.ints if narrow else _wide(self.ints))
@@ -121,9 +124,9 @@ class Exact:
         return f"Exact({self.rounded()})"
 
 
-def bits(ints: Any) -> int:
+def bits(ints: int | Integers) -> int:
     """The width of the largest magnitude."""
-    if type(ints) is int:
+    if isinstance(ints, int):
         return ints.bit_length()
     return max(int(ints.max()), -int(ints.min())).bit_length() if ints.size else 0
 
@@ -132,15 +135,15 @@ def _wide(ints: Any) -> Any:
     return ints if type(ints) is int else ints.astype(object, copy=False)
 
 
-def _fits(ints: Any, shift: int = 0) -> bool:
-    return (type(ints) is int or ints.dtype != object) and bits(ints) + shift <= _ROOM
+def _fits(ints: int | Integers, shift: int = 0) -> bool:
+    return (isinstance(ints, int) or ints.dtype != object) and bits(ints) + shift <= _ROOM
 
 
 def _shifted(ints: Any, shift: int) -> Any:
     return (ints if _fits(ints, shift) else _wide(ints)) << shift if shift else ints
 
 
-def _aligned(first: Exact, second: Any) -> tuple[Any, Any, int]:
+def _aligned(first: Exact, second: Operand) -> tuple[Any, Any, int]:
     """Both operands' integers at one exponent, in a type that holds their sum."""
     if type(second) is not Exact:
         second = Exact.of(second)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from posterity.core.totals import Layout, Totals, starts_of
-from posterity.core.types import Ints
+from posterity.core.types import Index, Ints
 
 
 class Keyed(NamedTuple):
@@ -18,7 +18,7 @@ class Keyed(NamedTuple):
     def __neg__(self) -> Keyed:
         return Keyed(self.codes, -self.totals)
 
-    def take(self, index: Any) -> Keyed:
+    def take(self, index: Index) -> Keyed:
         return Keyed(self.codes[index], self.totals.take(index))
 
     def at(self, codes: Ints) -> Totals:

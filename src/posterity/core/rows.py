@@ -11,7 +11,7 @@ import numpy as np
 from posterity.core.arrays import to_arrow
 from posterity.core.lazy import pa
 from posterity.core.totals import starts_of
-from posterity.core.types import Ints
+from posterity.core.types import Index, Ints
 
 NO_KEY = ""
 """The name under which observations without a key are kept."""
@@ -20,7 +20,7 @@ NO_TIME = -(2**63)
 """In `times`, marks a row that takes its commit's time."""
 
 
-def several(given: Any) -> list[Any]:
+def several(given: object) -> list[Any]:
     """The items of a list, a set, an array, a series or the like; or anything else as the only one."""
     if isinstance(given, np.ndarray):
         return list(np.atleast_1d(given))
@@ -52,7 +52,7 @@ class Rows:
         columns = {name: each(cells) for name, cells in self.columns.items()}
         return Rows(size, columns, each(self.keys), self.names, each(self.times), each(self.ids), each(self.numbers))
 
-    def take(self, index: Any) -> Rows:
+    def take(self, index: Index) -> Rows:
         """The rows picked by a slice, a mask or an array of positions."""
         if isinstance(index, slice):
             return self._map(len(range(self.size)[index]), lambda cells: cells[index])
@@ -115,6 +115,6 @@ class Rows:
         )
 
 
-def varies(cells: Any) -> bool:
+def varies(cells: object) -> bool:
     """Whether a column is an array, rather than one value for all rows."""
     return hasattr(cells, "__len__")

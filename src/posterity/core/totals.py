@@ -4,30 +4,34 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard, TypeVar, final
 
 import numpy as np
+from numpy.typing import NDArray
 
 from posterity.core.exact import Exact, bits, sum_of_products
-from posterity.core.types import Floats, Ints
+from posterity.core.types import Bytes, Floats, Index, Integers, Ints, Mask, Real
 
 Layout = Mapping[str, int]
 """Each term's name and width, in the order stored. Width 0 is a plain number, any other a vector."""
 
 
+@final
 class Slots(NamedTuple):
     """A term that adds to entries of a vector: entry `slot[i]` gains the product of `factors` at `i`.
 
     There is one `i` for each row, unless `rows` says which row each belongs to.
     """
 
-    slot: Any
-    factors: tuple[Any, ...] = ()
-    rows: Any = None
+    slot: Real | Ints
+    factors: tuple[Real, ...] = ()
+    rows: Ints | None = None
 
 
-Term = tuple[Any, ...]
+Term = tuple[Real, ...] | Slots
 """The factors whose exact product a row adds to a total: `()` counts, `(x, x)` sums squares. Or `Slots`."""
+
+_Integer = TypeVar("_Integer", bound=np.integer)
 
 _HEADER = struct.Struct("<hH")  # a stored term's exponent, and the bytes in each of its integers
 
@@ -66,14 +70,14 @@ class Totals:
     def __sub__(self, other: Totals) -> Totals:
         return self + -other
 
-    def differs(self, other: Totals) -> Any:
+    def differs(self, other: Totals) -> Mask:
         """Which entries are not exactly equal."""
         found = np.zeros(self.size or 1, bool)
         for term in (self - other).terms.values():
             found |= np.reshape(term.ints != 0, (len(found), -1)).any(axis=1)
         return found
 
-    def scaled(self, weights: Any) -> Totals:
+    def scaled(self, weights: Real) -> Totals:
         """Weighted, as by a discount or a half-life. The two plain counts stay as they are."""
         weight = Exact.of(weights)
         across = weight[:, None] if np.ndim(weights) else weight
@@ -92,12 +96,12 @@ class Totals:
 
         return self._map(self.size, cut)
 
-    def take(self, index: Any) -> Totals:
+    def take(self, index: int | np.integer | Index | list[int]) -> Totals:
         """Some entries; or, given an int, that one key's totals."""
         if isinstance(index, int | np.integer):
             return self._map(None, lambda term: term[index])
         chosen = range(self.size or 0)[index] if isinstance(index, slice) else index
-        size = int(index.sum()) if getattr(index, "dtype", None) == np.bool_ else len(chosen)
+        size = int(index.sum()) if isinstance(index, np.ndarray) and index.dtype == np.bool_ else len(chosen)
         return self._map(size, lambda term: term[index])
 
     def lifted(self) -> Totals:
@@ -119,7 +123,7 @@ class Totals:
         size = self.size or 0
         first = np.repeat(starts, np.diff(starts, append=size))
 
-        def cumulate(ints: Any) -> Any:
+        def cumulate(ints: NDArray[Any]) -> Integers:
             sums = np.cumsum(ints, axis=0)
             return sums if len(starts) == 1 else sums - (sums - ints)[first]
 
@@ -196,7 +200,7 @@ class Totals:
         return Totals.join(layout, parts).take(np.argsort(order))
 
     @staticmethod
-    def from_matrix(layout: Layout, matrix: Any) -> Totals:
+    def from_matrix(layout: Layout, matrix: Bytes) -> Totals:
         """Blobs that share a header, as the rows of an array of bytes."""
         totals, offset = Totals(layout, len(matrix)), _HEADER.size * len(layout)
         for name, (exponent, length) in zip(layout, _HEADER.iter_unpack(matrix[0, :offset].tobytes()), strict=True):
@@ -225,11 +229,15 @@ def rows_in(layout: Layout, blob: bytes) -> int:
     return int.from_bytes(blob[start : start + length], "little")
 
 
-def _matrix(blobs: Sequence[bytes]) -> Any:
+def _is_array(factor: Real) -> TypeGuard[Floats]:
+    return np.ndim(factor) > 0
+
+
+def _matrix(blobs: Sequence[bytes]) -> Bytes:
     return np.frombuffer(b"".join(blobs), np.uint8).reshape(len(blobs), -1)
 
 
-def starts_of(*columns: Any) -> Ints:
+def starts_of(*columns: NDArray[np.generic]) -> Ints:
     """Where each stretch of equal rows begins, in columns that are sorted together."""
     changes = np.ones(len(columns[0]), bool)
     changes[1:] = columns[0][1:] != columns[0][:-1]
@@ -248,7 +256,7 @@ def places_in(starts: Ints, size: int) -> Ints:
     return np.arange(size) - np.repeat(starts, np.diff(starts, append=size))
 
 
-def distinct(*arrays: Any) -> Any:
+def distinct(*arrays: NDArray[_Integer]) -> NDArray[_Integer]:
     """Their values in ascending order, once each. `np.unique` hashes integers, which is ten times slower."""
     values = np.sort(np.hstack(arrays))
     return values[starts_of(values)]
@@ -272,7 +280,7 @@ def sum_one(layout: Layout, terms: Mapping[str, Term], count: float) -> Totals:
 
 
 def sum_rows(
-    layout: Layout, terms: Mapping[str, Term], count: Any, size: int, starts: Ints, weights: Floats | None = None
+    layout: Layout, terms: Mapping[str, Term], count: Real, size: int, starts: Ints, weights: Floats | None = None
 ) -> Totals:
     """The totals of each stretch of `size` rows. A factor is an array of floats, or one float for all rows."""
     lengths = np.diff(starts, append=size)
@@ -288,7 +296,7 @@ def sum_rows(
         groups = np.repeat(np.arange(len(starts)) * width, lengths)
         bins = (groups if term.rows is None else groups[term.rows]) + np.asarray(term.slot, np.int64)
 
-        def reduce(part: Floats | None) -> Any:
+        def reduce(part: Floats | None) -> NDArray[Any]:
             return np.bincount(bins, part, len(starts) * width).reshape(-1, width)
 
         return sum_of_products(arrays, reduce) if arrays else Exact(reduce(None))
@@ -297,14 +305,14 @@ def sum_rows(
     for name, term in {"observations": (), **terms}.items():
         shared = [count] if weights is None or name == "observations" else [count, weights]
         if isinstance(term, Slots):
-            factors = [*term.factors, *(f if term.rows is None or not np.ndim(f) else f[term.rows] for f in shared)]
+            factors = [*term.factors, *(f[term.rows] if term.rows is not None and _is_array(f) else f for f in shared)]
         else:
             factors = [*term, *shared]
-        arrays = [factor for factor in factors if np.ndim(factor)]
+        arrays = [factor for factor in factors if _is_array(factor)]
         total = slotted(arrays, term, layout[name]) if isinstance(term, Slots) else plain(arrays)
         if total is not None:
             for factor in factors:
-                if not np.ndim(factor) and factor != 1:
+                if not _is_array(factor) and factor != 1:
                     total *= float(factor)
             sums[name] = total
     return Totals(layout, len(starts), sums)

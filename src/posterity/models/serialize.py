@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, wraps
 from itertools import repeat
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from posterity.core import json_text
 from posterity.core.lazy import pa
 from posterity.core.totals import Totals
 
+Tree: TypeAlias = "Mapping[str, Tree] | Sequence[Tree] | NDArray[np.generic] | str | float | None"
+
 _M = TypeVar("_M")
 
 
-def entries(tree: Any, size: int) -> list[Any]:
+def entries(tree: Tree, size: int) -> list[Any]:
     """A plain tree for each key, as JSON has it: what is undefined or infinite is None."""
     if isinstance(tree, dict | list):
         branches = [entries(branch, size) for branch in (tree.values() if isinstance(tree, dict) else tree)]
@@ -32,7 +35,7 @@ def entries(tree: Any, size: int) -> list[Any]:
     return found
 
 
-def arrow(tree: Any, size: int) -> pa.Array:
+def arrow(tree: Tree, size: int) -> pa.Array:
     """The same as one Arrow array, of structs and lists."""
     if isinstance(tree, dict):
         branches = [arrow(branch, size) for branch in tree.values()]
@@ -63,7 +66,7 @@ def by_arrays(method: Callable[[_M, Totals], dict[str, Any]]) -> Callable[[_M, T
     return either
 
 
-def text(tree: Any) -> str:
+def text(tree: Tree) -> str:
     """One key's tree as JSON."""
     if isinstance(tree, float):
         return float.__repr__(tree) if math.isfinite(tree) else "null"
@@ -77,7 +80,7 @@ def _template(names: tuple[str, ...]) -> str:
     return "{" + ",".join(json.dumps(name).replace("%", "%%") + ":%s" for name in names) + "}"
 
 
-def texts(tree: Any, size: int) -> list[str]:
+def texts(tree: Tree, size: int) -> list[str]:
     """`text` of each key's tree."""
     if size < 1000:
         return list(map(text, entries(tree, size)))

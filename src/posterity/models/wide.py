@@ -10,25 +10,29 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, TypeAlias, final
 
 import numpy as np
 
 from posterity.core.exact import Exact, bits, two_product
-from posterity.core.types import Floats
+from posterity.core.types import Floats, Mask, Picks, Real
+
+Numeric: TypeAlias = "Wide | Exact | Real"
 
 
+@final
 class Wide:
     """`hi + lo`, where `hi` is the nearest float: one number, or an array of them."""
 
     __slots__ = ("hi", "lo")
     __array_ufunc__ = None  # so that `array * wide` comes here
 
-    def __init__(self, hi: Any, lo: Any = 0.0) -> None:
-        self.hi, self.lo = hi, lo
+    def __init__(self, hi: Real, lo: Real = 0.0) -> None:
+        self.hi: Any = hi  # floats or arrays: the caller knows which, and mypy can't follow shapes
+        self.lo: Any = lo
 
     @staticmethod
-    def of(value: Any) -> Wide:
+    def of(value: Numeric) -> Wide:
         """From an `Exact`, a float or an array."""
         if type(value) is not Exact:
             return value if type(value) is Wide else Wide(value)
@@ -49,7 +53,7 @@ class Wide:
         half = width // 2
         return Wide.join([self[:, :half] + self[:, half : 2 * half], self[:, 2 * half :]], axis=1).sum()
 
-    def __add__(self, other: Any) -> Wide:
+    def __add__(self, other: Numeric) -> Wide:
         other = Wide.of(other)
         hi, lo = _two_sum(self.hi, other.hi)
         return _normal(hi, lo + (self.lo + other.lo))
@@ -57,15 +61,15 @@ class Wide:
     def __neg__(self) -> Wide:
         return Wide(-self.hi, -self.lo)
 
-    def __sub__(self, other: Any) -> Wide:
+    def __sub__(self, other: Numeric) -> Wide:
         return self + -Wide.of(other)
 
-    def __mul__(self, other: Any) -> Wide:
+    def __mul__(self, other: Numeric) -> Wide:
         other = Wide.of(other)
         hi, lo = two_product(self.hi, other.hi)
         return _normal(hi, lo + (self.hi * other.lo + self.lo * other.hi))
 
-    def __truediv__(self, other: Any) -> Wide:
+    def __truediv__(self, other: Numeric) -> Wide:
         other = Wide.of(other)
         first = self.hi / other.hi
         return _normal(first, (self - other * first).hi / other.hi)
@@ -73,10 +77,10 @@ class Wide:
     __radd__ = __add__
     __rmul__ = __mul__
 
-    def __getitem__(self, index: Any) -> Wide:
+    def __getitem__(self, index: Picks) -> Wide:
         return Wide(self.hi[index], np.broadcast_to(self.lo, self.hi.shape)[index])
 
-    def only(self, holds: Any, otherwise: float = math.nan) -> Wide:
+    def only(self, holds: bool | Mask, otherwise: float = math.nan) -> Wide:
         return Wide(where(holds, self.hi, otherwise), where(holds, self.lo, 0.0))
 
 
@@ -84,12 +88,12 @@ HALF_LOG_TAU = Wide(0.9189385332046728, -3.8782941580672414e-17)
 """log(2π) / 2."""
 
 
-def where(holds: Any, chosen: Any, otherwise: Any) -> Any:
+def where(holds: bool | Mask, chosen: Real, otherwise: Real) -> Any:
     """`numpy.where`, which leaves plain floats plain."""
     return (chosen if holds else otherwise) if type(holds) is bool else np.where(holds, chosen, otherwise)
 
 
-def plus(total: Exact, prior: Any) -> Any:
+def plus(total: Exact, prior: Real) -> Any:
     """A total plus a prior's parameter, rounded once."""
     if bits(total.ints) <= 53 and -1000 < total.exponent < 900:  # the total is a float, so floats round the same
         ints = total.ints if type(total.ints) is int else total.ints.astype(float)
@@ -97,19 +101,19 @@ def plus(total: Exact, prior: Any) -> Any:
     return (total + prior).rounded()
 
 
-def on_grid(values: Any, power: int) -> Any:
+def on_grid(values: Real, power: int) -> Real:
     """The nearest multiples of `2**power`, for values under `2**(power + 51)`."""
     large = math.ldexp(1.5, power + 52)
     return values + large - large
 
 
-def _two_sum(a: Any, b: Any) -> tuple[Any, Any]:
+def _two_sum(a: Real, b: Real) -> tuple[Real, Real]:
     total = a + b
     part = total - a
     return total, (a - (total - part)) + (b - part)
 
 
-def _normal(hi: Any, lo: Any) -> Wide:
+def _normal(hi: Real, lo: Real) -> Wide:
     total = hi + lo
     return Wide(total, lo - (total - hi))
 
@@ -125,7 +129,7 @@ def _logs() -> tuple[Floats, Floats]:
     return his, los
 
 
-def log(value: Any) -> Wide:
+def log(value: Numeric) -> Wide:
     """The logarithm, to about 1e-25. It is NaN at zero: NaN marks what is ruled out or improper."""
     if type(value) is Exact and abs(value.exponent) + bits(value.ints) > 900:
         return _log_beyond(value)
@@ -196,13 +200,13 @@ def times_log(count: Wide, logarithm: Wide) -> Wide:
     return (count * logarithm).only(count.hi != 0, 0.0)
 
 
-def stirling_rest(x: Any) -> Any:
+def stirling_rest(x: Floats) -> Floats:
     """What Stirling's formula leaves out of log Γ(x), for x of 16 or more."""
     r = 1 / (x * x)
     return (1 / 12 - r * (1 / 360 - r * (1 / 1260 - r * (1 / 1680 - r * (1 / 1188 - r * (691 / 360360)))))) / x
 
 
-def log_gamma(value: Any) -> Wide:
+def log_gamma(value: Numeric) -> Wide:
     """log Γ, to about 1e-15 however large it is; NaN unless the value is positive."""
     x = Wide.of(value)
     small = x.hi < 16
@@ -221,7 +225,7 @@ def parts(x: Wide) -> tuple[Any, Any]:
 
 
 @lru_cache(maxsize=4096)
-def _log_factorial(count: float) -> tuple[Any, Any]:
+def _log_factorial(count: float) -> tuple[Real, Real]:
     return parts(log_gamma(count + 1))
 
 
@@ -230,7 +234,7 @@ def _log_factorials(width: int) -> tuple[Floats, Floats]:
     return parts(log_gamma(np.arange(1.0, 2**width + 1)))
 
 
-def log_factorial(counts: Any) -> tuple[Any, Any]:
+def log_factorial(counts: Real) -> tuple[Real, Real]:
     """The `parts` of log(count!), for a whole float or an array of them."""
     if not isinstance(counts, np.ndarray):
         return _log_factorial(float(counts))

@@ -5,14 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import wraps
-from typing import Any, ClassVar, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, Self, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from posterity.core.lazy import Lazy
+from posterity.core.types import Floats, Ints, Mask, Picks, Real
 from posterity.errors import ModelError, quoted
 
-stats = Lazy("scipy.stats")
+if TYPE_CHECKING:
+    from scipy import stats as stats
+else:
+    stats = Lazy("scipy.stats")
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -29,13 +34,13 @@ def quiet(function: Callable[_P, _R]) -> Callable[_P, _R]:
     return quietly
 
 
-def solve(reached: Callable[[Any], Any], low: Any, high: Any) -> Any:
+def solve(reached: Callable[[Floats], Mask], low: Real, high: Real) -> Floats:
     """The least float from `low` to `high` at which a condition holds, given that it holds from there on.
 
     This halves the range of bit patterns, so it takes at most 64 steps at any scale, and each entry goes its own way.
     """
 
-    def flipped(ints: Any) -> Any:  # between a float's bits and integers in the floats' order
+    def flipped(ints: Ints) -> Ints:  # between a float's bits and integers in the floats' order
         return np.where(ints < 0, np.iinfo(np.int64).min - ints, ints)
 
     known = ~np.isnan(low + 0 * np.sign(high))
@@ -50,28 +55,31 @@ def solve(reached: Callable[[Any], Any], low: Any, high: Any) -> Any:
 
 @dataclass(eq=False)
 class Distribution:
-    """Parameters are arrays that broadcast against the arguments. An improper entry answers NaN to everything."""
+    """Parameters are arrays that broadcast against the arguments. An improper entry answers NaN to everything.
+
+    A result with no axes is a numpy scalar, which has an array's methods and is annotated as one.
+    """
 
     support: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
 
     # What a distribution states
 
-    def tail(self, x: Any, upper: bool) -> Any:
+    def tail(self, x: Floats, upper: bool) -> Floats:
         """The chance of at most x, or of more than x."""
         raise NotImplementedError
 
-    def quantile(self, q: Any, upper: bool) -> Any:
+    def quantile(self, q: Floats, upper: bool) -> Floats:
         """The point with q below it, or above it."""
         raise NotImplementedError
 
-    def log_density(self, x: Any) -> Any:
+    def log_density(self, x: Floats) -> Floats:
         raise NotImplementedError
 
-    def moments(self) -> tuple[Any, Any]:
+    def moments(self) -> tuple[Floats, Floats]:
         """The mean and the standard deviation."""
         raise NotImplementedError
 
-    def peak(self) -> Any:
+    def peak(self) -> Floats:
         """The mode. This default climbs from the densest of many quantiles."""
         points = self.quantile(self._across(np.linspace(0, 1, 65)), False)
         best = np.nan_to_num(self.log_density(points), nan=-np.inf).argmax(axis=0)
@@ -85,10 +93,10 @@ class Distribution:
         needs = "lies between 0 and 1" if name in ("logit", "odds") else "is always positive"
         raise ModelError(f"The transform {quoted(name)} needs a parameter that {needs}, and this model's may not.")
 
-    def scipy(self) -> Any:
+    def scipy(self) -> stats.distributions.rv_frozen:
         """One entry, as a frozen scipy distribution."""
 
-        def moments() -> tuple[Any, ...]:
+        def moments() -> tuple[Floats, Floats, None, None]:
             return self.mean, self.sd**2, None, None
 
         methods = {
@@ -101,47 +109,47 @@ class Distribution:
     # What follows from that
 
     @quiet
-    def cdf(self, x: Any) -> Any:
+    def cdf(self, x: ArrayLike) -> Floats:
         return self.tail(np.asarray(x, float), False)[()]
 
     @quiet
-    def sf(self, x: Any) -> Any:
+    def sf(self, x: ArrayLike) -> Floats:
         return self.tail(np.asarray(x, float), True)[()]
 
-    def below(self, x: Any) -> Any:
+    def below(self, x: ArrayLike) -> Floats:
         """The chance of less than x."""
         return self.cdf(x)
 
     @quiet
-    def ppf(self, q: Any) -> Any:
+    def ppf(self, q: ArrayLike) -> Floats:
         return self.quantile(np.asarray(q, float), False)[()]
 
     @quiet
-    def isf(self, q: Any) -> Any:
+    def isf(self, q: ArrayLike) -> Floats:
         return self.quantile(np.asarray(q, float), True)[()]
 
     @quiet
-    def logpdf(self, x: Any) -> Any:
+    def logpdf(self, x: ArrayLike) -> Floats:
         return self.log_density(np.asarray(x, float))[()]
 
     @quiet
-    def pdf(self, x: Any) -> Any:
+    def pdf(self, x: ArrayLike) -> Floats:
         return np.exp(self.logpdf(x))
 
     @property
-    def mean(self) -> Any:
+    def mean(self) -> Floats:
         return np.asarray(quiet(self.moments)()[0])[()]
 
     @property
-    def sd(self) -> Any:
+    def sd(self) -> Floats:
         return np.asarray(quiet(self.moments)()[1])[()]
 
     @property
-    def mode(self) -> Any:
+    def mode(self) -> Floats:
         return np.asarray(quiet(self.peak)())[()]
 
     @property
-    def median(self) -> Any:
+    def median(self) -> Floats:
         return self.ppf(0.5)
 
     @property
@@ -150,22 +158,22 @@ class Distribution:
         return first.shape if isinstance(first, Distribution) else np.shape(first)
 
     @property
-    def defined(self) -> Any:
+    def defined(self) -> Mask:
         """Which entries are proper."""
         return ~np.isnan(self.cdf(0.0))
 
-    def interval(self, level: float = 0.95) -> tuple[Any, Any]:
+    def interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
         """With equal tails."""
         return self.ppf((1 - level) / 2), self.isf((1 - level) / 2)
 
     @quiet
-    def hdi(self, level: float = 0.95) -> tuple[Any, Any]:
+    def hdi(self, level: float = 0.95) -> tuple[Floats, Floats]:
         """The shortest interval: the best of a few ways to share out the tails, then where both ends are as dense."""
 
-        def ends(share: Any) -> tuple[Any, Any]:
+        def ends(share: Floats) -> tuple[Floats, Floats]:
             return self.quantile((1 - level) * share, False), self.quantile((1 - level) * (1 - share), True)
 
-        def past(share: Any) -> Any:
+        def past(share: Floats) -> Mask:
             lower, upper = ends(share)
             return self.log_density(lower) >= self.log_density(upper)
 
@@ -178,11 +186,11 @@ class Distribution:
         better = ~flat & (high - low <= (upper - lower) * (1 + 1e-9))
         return np.where(better, low, lower)[()], np.where(better, high, upper)[()]
 
-    def sample(self, rng: np.random.Generator, draws: int) -> Any:
+    def sample(self, rng: np.random.Generator, draws: int) -> Floats:
         """Draws along a new first axis."""
         return self.ppf(rng.random((draws, *self.shape)))
 
-    def __getitem__(self, index: Any) -> Self:
+    def __getitem__(self, index: Picks) -> Self:
         """Some entries; `[:, None]` adds an axis to broadcast along."""
         return self._remade([self], lambda arrays: arrays[0][index])
 
@@ -191,7 +199,7 @@ class Distribution:
         """Distributions of one type side by side, along a second axis."""
         return parts[0]._remade(parts, lambda arrays: np.stack(arrays, axis=1))
 
-    def _remade(self, parts: Sequence[Self], combine: Callable[[list[Any]], Any]) -> Self:
+    def _remade(self, parts: Sequence[Self], combine: Callable[[list[Floats]], Floats]) -> Self:
         changes: dict[str, Any] = {}
         for field in fields(self):
             values = [getattr(part, field.name) for part in parts]
@@ -201,18 +209,18 @@ class Distribution:
                 changes[field.name] = combine(values)
         return replace(self, **changes)
 
-    def _across(self, values: Any) -> Any:
+    def _across(self, values: Floats) -> Floats:
         """Values along a new first axis, to be tried on every entry."""
         return values.reshape(-1, *[1] * len(self.shape))
 
 
-def positive(*parameters: Any) -> list[Any]:
+def positive(*parameters: Real) -> list[Floats]:
     """The parameters as arrays of one shape, all NaN wherever one of them is not positive and finite."""
-    good: Any = True
+    good: bool | Mask = True
     for each in parameters:
         good = good & (each > 0) & (each < np.inf)
     return [np.where(good, each, np.nan) for each in parameters]
 
 
-def _picked(rows: Any, index: Any) -> Any:
+def _picked(rows: Floats, index: Ints) -> Floats:
     return np.take_along_axis(rows, np.asarray(index)[None], axis=0)[0]

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from posterity.core.lazy import special
+from posterity.core.types import Floats, Mask, Real
 from posterity.models.distributions.base import Distribution, positive, solve
 from posterity.models.distributions.beta import Beta, LogOdds
 from posterity.models.distributions.discrete import TIE
@@ -19,17 +20,17 @@ class Counting(Distribution):
 
     support = (0.0, np.inf)
 
-    def quantile(self, q: Any, upper: bool) -> Any:
+    def quantile(self, q: Floats, upper: bool) -> Floats:
         return count_quantile(self, q, upper)
 
-    def below(self, x: Any) -> Any:
+    def below(self, x: ArrayLike) -> Floats:
         return self.cdf(np.ceil(x) - 1)
 
 
-def count_quantile(count: Distribution, q: Any, upper: bool) -> Any:
+def count_quantile(count: Distribution, q: Floats, upper: bool) -> Floats:
     """By bisection up to Chebyshev's bound, among the floats from 2**52 on, which are the whole numbers."""
 
-    def reached(x: Any) -> Any:
+    def reached(x: Floats) -> Mask:
         tail = count.tail(x - 2.0**52, upper)
         return tail <= q * (1 + TIE) if upper else tail >= q * (1 - TIE)
 
@@ -39,32 +40,32 @@ def count_quantile(count: Distribution, q: Any, upper: bool) -> Any:
 
 @dataclass(eq=False)
 class Binomial(Counting):
-    p: Any
+    p: Floats
     trials: float
 
-    def tail(self, x: Any, upper: bool) -> Any:
+    def tail(self, x: Floats, upper: bool) -> Floats:
         k = np.floor(x)
         inside = Beta(k + 1, self.trials - k).tail(self.p, not upper)
         return np.where(k < 0, float(upper), np.where(k >= self.trials, float(not upper), inside))
 
-    def log_density(self, x: Any) -> Any:
+    def log_density(self, x: Floats) -> Floats:
         return Beta(x + 1, self.trials - x + 1).log_density(self.p) - np.log1p(self.trials)
 
-    def moments(self) -> tuple[Any, Any]:
+    def moments(self) -> tuple[Floats, Floats]:
         return self.trials * self.p, np.sqrt(self.trials * self.p * (1 - self.p))
 
 
 @dataclass(eq=False)
 class PoissonCount(Counting):
-    expected: Any
+    expected: Floats
 
-    def tail(self, x: Any, upper: bool) -> Any:
+    def tail(self, x: Floats, upper: bool) -> Floats:
         return np.where(x < 0, float(upper), Gamma(np.floor(x) + 1, 1.0).tail(self.expected, not upper))
 
-    def log_density(self, x: Any) -> Any:
+    def log_density(self, x: Floats) -> Floats:
         return Gamma(x + 1, 1.0).log_density(self.expected)
 
-    def moments(self) -> tuple[Any, Any]:
+    def moments(self) -> tuple[Floats, Floats]:
         return self.expected, np.sqrt(self.expected)
 
 
@@ -72,19 +73,19 @@ class PoissonCount(Counting):
 class NegativeBinomialCount(Counting):
     """A Poisson count whose expectation is Gamma, with shape `alpha` and rate `beta`."""
 
-    alpha: Any
-    beta: Any
+    alpha: Floats
+    beta: Floats
 
-    def __post_init__(self) -> None:
-        self.alpha, self.beta = positive(self.alpha, self.beta)
+    def __init__(self, alpha: Real, beta: Real) -> None:
+        self.alpha, self.beta = positive(alpha, beta)
 
-    def tail(self, x: Any, upper: bool) -> Any:
+    def tail(self, x: Floats, upper: bool) -> Floats:
         inside = LogOdds(self.alpha, np.floor(x) + 1).tail(np.log(self.beta), upper)
         return np.where(x < 0, float(upper) + 0 * self.alpha, inside)
 
-    def log_density(self, x: Any) -> Any:
+    def log_density(self, x: Floats) -> Floats:
         odds = np.log(self.beta)
         return LogOdds(self.alpha, x + 1).log_density(odds) - special.log_expit(-odds) - np.log(self.alpha + x)
 
-    def moments(self) -> tuple[Any, Any]:
+    def moments(self) -> tuple[Floats, Floats]:
         return self.alpha / self.beta, np.sqrt(self.alpha * (1 + self.beta)) / self.beta

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from posterity.core.lazy import special
+from posterity.core.types import Floats, Real
 from posterity.errors import ModelError, listed, quoted
 from posterity.models.distributions.base import Distribution, quiet, solve
 from posterity.models.distributions.discrete import Discrete
 
-Function = Callable[[Any], Any]
+Function = Callable[[Floats], Floats]
 
 SCALES: dict[str, Function] = {
     "logit": lambda p: special.logit(p),
@@ -39,25 +40,25 @@ EXP = Map(np.exp, lambda v: np.log(np.maximum(v, 0)), lambda y: y)
 class Mapped(Distribution):
     base: Distribution
     map: Map
-    centre: Any
-    spread: Any
-    top: Any = None
+    centre: Floats
+    spread: Floats
+    top: Floats | None = None
     """The result's mean, its standard deviation and, if it is known, its mode."""
 
-    def _back(self, value: Any) -> Any:
+    def _back(self, value: Floats) -> Floats:
         forward, inverse, _, rising = self.map
         if inverse:
             return inverse(value)
         low, high = (self.base.quantile(np.asarray(1e-300), upper) + 0 * value for upper in (False, True))
         return solve(lambda x: forward(x) >= value if rising else forward(x) <= value, low, high)
 
-    def tail(self, x: Any, upper: bool) -> Any:
+    def tail(self, x: Floats, upper: bool) -> Floats:
         return self.base.tail(self._back(x), upper == self.map.rising)
 
-    def quantile(self, q: Any, upper: bool) -> Any:
+    def quantile(self, q: Floats, upper: bool) -> Floats:
         return self.map.forward(self.base.quantile(q, upper == self.map.rising))
 
-    def log_density(self, x: Any) -> Any:
+    def log_density(self, x: Floats) -> Floats:
         at, forward = self._back(x), self.map.forward
         if self.map.log_slope:
             found = self.base.log_density(at) - self.map.log_slope(at)
@@ -68,15 +69,15 @@ class Mapped(Distribution):
             found = self.base.log_density(at) - np.log(np.abs(8 * near - far) / (12 * step))
         return np.where(np.isnan(found) & self.base.defined, -np.inf, found)
 
-    def moments(self) -> tuple[Any, Any]:
+    def moments(self) -> tuple[Floats, Floats]:
         return self.centre, self.spread
 
-    def peak(self) -> Any:
+    def peak(self) -> Floats:
         return super().peak() if self.top is None else self.top
 
 
 @quiet
-def transformed(base: Distribution, transform: str | Function) -> Distribution:
+def transformed(base: Distribution, transform: str | Callable[..., Real]) -> Distribution:
     """The distribution of a variable's logit, odds, log or reciprocal, or of any monotone function of it."""
     if not callable(transform) and transform not in SCALES:
         raise ModelError(f"There is no transform {quoted(transform)}. The transforms are {listed(SCALES)}.")
@@ -85,7 +86,7 @@ def transformed(base: Distribution, transform: str | Function) -> Distribution:
     return _by_quadrature(base, _over_arrays(transform)) if callable(transform) else base.rescaled(transform)
 
 
-def _over_arrays(function: Function) -> Function:
+def _over_arrays(function: Callable[..., Real]) -> Function:
     """A function such as `math.log` takes one float, and raises where numpy's would give NaN."""
 
     def one(x: float) -> float:
@@ -94,7 +95,7 @@ def _over_arrays(function: Function) -> Function:
         except (ValueError, ArithmeticError):
             return np.nan
 
-    def many(x: Any) -> Any:
+    def many(x: Floats) -> Floats:
         try:
             return np.asarray(function(x), float) + 0 * np.sign(x)
         except (TypeError, ValueError, ArithmeticError):
@@ -124,7 +125,7 @@ def _by_quadrature(base: Distribution, function: Function) -> Mapped:
         )
     rim = usable & ((np.cumsum(usable, axis=0) <= 2) | (np.cumsum(usable[::-1], axis=0)[::-1] <= 2))
 
-    def average(terms: Any) -> Any:
+    def average(terms: Floats) -> Floats:
         terms = np.where(usable, terms * weights, 0.0)
         settled = (np.abs(terms * rim).sum(axis=0) <= 1e-9 * np.abs(terms).sum(axis=0)) & (lost < 1e-10)
         return np.where(settled, terms.sum(axis=0), np.nan)

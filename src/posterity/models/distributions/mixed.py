@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from posterity.core.types import Floats
 from posterity.models.distributions.base import Distribution, quiet, solve
 from posterity.models.distributions.counts import Counting, count_quantile
 
@@ -15,7 +16,7 @@ from posterity.models.distributions.counts import Counting, count_quantile
 class Mixed(Distribution):
     """`weights`, and the parameters of `parts`, have a last axis over the components."""
 
-    weights: Any
+    weights: Floats
     parts: Distribution
 
     def __post_init__(self) -> None:
@@ -25,24 +26,24 @@ class Mixed(Distribution):
     def shape(self) -> tuple[int, ...]:
         return tuple(self.weights.shape[:-1])
 
-    def _average(self, values: Any) -> Any:
+    def _average(self, values: Floats) -> Floats:
         return np.where(self.weights == 0, 0.0, self.weights * values).sum(axis=-1)
 
-    def tail(self, x: Any, upper: bool) -> Any:
+    def tail(self, x: Floats, upper: bool) -> Floats:
         return np.minimum(self._average(self.parts.tail(x[..., None], upper)), 1)
 
     @quiet
-    def below(self, x: Any) -> Any:
+    def below(self, x: ArrayLike) -> Floats:
         return np.minimum(self._average(self.parts.below(np.asarray(x)[..., None])), 1)
 
-    def quantile(self, q: Any, upper: bool) -> Any:
+    def quantile(self, q: Floats, upper: bool) -> Floats:
         if isinstance(self.parts, Counting):
             return count_quantile(self, q, upper)
         each = np.where(self.weights > 0, self.parts.quantile(q[..., None], upper), np.nan)
         low, high = np.fmin.reduce(each, axis=-1), np.fmax.reduce(each, axis=-1)
         return self._refined(q, np.clip(self._average(each), low, high), low, high, upper, steps=10)
 
-    def _refined(self, q: Any, x: Any, low: Any, high: Any, upper: bool, steps: int) -> Any:
+    def _refined(self, q: Floats, x: Floats, low: Floats, high: Floats, upper: bool, steps: int) -> Floats:
         """Newton's method inside a bracket, on the entries that still need it; and bisection for the stubborn."""
         if not steps:
             return solve(lambda x: self.tail(x, True) <= q if upper else self.tail(x, False) >= q, low, high)
@@ -59,11 +60,11 @@ class Mixed(Distribution):
             x[unsettled] = rest._refined(q, x[unsettled], low[unsettled], high[unsettled], upper, steps - 1)
         return x
 
-    def log_density(self, x: Any) -> Any:
+    def log_density(self, x: Floats) -> Floats:
         each = np.where(self.weights == 0, -np.inf, self.parts.log_density(x[..., None]) + np.log(self.weights))
         return np.logaddexp.reduce(each, axis=-1)
 
-    def moments(self) -> tuple[Any, Any]:
+    def moments(self) -> tuple[Floats, Floats]:
         means, sds = self.parts.moments()
         mean = self._average(means)
         return mean, np.sqrt(self._average(sds**2 + (means - mean[..., None]) ** 2))
@@ -71,6 +72,6 @@ class Mixed(Distribution):
     def rescaled(self, name: str) -> Distribution:
         return Mixed(self.weights, self.parts.rescaled(name))
 
-    def sample(self, rng: np.random.Generator, draws: int) -> Any:
+    def sample(self, rng: np.random.Generator, draws: int) -> Floats:
         chosen = (rng.random((draws, *self.shape, 1)) > np.cumsum(self.weights[..., :-1], axis=-1)).sum(axis=-1)
         return np.take_along_axis(self.parts.sample(rng, draws), chosen[..., None], axis=-1)[..., 0]

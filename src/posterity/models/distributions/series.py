@@ -1,22 +1,23 @@
 """Series for the places where a textbook formula cancels, or a library's gives out, at large counts."""
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
 from posterity.core.lazy import special
+from posterity.core.types import Floats, Mask, Real
 from posterity.models.wide import HALF_LOG_TAU, stirling_rest
 
 UNDERFLOW = -600.0
 """Below this logarithm, a Beta or Gamma variable's tail is a plain power of it."""
 
 
-def stirling_error(x: Any) -> Any:
+def stirling_error(x: Floats) -> Floats:
     """log Γ(x), less Stirling's formula."""
     return np.where(x < 16, special.gammaln(x) - (x - 0.5) * np.log(x) + x - HALF_LOG_TAU.hi, stirling_rest(x))
 
 
-def deviance(count: Any, gap: Any, log_ratio: Any) -> Any:
+def deviance(count: Floats, gap: Floats, log_ratio: Floats) -> Floats:
     """`gap - count * log(1 + gap / count)`, given that logarithm, which serves unless the gap is small."""
     v = gap / (2 * count + gap)
     w = v * v
@@ -24,29 +25,30 @@ def deviance(count: Any, gap: Any, log_ratio: Any) -> Any:
     return np.where(w < 0.01, series, gap - count * log_ratio)
 
 
-def uniform_tail(root: Any, correction: Any, upper: bool) -> Any:
+def uniform_tail(root: Floats, correction: Floats, upper: bool) -> Floats:
     """A normal tail at `root`, corrected by a multiple of the density there: the form of Temme's expansions."""
     sign = 1 if upper else -1
     return special.ndtr(-sign * root) + sign * np.exp(-root * root / 2 - HALF_LOG_TAU.hi) * correction
 
 
-def digamma_gaps(a: Any, b: Any) -> tuple[Any, Any]:
+def digamma_gaps(a: Floats, b: Floats) -> tuple[Floats, Floats]:
     """ψ(a + b) - ψ(a) and ψ'(a) - ψ'(a + b), with every digit even where b is tiny beside a."""
-    first = second = 0.0
+    first: Real = 0.0
+    second: Real = 0.0
     for k in range(32):
         step = b / (a + k) / (a + b + k)
         first, second = first + step, second + step * (1 / (a + k) + 1 / (a + b + k))
     start = a + 32
     growth = np.log1p(b / start)
 
-    def fall(power: int) -> Any:  # start**-power - (start + b)**-power
+    def fall(power: int) -> Floats:  # start**-power - (start + b)**-power
         return -np.expm1(-power * growth) / start**power
 
     first = first + growth + fall(1) / 2 + fall(2) / 12 - fall(4) / 120 + fall(6) / 252
     return first, second + fall(1) + fall(2) / 2 + fall(3) / 6 - fall(5) / 30 + fall(7) / 42
 
 
-def cornish_fisher(z: Any, g1: Any, g2: Any, g3: Any, g4: Any) -> Any:
+def cornish_fisher(z: Floats, g1: Floats, g2: Floats, g3: Floats, g4: Floats) -> Floats:
     """A standardised quantile, from the normal one and the third to sixth standardised cumulants."""
     s = z * z
     gg = g1 * g1
@@ -66,7 +68,7 @@ def cornish_fisher(z: Any, g1: Any, g2: Any, g3: Any, g4: Any) -> Any:
     )
 
 
-def patched(result: Any, chosen: Any, function: Any, *arguments: Any) -> Any:
+def patched(result: Floats, chosen: Mask, function: Callable[..., Floats], *arguments: Real) -> Floats:
     """`result`, with the chosen entries worked out by another function of the arguments' entries."""
     result = np.array(result, float)
     chosen = np.broadcast_to(chosen, result.shape)
