@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from posterity.models.distributions import Discrete, Distribution, Mixed, transf
 from posterity.models.distributions.base import quiet
 
 Arms = ContinuousArms | DiscreteArms
+_NO_MOMENTS = np.array(np.nan), np.array(np.nan)
 
 
 def lined_up(distributions: Sequence[Any]) -> Arms:
@@ -37,7 +38,7 @@ def lined_up(distributions: Sequence[Any]) -> Arms:
     weights = [each.weights if isinstance(each, Mixed) else np.ones((*each.shape, 1)) for each in distributions]
     widest = max(each.shape[1] for each in weights)
 
-    def padded(arrays: list[Floats], mode: Any) -> Floats:
+    def padded(arrays: list[Floats], mode: Literal["edge", "constant"]) -> Floats:
         rows = [each.reshape(len(each), -1) for each in arrays]
         return np.concatenate([np.pad(each, ((0, 0), (0, widest - each.shape[1])), mode) for each in rows])
 
@@ -64,14 +65,14 @@ class Difference(Distribution):
         self._arm, self._control = arms.take([arm]), arms.take([control])
         self._lead, self._marginals = arms.leads(arm)[control], marginals
 
-    def moments(self) -> tuple[Any, Any]:
+    def moments(self) -> tuple[Floats, Floats]:
         return self._lead, np.hypot(*(each.sd for each in self._marginals))
 
     def _chance(self, by: float, upper: bool) -> float:
         tails, masses = factors(self._arm, self._control, by, upper, self.ratio)
         return min(float(tails[0] @ masses[0]), 1.0)
 
-    def tail(self, x: Any, upper: bool) -> Any:
+    def tail(self, x: Floats, upper: bool) -> Floats:
         return np.vectorize(self._chance, [float])(x, upper)
 
     def _rough(self) -> tuple[float, float]:
@@ -79,14 +80,14 @@ class Difference(Distribution):
         centres, spreads = zip(*map(_centre_and_spread, self._marginals), strict=True)
         return centres[0] - centres[1], float(np.hypot(*spreads))
 
-    def quantile(self, q: Any, upper: bool) -> Any:
+    def quantile(self, q: Floats, upper: bool) -> Floats:
         centre, spread = self._rough()
 
         def one(q: float) -> float:
             side, q = (not upper, 1 - q) if q > 0.5 else (upper, q)
             z, turn = special.ndtri(q), -1 if side else 1
 
-            def gap(by: float) -> Any:  # on the normal scale a distribution function is nearly straight
+            def gap(by: float) -> float:  # on the normal scale a distribution function is nearly straight
                 return turn * (max(special.ndtri(min(self._chance(by, side), 1 - 1e-16)), -40) - z)
 
             found = root(gap, centre + turn * z * spread, spread / 4 or 1.0, 1e-13)
@@ -95,7 +96,7 @@ class Difference(Distribution):
         return np.vectorize(one, [float])(q)
 
     @quiet
-    def log_density(self, x: Any) -> Any:
+    def log_density(self, x: Floats) -> Floats:
         step = np.diff(self.ppf([0.25, 0.75]))[0] * 1e-4
         return np.log(np.maximum(self.cdf(x + step) - self.cdf(x - step), 0) / (2 * step))
 
@@ -114,14 +115,14 @@ class Ratio(Difference):
 
     ratio = True
 
-    def moments(self) -> tuple[Any, Any]:
+    def moments(self) -> tuple[Floats, Floats]:
         arm, control = self._marginals
         if isinstance(self._control, ContinuousArms) and not self._control.positive:
-            return np.nan, np.nan  # a divisor with density at 0
+            return _NO_MOMENTS  # a divisor with density at 0
         (mean, sd), (inverse, spread) = arm.moments(), transformed(control, "reciprocal").moments()
         return mean * inverse, np.sqrt((sd * spread) ** 2 + (sd * inverse) ** 2 + (mean * spread) ** 2)
 
-    def tail(self, x: Any, upper: bool) -> Any:
+    def tail(self, x: Floats, upper: bool) -> Floats:
         return super().tail(np.log(np.maximum(x, 0)) if self._control.positive else x, upper)
 
     def _rough(self) -> tuple[float, float]:
@@ -131,7 +132,7 @@ class Ratio(Difference):
         bottom = float(np.copysign(max(abs(bottom), spread), bottom)) or 1.0
         return top / bottom, float(np.hypot(top_spread, spread * top / bottom) / abs(bottom))
 
-    def quantile(self, q: Any, upper: bool) -> Any:
+    def quantile(self, q: Floats, upper: bool) -> Floats:
         found = super().quantile(q, upper)
         return np.exp(found) if self._control.positive else found
 
@@ -139,16 +140,16 @@ class Ratio(Difference):
 class Growth(Difference):
     """The exponential of a difference of logarithms: the ratio of two lognormal arms' medians."""
 
-    def moments(self) -> tuple[Any, Any]:
-        return np.nan, np.nan  # the exponential of Student's t has none
+    def moments(self) -> tuple[Floats, Floats]:
+        return _NO_MOMENTS  # the exponential of Student's t has none
 
-    def tail(self, x: Any, upper: bool) -> Any:
+    def tail(self, x: Floats, upper: bool) -> Floats:
         return super().tail(np.log(np.maximum(x, 0)), upper)
 
-    def quantile(self, q: Any, upper: bool) -> Any:
+    def quantile(self, q: Floats, upper: bool) -> Floats:
         return np.exp(super().quantile(q, upper))
 
 
 def _centre_and_spread(one: Distribution) -> tuple[float, float]:
     mean, sd = one.moments()
-    return (float(mean), float(sd)) if np.isfinite(sd) else (one.median, np.diff(one.ppf([0.16, 0.84]))[0] / 2)
+    return (float(mean), float(sd)) if np.isfinite(sd) else (float(one.median), np.diff(one.ppf([0.16, 0.84]))[0] / 2)

@@ -10,7 +10,7 @@ import numpy as np
 from posterity.core.lazy import special
 from posterity.core.types import Floats, Ints, Real
 from posterity.errors import ModelError
-from posterity.models.distributions import Beta, Distribution, Gamma, Gaussian, LogGamma, LogOdds, StudentT
+from posterity.models.distributions import Beta, Distribution, Gamma, Gaussian, LogGamma, LogOdds, Student
 
 
 class Scale:
@@ -95,7 +95,7 @@ class Logit(Scale):
         return LogOdds(*(each[rows, 0] for each in self.parameters))
 
 
-class Log(Scale):
+class LogScale(Scale):
     def __init__(self, shape: Floats, rate: Floats) -> None:
         super().__init__(shape, rate)
         self.centre = np.log(shape / rate)
@@ -169,13 +169,13 @@ class Heavy(Line):
         return means, -means
 
     def exact(self, rows: Ints) -> Distribution:
-        return StudentT(self.centre[rows, 0], self.width[rows, 0], self.df[rows, 0])
+        return Student(self.centre[rows, 0], self.width[rows, 0], self.df[rows, 0])
 
 
 SCALES: dict[type, tuple[type[Scale], tuple[str, ...]]] = {
     Beta: (Logit, ("alpha", "beta")),
-    Gamma: (Log, ("alpha", "beta")),
+    Gamma: (LogScale, ("alpha", "beta")),
     Gaussian: (Line, ("loc", "scale")),
-    StudentT: (Heavy, ("loc", "scale", "df")),
+    Student: (Heavy, ("loc", "scale", "df")),
 }
 """The scale for each distribution, and the fields that it is made from."""

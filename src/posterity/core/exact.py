@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias, final
 
 import numpy as np
+from numpy.typing import NDArray
 
 from posterity.core.types import Floats, Integers, Ints, Picks, Real
 
@@ -43,7 +44,7 @@ class Exact:
         if isinstance(value, float | int):
             numerator, denominator = value.as_integer_ratio()
             return Exact(numerator, 1 - denominator.bit_length())
-        array = np.asarray(value)
+        array: NDArray[Any] = np.asarray(value)
         if not array.ndim:
             return Exact.of(array.item())
         if array.dtype.kind != "f":

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeGuard, TypeVar, final
+from typing import Any, NamedTuple, TypeGuard, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,8 +30,6 @@ class Slots(NamedTuple):
 
 Term = tuple[Real, ...] | Slots
 """The factors whose exact product a row adds to a total: `()` counts, `(x, x)` sums squares. Or `Slots`."""
-
-_Integer = TypeVar("_Integer", bound=np.integer)
 
 _HEADER = struct.Struct("<hH")  # a stored term's exponent, and the bytes in each of its integers
 
@@ -256,7 +254,7 @@ def places_in(starts: Ints, size: int) -> Ints:
     return np.arange(size) - np.repeat(starts, np.diff(starts, append=size))
 
 
-def distinct(*arrays: NDArray[_Integer]) -> NDArray[_Integer]:
+def distinct(*arrays: NDArray[np.integer]) -> NDArray[Any]:
     """Their values in ascending order, once each. `np.unique` hashes integers, which is ten times slower."""
     values = np.sort(np.hstack(arrays))
     return values[starts_of(values)]
@@ -271,7 +269,7 @@ def sum_one(layout: Layout, terms: Mapping[str, Term], count: float) -> Totals:
             return sum_rows(layout, terms, count, 1, np.zeros(1, np.int64)).take(0)
         product, exponent = times, 0
         for factor in term:
-            numerator, denominator = factor.as_integer_ratio()
+            numerator, denominator = factor.as_integer_ratio()  # type: ignore[union-attr]
             product *= numerator
             exponent += 1 - denominator.bit_length()
         if product:

@@ -16,7 +16,7 @@ from pydantic import model_validator
 from posterity.core.exact import Exact
 from posterity.core.numbers import number
 from posterity.core.totals import Totals
-from posterity.core.types import Floats, Real
+from posterity.core.types import Floats, Mask, Real
 from posterity.errors import InputError, ModelError, quoted
 from posterity.models import inheritance, serialize
 from posterity.models.distributions import Distribution
@@ -74,19 +74,19 @@ class Family(Summing):
         """`log_mass` in plain floats, for the filters that need millions; NaN where only `log_mass` is good enough."""
         return None
 
-    def predictive(self, totals: Totals, given: Row) -> Distribution | dict[str, Any]:
+    def predictive(self, totals: Totals, given: Row) -> Distribution | dict[str, Floats]:
         """The next observation, given its other inputs: a distribution, or each label's chance."""
         raise ModelError(f"The {self.kind} model makes no predictions.")
 
-    def draw(self, totals: Totals, rng: np.random.Generator, draws: int) -> dict[str, Any]:
+    def draw(self, totals: Totals, rng: np.random.Generator, draws: int) -> dict[str, Floats]:
         """Draws of each unknown, from the totals of one key. A family whose unknowns are dependent overrides this."""
         return {name: each[0].sample(rng, draws) for name, each in self.marginals(totals).items()}
 
-    def mean_and_weight(self, totals: Totals) -> tuple[Any, Any] | None:
+    def mean_and_weight(self, totals: Totals) -> tuple[Floats, Floats] | None:
         """The main parameter's mean and what it weighs against new data, if it moves as a weighted average."""
         return None
 
-    def estimate(self, then: Totals, now: Totals) -> Any:
+    def estimate(self, then: Totals, now: Totals) -> Floats | None:
         """What the data between two totals pull that mean towards."""
         classical = self.classical(now - then, 0.5)
         return classical.estimate if classical else None
@@ -105,11 +105,11 @@ class Family(Summing):
     def check_weighting(self, what: str) -> None:
         """Refuse `what`, "half-life" or "discount", if a fraction of an observation has no meaning."""
 
-    def impossible(self, totals: Totals) -> Any:
+    def impossible(self, totals: Totals) -> bool | Mask | None:
         """Which keys' own totals rule out every hypothesis: a bool or a mask, or None if none can."""
         return None
 
-    def weighing(self, weights: Mapping[str, Any]) -> dict[str, Any]:
+    def weighing(self, weights: Mapping[str, object]) -> dict[str, Any]:
         """The row that stands for evidence given as a weight for each hypothesis."""
         raise ModelError(f"Only a table of hypotheses can be weighed, not the {self.kind} model.")
 
@@ -138,7 +138,7 @@ class Family(Summing):
 
     def row_outcome_and_size(self, row: Row) -> tuple[Real, Real]:
         """The same of one observation in each row. This default takes them from the row's terms."""
-        terms = dict.fromkeys(self.layout, 0.0) | {name: math.prod(term) for name, term in self.terms(row).items()}
+        terms = dict.fromkeys(self.layout, 0.0) | {name: math.prod(term) for name, term in self.terms(row).items()}  # type: ignore[arg-type]
         return self.outcome_and_size(terms | {"observations": 1.0})  # type: ignore[arg-type, return-value]
 
     def squared_outcomes(self, totals: Totals) -> Exact | None:
@@ -202,7 +202,7 @@ class Family(Summing):
 
     # What a store keeps
 
-    def digest(self, totals: Totals) -> dict[str, Any]:
+    def digest(self, totals: Totals) -> dict[str, serialize.Tree]:
         """What a store shows to SQL: the parameters, unless there are too many."""
         return self.parameters(totals)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
@@ -10,6 +10,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 from posterity.core.names import as_name
 from posterity.core.numbers import number, plain
 from posterity.errors import InputError, ModelError, listed, quoted
+
+_Names = TypeVar("_Names", bound=Iterable[object])
 
 MOST_HYPOTHESES = 100_000
 MOST_POINTS = 1_000_001
@@ -25,7 +27,7 @@ def check_cells(cells: float, what: str) -> None:
         )
 
 
-def _number(value: Any) -> float:
+def _number(value: object) -> float:
     if type(value) is float and math.isfinite(value):
         return value + 0.0  # never -0.0
     if isinstance(value, bool):
@@ -33,7 +35,7 @@ def _number(value: Any) -> float:
     return number(value) + 0.0
 
 
-def _name(value: Any) -> str:
+def _name(value: object) -> str:
     if type(value) is str and value.isascii() and 0 < len(value) <= 1000 and value == value.strip():
         return value
     try:
@@ -42,7 +44,7 @@ def _name(value: Any) -> str:
         raise ValueError(error.message) from None
 
 
-def items(value: Any) -> Any:
+def items(value: object) -> object:
     """A list, from text with commas between its items, an array, or one item alone."""
     if isinstance(value, str):
         return value.split(",")
@@ -51,7 +53,7 @@ def items(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.ndarray) else value
 
 
-def distinct(names: Iterable[Any]) -> Any:
+def distinct(names: _Names) -> _Names:
     seen = set()
     for name in names:
         if name in seen:
@@ -60,7 +62,7 @@ def distinct(names: Iterable[Any]) -> Any:
     return names
 
 
-def pairs(value: Any) -> Any:
+def pairs(value: object) -> Any:
     """A mapping by name, also from text such as `A:2,B:1`."""
     if isinstance(value, str):
         found = [item.rpartition(":")[::2] for item in value.split(",")]
@@ -76,7 +78,7 @@ def pairs(value: Any) -> Any:
     return named
 
 
-def for_each(value: Any, names: Sequence[str], default: Any = None) -> list[Any]:
+def for_each(value: object, names: Sequence[str], default: object = None) -> list[Any]:
     """A value for each name: from one for all, a list in their order, or a mapping (with a default, of only some)."""
     if isinstance(value, Mapping) or (isinstance(value, str) and ":" in value):
         named = pairs(value)
@@ -118,7 +120,7 @@ def explained(error: ValidationError, fields: Iterable[str]) -> str:
     return f"{place} is {quoted(first['input'])}, but {wanted[0].lower()}{wanted[1:]}"
 
 
-def in_brief(value: Any) -> str:
+def in_brief(value: object) -> str:
     """A field as the one-string form has it, or only its size if it is long."""
     if not isinstance(value, dict | list):
         return (

@@ -32,7 +32,7 @@ class Spec(BaseModel):
     within: Within | None = None
     """With `per_unit`, rows are events, and those of one unit up to `within` after its start are one observation."""
 
-    def __init__(self, /, **fields: Any) -> None:
+    def __init__(self, /, **fields: object) -> None:
         family = type(self)
         try:
             if (kind := fields.pop("kind", self.kind)) != self.kind:
@@ -73,22 +73,22 @@ class Spec(BaseModel):
         words = [fields.pop("kind"), *(f"{name}={in_brief(each)}" for name, each in fields.items()), *heir]
         return printable(" ".join(words))
 
-    def __repr_args__(self) -> Iterable[tuple[str | None, Any]]:
+    def __repr_args__(self) -> Iterable[tuple[str | None, object]]:
         return [(name, value) for name, value in super().__repr_args__() if value is not None]
 
     # Priors in words
 
     @classmethod
-    def check_words(cls, fields: Mapping[str, Any]) -> None:
+    def check_words(cls, fields: Mapping[str, object]) -> None:
         """Raise a ValueError, naming what was probably meant, if the fields as typed don't say what they seem to."""
 
     @classmethod
-    def prior_worth(cls, mean: Any, worth: float, fields: Mapping[str, Any]) -> dict[str, Any]:
+    def prior_worth(cls, mean: object, worth: float, fields: Mapping[str, object]) -> Mapping[str, object]:
         """The fields of the prior that has this typical value, and is worth so many observations."""
         raise ValueError("its prior can't be given by mean and worth")
 
     @classmethod
-    def prior_between(cls, low: float, high: float, tail: float) -> dict[str, Any]:
+    def prior_between(cls, low: float, high: float, tail: float) -> dict[str, float]:
         """The fields of the prior that leaves `tail` on each side of an interval."""
         raise ValueError("its prior can't be given by between and sure")
 
@@ -104,7 +104,7 @@ class Spec(BaseModel):
         if given == {"prior"} and cls.named_priors:
             if (name := folded(str(fields["prior"]))) not in cls.named_priors:
                 raise ValueError(f"the prior {quoted(fields['prior'])} is not one of {listed(cls.named_priors)}")
-            stated = dict(cls.named_priors[name])
+            stated: Mapping[str, object] = cls.named_priors[name]
         elif given == {typical, "worth"}:
             if (worth := number(fields["worth"])) <= 0:
                 raise ValueError(f"worth must be more than 0, not {quoted(fields['worth'])}")
@@ -126,4 +126,4 @@ class Spec(BaseModel):
             )
         if clash := stated.keys() & rest.keys():
             raise ValueError(f"{listed(sorted(given))} already settles {listed(sorted(clash))}; give one or the other")
-        return rest | stated
+        return {**rest, **stated}

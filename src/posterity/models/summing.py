@@ -69,7 +69,7 @@ class Summing(Spec):
         """A broken rule's text, for one observation: `is more than 10 trials`."""
         return template.format_map({c.name: c.show(row[c.name]) for c in self.columns if c.kind != "text"})
 
-    def row(self, given: Mapping[str, Any]) -> dict[str, Any]:
+    def row(self, given: Mapping[str, object]) -> dict[str, Any]:
         """One observation's inputs by name, read and checked."""
         row = self.read(given)
         for name, holds, template in self.all_rules(row):
@@ -77,7 +77,7 @@ class Summing(Spec):
                 raise InputError(f"The {name} {quoted(given.get(name))} {self.complaint(template, row)}.")
         return row
 
-    def read(self, given: Mapping[str, Any], many: bool = False) -> dict[str, Any]:
+    def read(self, given: Mapping[str, object], many: bool = False) -> dict[str, Any]:
         """Inputs by name as their columns hold them, with defaults filled in. If `many`, any may be a sequence."""
         row = {}
         for column in self.columns:
@@ -163,14 +163,14 @@ class Summing(Spec):
 
     # With no store
 
-    def rows_of(self, values: Any, inputs: Mapping[str, Any]) -> Rows:
+    def rows_of(self, values: object, inputs: Mapping[str, object]) -> Rows:
         """The checked rows of what `update` was given: one value or many, columns by name, or a frame."""
         given, size = _by_name(values, inputs)
         if size is None:
             return Rows(1, self.row(given))
         return self.checked(Rows(size, self.read(given, many=True))) if size else Rows(0)
 
-    def summed(self, values: Any, inputs: Mapping[str, Any]) -> Totals:
+    def summed(self, values: object, inputs: Mapping[str, object]) -> Totals:
         """Their totals."""
         rows = self.rows_of(values, inputs)
         if not rows.size:
@@ -180,7 +180,7 @@ class Summing(Spec):
         return self.total(rows, np.zeros(1, np.int64)).take(0)
 
 
-def _by_name(values: Any, inputs: Mapping[str, Any]) -> tuple[dict[str, Any], int | None]:
+def _by_name(values: Any, inputs: Mapping[str, object]) -> tuple[dict[str, Any], int | None]:
     """Each input by its name, and their common length; None if each is one value."""
     if hasattr(values, "columns"):
         values = {name: values[name] for name in getattr(values, "column_names", values.columns)}

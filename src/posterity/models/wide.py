@@ -10,13 +10,14 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import cache, lru_cache
-from typing import Any, TypeAlias, final
+from typing import Any, TypeAlias, TypeVar, final
 
 import numpy as np
 
 from posterity.core.exact import Exact, bits, two_product
 from posterity.core.types import Floats, Mask, Picks, Real
 
+_Real = TypeVar("_Real", float, Floats)
 Numeric: TypeAlias = "Wide | Exact | Real"
 
 
@@ -101,7 +102,7 @@ def plus(total: Exact, prior: Real) -> Any:
     return (total + prior).rounded()
 
 
-def on_grid(values: Real, power: int) -> Real:
+def on_grid(values: _Real, power: int) -> _Real:
     """The nearest multiples of `2**power`, for values under `2**(power + 51)`."""
     large = math.ldexp(1.5, power + 52)
     return values + large - large
@@ -218,7 +219,7 @@ def log_gamma(value: Numeric) -> Wide:
     return result - log(where(small, math.prod(start + k for k in range(16)), 1.0))
 
 
-def parts(x: Wide) -> tuple[Any, Any]:
+def parts(x: Wide) -> tuple[Real, Real]:
     """As a multiple of 256 and a multiple of 2**-43: two terms that add exactly to others like them."""
     coarse = on_grid(x.hi, 8)
     return coarse, on_grid(x.hi - coarse + x.lo, -43)

@@ -23,13 +23,9 @@ __all__ = [
     "Lomax",
     "Mapped",
     "Mixed",
-    "NegativeBinomial",
     "NegativeBinomialCount",
     "PoissonCount",
     "Student",
-    "StudentT",
     "solve",
     "transformed",
 ]
-
-NegativeBinomial, StudentT = NegativeBinomialCount, Student

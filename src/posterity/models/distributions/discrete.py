@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from posterity.core.types import Floats, Mask
 from posterity.errors import ModelError
@@ -20,7 +21,7 @@ class Discrete(Distribution):
     """`probabilities` has a last axis over the ascending `points`, which all entries share."""
 
     probabilities: Floats
-    points: Floats = field(metadata={"shared": True})
+    points: NDArray[Any] = field(metadata={"shared": True})
 
     @property
     def shape(self) -> tuple[int, ...]:

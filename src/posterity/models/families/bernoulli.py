@@ -1,7 +1,7 @@
 """Successes and failures at an unknown rate p, under a Beta prior."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -53,7 +53,7 @@ class Bernoulli(OneParameter):
 
     def terms(self, row: Row) -> dict[str, Term]:
         successes, trials = row["value"], row["trials"]
-        terms = {"trials": (trials,), "successes": (successes,)}
+        terms: dict[str, Term] = {"trials": (trials,), "successes": (successes,)}
         if isinstance(trials, float) and trials == 1:
             return terms
         coarse, fine = zip(
@@ -61,7 +61,7 @@ class Bernoulli(OneParameter):
         )
         return terms | {"ways": (coarse[0] - coarse[1] - coarse[2],), "ways_fine": (fine[0] - fine[1] - fine[2],)}
 
-    def parameters(self, totals: Totals) -> dict[str, Any]:
+    def parameters(self, totals: Totals) -> dict[str, Real]:
         successes = totals["successes"]
         return {"alpha": plus(successes, self.alpha), "beta": plus(totals["trials"] - successes, self.beta)}
 
@@ -103,7 +103,7 @@ class Bernoulli(OneParameter):
         )
         return Discrete(normalised(logs)[0], won)
 
-    def mean_and_weight(self, totals: Totals) -> tuple[Any, Any]:
+    def mean_and_weight(self, totals: Totals) -> tuple[Floats, Floats]:
         alpha, beta = self.parameters(totals).values()
         return alpha / (alpha + beta), alpha + beta
 
@@ -128,13 +128,13 @@ class Bernoulli(OneParameter):
         return {"successes": counts, "trials": size}
 
     @classmethod
-    def prior_worth(cls, mean: Any, worth: float, fields: Mapping[str, Any]) -> dict[str, Any]:
+    def prior_worth(cls, mean: object, worth: float, fields: Mapping[str, object]) -> Mapping[str, object]:
         if not 0 < (rate := number(mean)) < 1:
             raise ValueError(f"the mean of a rate lies between 0 and 1, unlike {rate:g}")
         return {"alpha": rate * worth, "beta": worth - rate * worth}
 
     @classmethod
-    def prior_between(cls, low: float, high: float, tail: float) -> dict[str, Any]:
+    def prior_between(cls, low: float, high: float, tail: float) -> dict[str, float]:
         return dict(zip(("alpha", "beta"), fitted(Beta, low, high, tail), strict=True))
 
 

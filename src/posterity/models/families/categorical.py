@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field, ValidationInfo, field_validator
@@ -10,12 +10,13 @@ from pydantic import Field, ValidationInfo, field_validator
 from posterity.core.exact import Exact
 from posterity.core.numbers import number
 from posterity.core.totals import Layout, Slots, Term, Totals
+from posterity.core.types import Floats
 from posterity.models.base import Classical, Model, Row
 from posterity.models.columns import Column
 from posterity.models.distributions import Beta, Distribution
 from posterity.models.families.bernoulli import clopper_pearson
 from posterity.models.fields import MOST_OUTCOMES, Names, NonNegative, for_each, items
-from posterity.models.serialize import by_arrays
+from posterity.models.serialize import Tree, by_arrays
 from posterity.models.wide import Wide, log_gamma, plus
 
 
@@ -31,7 +32,7 @@ class Categorical(Model):
 
     @field_validator("alpha", mode="before")
     @classmethod
-    def _one_each(cls, alpha: Any, info: ValidationInfo) -> Any:
+    def _one_each(cls, alpha: object, info: ValidationInfo) -> list[object]:
         return for_each(alpha, info.data.get("categories", ()))
 
     def inputs(self) -> tuple[Column, ...]:
@@ -44,7 +45,7 @@ class Categorical(Model):
         return {"counts": Slots(row["value"])}
 
     @cached_property
-    def _prior(self) -> Any:
+    def _prior(self) -> Floats:
         return np.array(self.alpha)
 
     def _split(self, totals: Totals) -> tuple[Exact, Exact]:
@@ -53,7 +54,7 @@ class Categorical(Model):
         return counts, counts.summed(lambda ints: ints.sum(axis=1, keepdims=True), len(self.alpha))
 
     @by_arrays
-    def parameters(self, totals: Totals) -> dict[str, Any]:
+    def parameters(self, totals: Totals) -> dict[str, Tree]:
         return dict(zip(self.categories, plus(totals["counts"], self._prior).T, strict=True))
 
     def marginals(self, totals: Totals) -> dict[str, Distribution]:
@@ -67,13 +68,13 @@ class Categorical(Model):
         alphas = Wide.of(totals["counts"]) + self._prior
         return log_gamma(alphas).sum() - log_gamma(alphas.sum())
 
-    def predictive(self, totals: Totals, given: Row) -> dict[str, Any]:
+    def predictive(self, totals: Totals, given: Row) -> dict[str, Floats]:
         return {name: share.moments()[0] for name, share in self.marginals(totals).items()}
 
-    def draw(self, totals: Totals, rng: np.random.Generator, draws: int) -> dict[str, Any]:
+    def draw(self, totals: Totals, rng: np.random.Generator, draws: int) -> dict[str, Floats]:
         return dict(zip(self.categories, rng.dirichlet(plus(totals["counts"], self._prior)[0], draws).T, strict=True))
 
-    def mean_and_weight(self, totals: Totals) -> tuple[Any, Any]:
+    def mean_and_weight(self, totals: Totals) -> tuple[Floats, Floats]:
         alphas = plus(totals["counts"], self._prior)
         return alphas[:, 0] / alphas.sum(axis=1), alphas.sum(axis=1)
 
@@ -82,7 +83,7 @@ class Categorical(Model):
         return clopper_pearson(counts[:, 0].rounded(), (every - counts)[:, 0].rounded(), level)
 
     @classmethod
-    def prior_worth(cls, mean: Any, worth: float, fields: Mapping[str, Any]) -> dict[str, Any]:
+    def prior_worth(cls, mean: object, worth: float, fields: Mapping[str, object]) -> Mapping[str, object]:
         shares = [number(each) for each in for_each(mean, items(fields.get("categories", ())))]
         if not sum(shares) > 0:
             raise ValueError("the mean needs a share for each category")

@@ -13,14 +13,14 @@ import numpy as np
 from posterity.core.names import tidy
 from posterity.core.numbers import number
 from posterity.core.totals import Layout, Slots, Term, Totals
-from posterity.core.types import Floats
+from posterity.core.types import Floats, Mask
 from posterity.errors import InputError, listed, quoted
 from posterity.models.base import Model, Row
 from posterity.models.columns import WEIGHED, Column, Rule
 from posterity.models.distributions import Distribution
 from posterity.models.distributions.base import quiet
 from posterity.models.fields import check_cells
-from posterity.models.serialize import by_arrays
+from posterity.models.serialize import Tree, by_arrays
 from posterity.models.wide import Wide, log, normalised, times_log
 
 WIDEST = 50
@@ -50,7 +50,7 @@ class Finite(Model):
         """Whether it is plain, at no cost for each hypothesis, that every key has one left."""
         raise NotImplementedError
 
-    def seen(self, totals: Totals) -> dict[str, Any]:
+    def seen(self, totals: Totals) -> dict[str, Tree]:
         """The totals that the posterior comes from, for a reader."""
         raise NotImplementedError
 
@@ -74,7 +74,7 @@ class Finite(Model):
         return Wide.join([normalised(logs)[1] for logs in self._slices(totals)])
 
     @quiet
-    def impossible(self, totals: Totals) -> Any:
+    def impossible(self, totals: Totals) -> bool | Mask | None:
         whole = self.with_inherited(totals).lifted()
         if not whole.size or self.safe(whole):
             return None
@@ -83,7 +83,7 @@ class Finite(Model):
         return bool(found[0]) if totals.size is None else found
 
     @by_arrays
-    def digest(self, totals: Totals) -> dict[str, Any]:
+    def digest(self, totals: Totals) -> dict[str, Tree]:
         count = len(self.log_prior.hi)
         return self.parameters(totals) if count <= WIDEST else {"hypotheses": count, "totals": self.seen(totals)}
 
@@ -115,11 +115,11 @@ class Table(Finite):
                 holds[index] = _read(self, texts[index].as_py()) is not None
             yield "weights", holds, _BAD_WEIGHTS
 
-    def weighing(self, weights: Mapping[str, Any]) -> dict[str, Any]:
+    def weighing(self, weights: Mapping[str, object]) -> dict[str, Any]:
         text = json.dumps(dict(zip(self.names, self.weights_of(weights).tolist(), strict=True)), ensure_ascii=False)
         return {"value": float(len(self.outcomes)), "weights": text, "count": 1.0}
 
-    def weights_of(self, weights: Mapping[str, Any]) -> Floats:
+    def weights_of(self, weights: Mapping[str, object]) -> Floats:
         if not hasattr(weights, "items"):
             raise InputError(f"The weights {quoted(weights)} must be given by name: {listed(self.names)}.")
         given = {tidy(str(name)): weight for name, weight in weights.items()}
@@ -175,23 +175,23 @@ class Table(Finite):
     def safe(self, totals: Totals) -> bool:
         return self._one_allows_all and not totals["counts"].ints[:, -1].any()
 
-    def seen(self, totals: Totals) -> dict[str, Any]:
+    def seen(self, totals: Totals) -> dict[str, Tree]:
         return dict(zip(self.outcomes, totals["counts"].rounded().T, strict=False))
 
     @by_arrays
-    def parameters(self, totals: Totals) -> dict[str, Any]:
+    def parameters(self, totals: Totals) -> dict[str, Tree]:
         return dict(zip(self.names, self.probabilities(totals).T, strict=True))
 
     def marginals(self, totals: Totals) -> dict[str, Distribution]:
         return {}
 
-    def predictive(self, totals: Totals, given: Row) -> dict[str, Any]:
+    def predictive(self, totals: Totals, given: Row) -> dict[str, Floats]:
         beliefs = self.probabilities(totals)
         return {
             name: (beliefs * chances).sum(axis=1) for name, chances in zip(self.outcomes, self.chances.hi, strict=True)
         }
 
-    def draw(self, totals: Totals, rng: np.random.Generator, draws: int) -> dict[str, Any]:
+    def draw(self, totals: Totals, rng: np.random.Generator, draws: int) -> dict[str, Floats]:
         return {"hypothesis": rng.choice(np.array(self.names, object), draws, p=self.probabilities(totals)[0])}
 
 

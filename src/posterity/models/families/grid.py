@@ -17,7 +17,7 @@ from posterity.models.families.finite import Finite
 from posterity.models.families.wrapper import PriorWrapper
 from posterity.models.fields import MOST_POINTS, NonNegative, Number, Spread, items
 from posterity.models.registry import REGISTRY, fields_of
-from posterity.models.serialize import by_arrays
+from posterity.models.serialize import Tree, by_arrays
 from posterity.models.wide import Wide
 
 _LISTED = Field(min_length=1, max_length=MOST_POINTS)
@@ -113,11 +113,11 @@ class Grid(PriorWrapper, Finite):
     def safe(self, totals: Totals) -> bool:
         return self._has_inner_point
 
-    def seen(self, totals: Totals) -> dict[str, Any]:
+    def seen(self, totals: Totals) -> dict[str, Tree]:
         return {name: totals[name].rounded() for name in self.layout if name not in COUNTS}
 
     @by_arrays
-    def parameters(self, totals: Totals) -> dict[str, Any]:
+    def parameters(self, totals: Totals) -> dict[str, Tree]:
         probabilities = self.probabilities(totals)
         return {"points": np.broadcast_to(self.values, probabilities.shape), "probabilities": probabilities}
 

@@ -1,7 +1,6 @@
 """Positive numbers whose logarithms are normal."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
 
@@ -69,7 +68,7 @@ class LogNormal(Normal):
         return np.log(row["value"]), 1.0
 
     @classmethod
-    def check_words(cls, fields: Mapping[str, Any]) -> None:
+    def check_words(cls, fields: Mapping[str, object]) -> None:
         if "mean" in fields or "between" in fields:
             raise ValueError(
                 'its prior is on the median, in the units of the values, and takes no "mean" or "between". '
@@ -78,7 +77,7 @@ class LogNormal(Normal):
         super().check_words(fields)
 
     @classmethod
-    def prior_worth(cls, mean: Any, worth: float, fields: Mapping[str, Any]) -> dict[str, Any]:
+    def prior_worth(cls, mean: object, worth: float, fields: Mapping[str, object]) -> Mapping[str, object]:
         if (median := number(mean)) <= 0:
             raise ValueError(f"the median is more than 0, unlike {median:g}")
         return super().prior_worth(float(log(median).hi), worth, fields)

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator
 
 from posterity.core.numbers import number
 from posterity.core.totals import Totals
+from posterity.core.types import Floats
 from posterity.errors import quoted
 from posterity.models.base import Classical, Model, Row
 from posterity.models.distributions import Discrete, Distribution, Mixed
@@ -16,7 +17,7 @@ from posterity.models.families.finite import Finite
 from posterity.models.families.wrapper import PriorWrapper
 from posterity.models.fields import items
 from posterity.models.registry import fields_of, from_spec
-from posterity.models.serialize import by_arrays
+from posterity.models.serialize import Tree, by_arrays
 from posterity.models.wide import Wide, log, normalised
 
 MOST_COMPONENTS = 100
@@ -27,7 +28,7 @@ class Component(NamedTuple):
     model: Model
 
 
-def _component(given: Any) -> Component:
+def _component(given: object) -> Component:
     """From a spec that has a `weight` among its fields, or from a pair of a weight and a model."""
     if isinstance(given, tuple | list) and len(given) == 2:
         weight, fields = given[0], fields_of(given[1])
@@ -40,7 +41,7 @@ def _component(given: Any) -> Component:
     return Component(number(weight), from_spec(fields))
 
 
-def _spec(component: Component) -> Mapping[str, Any]:
+def _spec(component: Component) -> Mapping[str, object]:
     return {"weight": component.weight, **component.model.spec()}
 
 
@@ -89,14 +90,14 @@ class Mixture(PriorWrapper):
     def log_step(self, before: Totals, step: Totals) -> Wide:
         return self.log_likelihoods(before + step) - self.log_likelihoods(before)
 
-    def _weighed(self, totals: Totals) -> tuple[Any, Wide]:
+    def _weighed(self, totals: Totals) -> tuple[Floats, Wide]:
         return normalised(self.log_likelihoods(totals) + log(np.array([weight for weight, _ in self.components])))
 
-    def probabilities(self, totals: Totals) -> Any:
+    def probabilities(self, totals: Totals) -> Floats:
         return self._weighed(totals)[0]
 
     @by_arrays
-    def parameters(self, totals: Totals) -> dict[str, Any]:
+    def parameters(self, totals: Totals) -> dict[str, Tree]:
         components = [model.parameters(model.with_inherited(totals)) for model in self._models]
         return {"weights": self.probabilities(totals), "components": components}
 
@@ -108,7 +109,7 @@ class Mixture(PriorWrapper):
     def log_mass(self, totals: Totals) -> Wide:
         return self._weighed(totals)[1]
 
-    def predictive(self, totals: Totals, given: Row) -> Distribution | dict[str, Any]:
+    def predictive(self, totals: Totals, given: Row) -> Distribution | dict[str, Floats]:
         weights = self.probabilities(totals)
         each: list[Any] = [model.predictive(model.with_inherited(totals), given) for model in self._models]
         if isinstance(each[0], dict):
@@ -118,7 +119,7 @@ class Mixture(PriorWrapper):
             return Discrete((weights[..., None] * parts.probabilities).sum(axis=1), parts.points)
         return Mixed(weights, parts)
 
-    def draw(self, totals: Totals, rng: np.random.Generator, draws: int) -> dict[str, Any]:
+    def draw(self, totals: Totals, rng: np.random.Generator, draws: int) -> dict[str, Floats]:
         counts = rng.multinomial(draws, self.probabilities(totals)[0]).tolist()
         each = [model.draw(model.with_inherited(totals), rng, n) for model, n in zip(self._models, counts, strict=True)]
         order = rng.permutation(draws)

@@ -12,7 +12,7 @@ from posterity.core.numbers import number
 from posterity.core.totals import Layout, Term, Totals
 from posterity.core.types import Floats, Real
 from posterity.models.base import Classical, Model, Row
-from posterity.models.distributions import Distribution, InverseGamma, StudentT
+from posterity.models.distributions import Distribution, InverseGamma, Student
 from posterity.models.family import Simulated, Truth, exactly
 from posterity.models.fields import NonNegative, Number
 from posterity.models.kernels import STUDENT
@@ -59,7 +59,7 @@ class Normal(Model):
             second += Exact.of(self.beta) * 2
         return kappa, first, second * kappa - first * first
 
-    def parameters(self, totals: Totals) -> dict[str, Any]:
+    def parameters(self, totals: Totals) -> dict[str, Real]:
         kappa, first, spread = self._centred(totals)
         return {
             "mu": first / kappa,
@@ -74,7 +74,7 @@ class Normal(Model):
         if (beyond := (beta == np.inf) | (beta < 1e-300)).any():  # values near 1e200 have squares that no float holds
             root[beyond] = np.exp(log(self._centred(totals.take(beyond))[2]).hi / 2) / np.sqrt(2 * kappa[beyond])
         variance = InverseGamma(alpha, np.where(kappa > 0, beta, np.nan))
-        return {"mu": StudentT(mu, root / np.sqrt(alpha * kappa), 2 * alpha), "variance": variance}
+        return {"mu": Student(mu, root / np.sqrt(alpha * kappa), 2 * alpha), "variance": variance}
 
     def log_mass(self, totals: Totals) -> Wide:
         kappa, _, spread = self._centred(totals)
@@ -100,14 +100,14 @@ class Normal(Model):
 
     def predictive(self, totals: Totals, given: Row) -> Distribution:
         mu: Any = self.marginals(totals)["mu"]
-        return StudentT(mu.loc, mu.scale * np.sqrt(plus(totals["n"], self.kappa + 1)), mu.df)
+        return Student(mu.loc, mu.scale * np.sqrt(plus(totals["n"], self.kappa + 1)), mu.df)
 
-    def draw(self, totals: Totals, rng: np.random.Generator, draws: int) -> dict[str, Any]:
+    def draw(self, totals: Totals, rng: np.random.Generator, draws: int) -> dict[str, Floats]:
         mu, kappa, alpha, beta = self.parameters(totals).values()
         variance = beta / rng.standard_gamma(alpha, draws)
         return {"mu": mu + np.sqrt(variance / kappa) * rng.standard_normal(draws), "variance": variance}
 
-    def mean_and_weight(self, totals: Totals) -> tuple[Any, Any]:
+    def mean_and_weight(self, totals: Totals) -> tuple[Floats, Floats]:
         mu, kappa, _, _ = self.parameters(totals).values()
         return mu, kappa
 
@@ -134,7 +134,7 @@ class Normal(Model):
         return {"n": size, **dict(zip(self.power_names, powers, strict=True))}
 
     @classmethod
-    def check_words(cls, fields: Mapping[str, Any]) -> None:
+    def check_words(cls, fields: Mapping[str, object]) -> None:
         if "mu" in fields and fields.keys().isdisjoint({"kappa", "worth"}):
             raise ValueError(
                 f'"mu" counts for nothing without "kappa", the observations that it is worth. '
@@ -142,7 +142,7 @@ class Normal(Model):
             )
 
     @classmethod
-    def prior_worth(cls, mean: Any, worth: float, fields: Mapping[str, Any]) -> dict[str, Any]:
+    def prior_worth(cls, mean: object, worth: float, fields: Mapping[str, object]) -> Mapping[str, object]:
         # A proper prior on the mean brings its own factor of 1/sd, so alpha 0 leaves the variance at 1/variance.
         return {"mu": number(mean), "kappa": worth, **({} if "alpha" in fields else {"alpha": 0})}
 

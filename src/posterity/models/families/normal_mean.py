@@ -1,7 +1,7 @@
 """Measurements of an unknown mean, whose errors have a known standard deviation."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -41,7 +41,7 @@ class NormalMean(OneParameter):
     def inputs(self) -> tuple[Column, ...]:
         return Column("value"), Column("sigma", default=self.sigma and UNSET, fallback=self.sigma)
 
-    def _sigma(self, row: Row) -> Any:
+    def _sigma(self, row: Row) -> Real:
         return self.columns[1].filled(row["sigma"])
 
     def rules(self, row: Row) -> Iterator[Rule]:
@@ -62,7 +62,7 @@ class NormalMean(OneParameter):
         return totals["w"] + w, totals["wx"] + w * self.mu, totals["wxx"] + w * self.mu * self.mu
 
     @by_arrays
-    def parameters(self, totals: Totals) -> dict[str, Any]:
+    def parameters(self, totals: Totals) -> dict[str, Real]:
         w, wx, _ = self._pooled(totals)
         return {"mu": wx / w, "sd": np.sqrt(Exact(1) / w)}
 
@@ -99,7 +99,7 @@ class NormalMean(OneParameter):
         mu, sd = self.parameters(totals).values()
         return Gaussian(mu, np.hypot(sd, self._sigma(given)))
 
-    def mean_and_weight(self, totals: Totals) -> tuple[Any, Any]:
+    def mean_and_weight(self, totals: Totals) -> tuple[Floats, Floats]:
         w, wx, _ = self._pooled(totals)
         return wx / w, w.rounded()
 
@@ -124,11 +124,11 @@ class NormalMean(OneParameter):
         return {"w": Exact.of(w) * size, "wx": first * w, "wxx": second * w}
 
     @classmethod
-    def prior_worth(cls, mean: Any, worth: float, fields: Mapping[str, Any]) -> dict[str, Any]:
+    def prior_worth(cls, mean: object, worth: float, fields: Mapping[str, object]) -> Mapping[str, object]:
         if fields.get("sigma") is None:
             raise ValueError('a prior that is worth so many observations needs their "sigma"')
         return {"mu": number(mean), "sd": number(fields["sigma"]) / worth**0.5}
 
     @classmethod
-    def prior_between(cls, low: float, high: float, tail: float) -> dict[str, Any]:
+    def prior_between(cls, low: float, high: float, tail: float) -> dict[str, float]:
         return {"mu": low / 2 + high / 2, "sd": float(f"{(high / 2 - low / 2) / Gaussian(0.0, 1.0).isf(tail):.14g}")}

@@ -1,7 +1,7 @@
 """Events at an unknown rate, under a Gamma prior: counted over an exposure, or timed."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from posterity.core.types import Floats, Real
 from posterity.errors import InputError, quoted
 from posterity.models.base import Classical, Model, OneParameter, Row
 from posterity.models.columns import Column, Rule, whole
-from posterity.models.distributions import Distribution, Gamma, Lomax, NegativeBinomial, PoissonCount
+from posterity.models.distributions import Distribution, Gamma, Lomax, NegativeBinomialCount, PoissonCount
 from posterity.models.family import Simulated, Truth
 from posterity.models.fields import NonNegative
 from posterity.models.kernels import POISSON
@@ -40,7 +40,7 @@ class Rate(OneParameter):
     def constant(self, totals: Totals) -> Wide:
         return Wide(np.zeros(totals.size or 0))
 
-    def parameters(self, totals: Totals) -> dict[str, Any]:
+    def parameters(self, totals: Totals) -> dict[str, Real]:
         return {"shape": plus(totals["events"], self.shape), "rate": plus(totals["exposure"], self.rate)}
 
     def marginals(self, totals: Totals) -> dict[str, Distribution]:
@@ -68,7 +68,7 @@ class Rate(OneParameter):
         events, exposure = Wide.of(totals["events"])[:, None], Wide.of(totals["exposure"])[:, None]
         return times_log(events, log(points)) - exposure * points + self.constant(totals)[:, None]
 
-    def mean_and_weight(self, totals: Totals) -> tuple[Any, Any]:
+    def mean_and_weight(self, totals: Totals) -> tuple[Floats, Floats]:
         shape, rate = self.parameters(totals).values()
         return shape / rate, rate
 
@@ -81,7 +81,7 @@ class Rate(OneParameter):
         return totals["events"], totals["exposure"]
 
     @classmethod
-    def prior_between(cls, low: float, high: float, tail: float) -> dict[str, Any]:
+    def prior_between(cls, low: float, high: float, tail: float) -> dict[str, float]:
         return dict(zip(("shape", "rate"), fitted(Gamma, low, high, tail), strict=True))
 
 
@@ -136,7 +136,7 @@ class Poisson(Rate):
         if not given["exposure"]:
             raise InputError('A prediction needs an exposure of more than "0".')
         shape, rate = self.parameters(totals).values()
-        return NegativeBinomial(shape, rate / given["exposure"])
+        return NegativeBinomialCount(shape, rate / given["exposure"])
 
     def in_data_units(self, values: Floats) -> tuple[str, Floats]:
         return "the mean count in an exposure of 1", values
@@ -153,7 +153,7 @@ class Poisson(Rate):
         return {"events": counts, "exposure": size}
 
     @classmethod
-    def check_words(cls, fields: Mapping[str, Any]) -> None:
+    def check_words(cls, fields: Mapping[str, object]) -> None:
         if "rate" in fields and fields.keys().isdisjoint(_WITH_RATE):
             raise ValueError(
                 f'"rate" is the exposure that the prior is worth, and needs its "shape". If {quoted(fields["rate"])} '
@@ -161,7 +161,7 @@ class Poisson(Rate):
             )
 
     @classmethod
-    def prior_worth(cls, mean: Any, worth: float, fields: Mapping[str, Any]) -> dict[str, Any]:
+    def prior_worth(cls, mean: object, worth: float, fields: Mapping[str, object]) -> Mapping[str, object]:
         return {"shape": _positive("the mean of a rate", mean) * worth, "rate": worth}
 
 
@@ -226,7 +226,7 @@ class Exponential(Rate):
         return {"events": events, "exposure": (at_risk - events + _times_to_events(hazards, events, rng)) * time}
 
     @classmethod
-    def check_words(cls, fields: Mapping[str, Any]) -> None:
+    def check_words(cls, fields: Mapping[str, object]) -> None:
         if "mean" in fields or "between" in fields or ("rate" in fields and fields.keys().isdisjoint(_WITH_RATE)):
             raise ValueError(
                 "give its prior as a mean life in the units of the durations: life=1000 worth=2 (events), or "
@@ -234,11 +234,11 @@ class Exponential(Rate):
             )
 
     @classmethod
-    def prior_worth(cls, mean: Any, worth: float, fields: Mapping[str, Any]) -> dict[str, Any]:
+    def prior_worth(cls, mean: object, worth: float, fields: Mapping[str, object]) -> Mapping[str, object]:
         return {"shape": worth, "rate": worth * _positive("a life", mean)}
 
     @classmethod
-    def prior_between(cls, low: float, high: float, tail: float) -> dict[str, Any]:
+    def prior_between(cls, low: float, high: float, tail: float) -> dict[str, float]:
         return super().prior_between(1 / high, 1 / _positive("a life", low), tail)
 
 
@@ -253,7 +253,7 @@ def _times_to_events(hazards: Floats, events: Floats, rng: np.random.Generator) 
     return found + np.clip(rng.normal(rest * mean, np.sqrt(rest * variance)), 0, rest)
 
 
-def _positive(what: str, value: Any) -> float:
+def _positive(what: str, value: object) -> float:
     if (found := number(value)) <= 0:
         raise ValueError(f"{what} is more than 0, unlike {found:g}")
     return found

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import cached_property
 from itertools import combinations_with_replacement
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
@@ -11,12 +11,13 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 from posterity.core.exact import Exact
 from posterity.core.names import folded
 from posterity.core.totals import Layout, Term, Totals
+from posterity.core.types import Floats, Objects
 from posterity.errors import listed
 from posterity.models.base import Classical, Model, Row
 from posterity.models.columns import Column
-from posterity.models.distributions import Distribution, InverseGamma, StudentT
+from posterity.models.distributions import Distribution, InverseGamma, Student
 from posterity.models.fields import Names, NonNegative, Number, for_each, pairs
-from posterity.models.serialize import by_arrays
+from posterity.models.serialize import Tree, by_arrays
 from posterity.models.wide import HALF_LOG_TAU, Wide, log, log_gamma, plus
 
 MOST_FEATURES = 50
@@ -50,7 +51,7 @@ class Regression(Model):
 
     @field_validator("precision", mode="before")
     @classmethod
-    def _matrix(cls, given: Any, info: ValidationInfo) -> Any:
+    def _matrix(cls, given: object, info: ValidationInfo) -> list[list[object]] | None:
         names = (*info.data.get("features", ()), *["intercept"] * info.data.get("intercept", True))
         if given is None:
             return None
@@ -126,14 +127,14 @@ class Regression(Model):
         swept = Exact(swept << (powers * unit + abs(unit)).astype(object), size * unit - abs(unit))
         return _Fit(sums[:, :size, :size], swept, Exact(det, size * unit))
 
-    def _solved(self, totals: Totals) -> tuple[_Fit, Any, Any, Any]:
+    def _solved(self, totals: Totals) -> tuple[_Fit, Floats, Floats, Floats]:
         """The fit, and from it the coefficients, alpha and beta."""
         fit = self._fit(totals)
         beta = np.where(totals["n"].ints == 0, self.beta, fit.swept[:, -1, -1] / (fit.det * 2))
         return fit, fit.swept[:, :-1, -1] / fit.det[:, None], plus(totals["n"] * 0.5, self._alpha), beta
 
     @by_arrays
-    def parameters(self, totals: Totals) -> dict[str, Any]:
+    def parameters(self, totals: Totals) -> dict[str, Tree]:
         fit, means, alpha, beta = self._solved(totals)
         rows = [dict(zip(self.names, row, strict=True)) for row in fit.precision.rounded().transpose(1, 2, 0)]
         coefficients, precision = (dict(zip(self.names, each, strict=True)) for each in (means.T, rows))
@@ -142,7 +143,7 @@ class Regression(Model):
     def marginals(self, totals: Totals) -> dict[str, Distribution]:
         fit, means, alpha, beta = self._solved(totals)
         scales = [np.sqrt(-fit.swept[:, i, i] / fit.det * beta / alpha) for i in range(len(self.names))]
-        each = {name: StudentT(means[:, i], scales[i], 2 * alpha) for i, name in enumerate(self.names)}
+        each = {name: Student(means[:, i], scales[i], 2 * alpha) for i, name in enumerate(self.names)}
         return {**each, "variance": InverseGamma(alpha, np.where(fit.det.ints != 0, beta, np.nan))}
 
     def log_mass(self, totals: Totals) -> Wide:
@@ -155,9 +156,9 @@ class Regression(Model):
         x = Exact.of(np.array([given.get(name, 1.0) for name in self.names]))
         along = (fit.swept[:, :, :-1] * x).summed(lambda ints: ints.sum(axis=2), len(self.names))
         leverage = -(along[:, :-1] * x).summed(lambda ints: ints.sum(axis=1), len(self.names)) / fit.det
-        return StudentT(along[:, -1] / fit.det, np.sqrt(beta / alpha * (1 + leverage)), 2 * alpha)
+        return Student(along[:, -1] / fit.det, np.sqrt(beta / alpha * (1 + leverage)), 2 * alpha)
 
-    def draw(self, totals: Totals, rng: np.random.Generator, draws: int) -> dict[str, Any]:
+    def draw(self, totals: Totals, rng: np.random.Generator, draws: int) -> dict[str, Floats]:
         fit, means, alpha, beta = self._solved(totals)
         variance = beta / rng.standard_gamma(alpha, draws)
         noise = rng.standard_normal((draws, len(self.names))) @ _root(-fit.swept[0, :-1, :-1], fit.det[0]).T
@@ -174,11 +175,11 @@ class Regression(Model):
         precision, pull, divisor = np.array([(*column[-2:], last) for column, last in reached], object).T
         return Exact(precision, sums.exponent), Exact(pull, sums.exponent), Exact(divisor)
 
-    def mean_and_weight(self, totals: Totals) -> tuple[Any, Any]:
+    def mean_and_weight(self, totals: Totals) -> tuple[Floats, Floats]:
         precision, pull, divisor = self._first(totals)
         return pull / precision, precision / divisor
 
-    def estimate(self, then: Totals, now: Totals) -> Any:
+    def estimate(self, then: Totals, now: Totals) -> Floats:
         """One row has no least-squares slope, but it has one given what was known of the other coefficients."""
         (old, old_pull, old_divisor), (new, pull, divisor) = self._first(then), self._first(now)
         return (pull * old_divisor - old_pull * divisor) / (new * old_divisor - old * divisor)
@@ -201,7 +202,7 @@ class Regression(Model):
         return "the features are collinear (one is constant, or follows from the others). Drop one, or give a precision"
 
 
-def _swept(matrices: Any) -> tuple[Any, Any]:
+def _swept(matrices: Objects) -> tuple[Objects, Objects]:
     """Sweep every pivot but the last, without fractions (Bareiss): each division is exact. Also the determinants."""
     last = np.ones((len(matrices), 1, 1), object)
     singular = np.zeros(len(matrices), bool)
@@ -217,7 +218,7 @@ def _swept(matrices: Any) -> tuple[Any, Any]:
     return matrices, np.where(singular, 0, last[:, 0, 0])
 
 
-def _eliminated(matrix: Any) -> list[tuple[Any, int]]:
+def _eliminated(matrix: Objects) -> list[tuple[Objects, int]]:
     """Each column as Bareiss's elimination reaches it, with the pivot before. A zero pivot is passed over."""
     columns, last = [], 1
     for k in range(len(matrix)):
@@ -227,13 +228,13 @@ def _eliminated(matrix: Any) -> list[tuple[Any, int]]:
     return columns
 
 
-def _rank(matrix: Any) -> int | None:
+def _rank(matrix: Objects) -> int | None:
     """Of a symmetric matrix of integers; None unless it is positive semidefinite."""
     used = [column[k] for k, (column, _) in enumerate(_eliminated(matrix)) if column.any()]
     return len(used) if all(pivot > 0 for pivot in used) else None
 
 
-def _root(matrix: Exact, divisor: Exact) -> Any:
+def _root(matrix: Exact, divisor: Exact) -> Floats:
     """The Cholesky factor of their quotient, which floats would lose where features are nearly collinear."""
     columns = [
         Exact(column) / Exact(column[k]) * np.sqrt(Exact(column[k], matrix.exponent) / (divisor * last))

@@ -3,13 +3,13 @@
 import math
 from functools import cached_property
 from itertools import combinations
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
 from posterity.core.totals import Totals
-from posterity.core.types import Floats
+from posterity.core.types import Floats, Ints
 from posterity.errors import ModelError, listed
 from posterity.models.base import Row
 from posterity.models.columns import WEIGHED
@@ -85,7 +85,7 @@ class Urn(Table):
         """Up to the size; and then NaN, which is what index -1 finds when more are drawn than there were."""
         return log_gamma(np.append(np.arange(1.0, self.size + 2), np.nan))
 
-    def _log_falling(self, marbles: Any, drawn: Floats) -> Wide:
+    def _log_falling(self, marbles: int | Ints, drawn: Floats) -> Wide:
         left = np.maximum(marbles - drawn[:, None], -1).astype(np.intp)
         return self._log_factorials[np.asarray(marbles, np.intp)[None]] - self._log_factorials[left]
 
@@ -106,7 +106,7 @@ class Urn(Table):
         counts = totals["counts"].rounded()
         return self.prior is None and not counts[:, -1].any() and bool(counts.sum(axis=1).max() <= self.size)
 
-    def predictive(self, totals: Totals, given: Row) -> dict[str, Any]:
+    def predictive(self, totals: Totals, given: Row) -> dict[str, Floats]:
         if self.replace:
             return super().predictive(totals, given)
         beliefs, drawn = self.probabilities(totals), totals["counts"].rounded()[:, :-1]
