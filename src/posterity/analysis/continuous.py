@@ -15,9 +15,9 @@ from posterity.analysis.scales import Scale
 from posterity.core.types import Floats, Index, Mask
 from posterity.models.fields import check_cells
 
-_NEAR = np.array([2.5, 5, 7.5, 10, 12]) ** 2 / 2
+_NEAR_DROPS = np.array([2.5, 5, 7.5, 10, 12]) ** 2 / 2
 """Falls in log density at which panels end. These serve every chance above 1e-14."""
-_FAR = np.append(_NEAR, np.arange(94.0, 800, 22))
+_FAR_DROPS = np.append(_NEAR_DROPS, np.arange(94.0, 800, 22))
 """These go on to the least float."""
 _MARGIN = 40
 """How far the panels must reach beyond the logarithm of the least chance."""
@@ -101,19 +101,19 @@ class ContinuousArms:
         """The arms whose chance a float can tell from 0. A few are quicker to integrate than to sift."""
         if len(self) <= 12:
             return np.ones(len(self), bool)
-        worst, best = ((sign * end).reshape(self.weights.shape) for end in self._ends(_FAR)[::sign])
+        worst, best = ((sign * end).reshape(self.weights.shape) for end in self._ends(_FAR_DROPS)[::sign])
         alive = best.max(axis=1) >= worst.min(axis=1).max()
         alive[leader] = True
         return np.asarray(alive)
 
     def _settled(self, sign: int, leader: int) -> tuple[Floats, float]:
-        depth = _NEAR[-1]
-        edges = (sign * self._edges(_NEAR))[::sign]
+        depth = _NEAR_DROPS[-1]
+        edges = (sign * self._edges(_NEAR_DROPS))[::sign]
         for _ in range(_ROUNDS):
             masses = self._integrands(edges, sign, leader)
             totals = masses.sum(axis=1)
-            if (needed := min(_MARGIN - np.log(totals[:-1].min()), _FAR[-1])) > depth:
-                drops = _FAR[: _FAR.searchsorted(_FAR[-1] if needed > 150 else needed + 10) + 1]
+            if (needed := min(_MARGIN - np.log(totals[:-1].min()), _FAR_DROPS[-1])) > depth:
+                drops = _FAR_DROPS[: _FAR_DROPS.searchsorted(_FAR_DROPS[-1] if needed > 150 else needed + 10) + 1]
                 depth, edges = drops[-1], (sign * self._edges(drops))[::sign]
             # Near the humps the error is about the square of the roughness. In steep tails it is nearly all of it.
             elif (rough := quadrature.rough(masses, totals * max(1e-6 * np.exp((72 - depth) / 12), 1e-11))).any():
@@ -149,31 +149,31 @@ class ContinuousArms:
 
     @cached_property
     def edges(self) -> Floats:
-        return self._edges(_NEAR)
+        return self._edges(_NEAR_DROPS)
 
     def facing(self, other: ContinuousArms, by: float, ratio: bool) -> tuple[Floats, Floats]:
         """Nodes and each arm's masses at them, and fine enough for `other` at the moved nodes. See `tail`."""
         own, theirs = self.edges, other.edges
         if by and self.positive:  # the move squeezes a whole tail against one point, which panels must close in on
             steps = (np.arange(-40.0, 41, 2) + np.log(abs(by)) * np.array([[-1], [0], [1]])).ravel()
-            own, theirs = _with(own, steps), _with(theirs, steps)
+            own, theirs = _with_edges(own, steps), _with_edges(theirs, steps)
         theirs = theirs + (other.origin - self.origin)
         if ratio and not self.positive:
             theirs = np.append(self.moved(theirs, 1 / by, True) if by else [], -self.origin)
         else:
             theirs = self.moved(theirs, -by, ratio)
-        y, weights = quadrature.laid(_with(own, theirs))
+        y, weights = quadrature.laid(_with_edges(own, theirs))
         return y, self._masses(y, weights)
 
     def tail(self, y: Floats, upper: bool) -> Floats:
         """Each arm's chance of at most each point, or of more."""
         check_cells(self.weights.size * len(y), "densities")
-        low, high = self._ends(_NEAR)
+        low, high = self._ends(_NEAR_DROPS)
         found = ((y < high) if upper else (y > low)).astype(float)
         rows, columns = np.nonzero((y > low) & (y < high))
-        found[rows, columns] = self.scale.exact(rows).tail(y[columns], upper)
+        found[rows, columns] = self.scale.distribution(rows).tail(y[columns], upper)
         return self._mixed(found)
 
 
-def _with(edges: Floats, more: Floats) -> Floats:
+def _with_edges(edges: Floats, more: Floats) -> Floats:
     return np.union1d(edges, more[(more > edges[0]) & (more < edges[-1])])

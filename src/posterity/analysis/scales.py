@@ -45,7 +45,7 @@ class Scale:
         """Where a point goes when `by` is added to the parameter, or multiplies it."""
         raise NotImplementedError
 
-    def exact(self, rows: Ints) -> Distribution:
+    def distribution(self, rows: Ints) -> Distribution:
         """Some humps, as distributions on this scale."""
         raise NotImplementedError
 
@@ -57,7 +57,7 @@ def _gamma_reach(shape: Floats, drops: Floats) -> tuple[Floats, Floats]:
     return left, np.log1p(left)
 
 
-class Logit(Scale):
+class LogitScale(Scale):
     def __init__(self, alpha: Floats, beta: Floats) -> None:
         super().__init__(alpha, beta)
         self.centre, self.total = np.log(alpha / beta), alpha + beta
@@ -91,7 +91,7 @@ class Logit(Scale):
             return np.asarray(logs - np.log(-np.expm1(logs)))
         return np.asarray(np.log(np.maximum(special.expit(y) + by, 0)) - np.log(np.maximum(special.expit(-y) - by, 0)))
 
-    def exact(self, rows: Ints) -> Distribution:
+    def distribution(self, rows: Ints) -> Distribution:
         return LogOdds(*(each[rows, 0] for each in self.parameters))
 
 
@@ -117,11 +117,11 @@ class LogScale(Scale):
     def moved(self, y: Floats, by: float, ratio: bool) -> Floats:
         return y + by if ratio else np.log(np.maximum(np.exp(y) + by, 0))
 
-    def exact(self, rows: Ints) -> Distribution:
+    def distribution(self, rows: Ints) -> Distribution:
         return LogGamma(*(each[rows, 0] for each in self.parameters))
 
 
-class Line(Scale):
+class GaussianScale(Scale):
     """A normal posterior, measured from the narrowest one's mean so that a large offset costs no digits."""
 
     bend: Real = np.inf
@@ -144,11 +144,11 @@ class Line(Scale):
     def moved(self, y: Floats, by: float, ratio: bool) -> Floats:
         return y * by + (by - 1) * self.origin if ratio else y + by
 
-    def exact(self, rows: Ints) -> Distribution:
+    def distribution(self, rows: Ints) -> Distribution:
         return Gaussian(self.centre[rows, 0], self.width[rows, 0])
 
 
-class Heavy(Line):
+class StudentScale(GaussianScale):
     """Student's t."""
 
     def __init__(self, loc: Floats, scale: Floats, df: Floats) -> None:
@@ -168,14 +168,14 @@ class Heavy(Line):
         means = np.where(self.df > 1, self.centre, np.nan)
         return means, -means
 
-    def exact(self, rows: Ints) -> Distribution:
+    def distribution(self, rows: Ints) -> Distribution:
         return Student(self.centre[rows, 0], self.width[rows, 0], self.df[rows, 0])
 
 
 SCALES: dict[type, tuple[type[Scale], tuple[str, ...]]] = {
-    Beta: (Logit, ("alpha", "beta")),
+    Beta: (LogitScale, ("alpha", "beta")),
     Gamma: (LogScale, ("alpha", "beta")),
-    Gaussian: (Line, ("loc", "scale")),
-    Student: (Heavy, ("loc", "scale", "df")),
+    Gaussian: (GaussianScale, ("loc", "scale")),
+    Student: (StudentScale, ("loc", "scale", "df")),
 }
 """The scale for each distribution, and the fields that it is made from."""

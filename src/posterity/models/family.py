@@ -16,7 +16,7 @@ from pydantic import model_validator
 from posterity.core.exact import Exact
 from posterity.core.numbers import number
 from posterity.core.totals import Totals
-from posterity.core.types import Floats, Mask, Real
+from posterity.core.types import Floats, Real
 from posterity.errors import InputError, ModelError, quoted
 from posterity.models import inheritance, serialize
 from posterity.models.distributions import Distribution
@@ -105,7 +105,7 @@ class Family(Summing):
     def check_weighting(self, what: str) -> None:
         """Refuse `what`, "half-life" or "discount", if a fraction of an observation has no meaning."""
 
-    def impossible(self, totals: Totals) -> bool | Mask | None:
+    def impossible(self, totals: Totals) -> Any:
         """Which keys' own totals rule out every hypothesis: a bool or a mask, or None if none can."""
         return None
 

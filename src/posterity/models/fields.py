@@ -44,7 +44,7 @@ def _name(value: object) -> str:
         raise ValueError(error.message) from None
 
 
-def items(value: object) -> object:
+def items(value: object) -> Any:
     """A list, from text with commas between its items, an array, or one item alone."""
     if isinstance(value, str):
         return value.split(",")

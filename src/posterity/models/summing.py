@@ -77,7 +77,7 @@ class Summing(Spec):
                 raise InputError(f"The {name} {quoted(given.get(name))} {self.complaint(template, row)}.")
         return row
 
-    def read(self, given: Mapping[str, object], many: bool = False) -> dict[str, Any]:
+    def read(self, given: Mapping[str, Any], many: bool = False) -> dict[str, Any]:
         """Inputs by name as their columns hold them, with defaults filled in. If `many`, any may be a sequence."""
         row = {}
         for column in self.columns:

@@ -232,7 +232,8 @@ def _log_factorial(count: float) -> tuple[Real, Real]:
 
 @cache
 def _log_factorials(width: int) -> tuple[Floats, Floats]:
-    return parts(log_gamma(np.arange(1.0, 2**width + 1)))
+    coarse, fine = parts(log_gamma(np.arange(1.0, 2**width + 1)))
+    return np.asarray(coarse), np.asarray(fine)
 
 
 def log_factorial(counts: Real) -> tuple[Real, Real]:

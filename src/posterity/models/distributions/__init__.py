@@ -26,6 +26,9 @@ __all__ = [
     "NegativeBinomialCount",
     "PoissonCount",
     "Student",
+    "StudentT",
     "solve",
     "transformed",
 ]
+
+StudentT = Student

@@ -104,7 +104,7 @@ class Bernoulli(OneParameter):
         return Discrete(normalised(logs)[0], won)
 
     def mean_and_weight(self, totals: Totals) -> tuple[Floats, Floats]:
-        alpha, beta = self.parameters(totals).values()
+        alpha, beta = map(np.asarray, self.parameters(totals).values())
         return alpha / (alpha + beta), alpha + beta
 
     def classical(self, totals: Totals, level: float) -> Classical:

@@ -122,6 +122,7 @@ class Diagnostic(Table):
     @cached_property
     def chances(self) -> Wide:
         if self.overall is None:
+            assert self.specificity is not None
             alarms = -Wide(self.specificity) + 1.0
         else:
             alarms = Wide(

@@ -59,7 +59,7 @@ class Normal(Model):
             second += Exact.of(self.beta) * 2
         return kappa, first, second * kappa - first * first
 
-    def parameters(self, totals: Totals) -> dict[str, Real]:
+    def parameters(self, totals: Totals) -> dict[str, Any]:
         kappa, first, spread = self._centred(totals)
         return {
             "mu": first / kappa,

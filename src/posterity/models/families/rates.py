@@ -69,7 +69,7 @@ class Rate(OneParameter):
         return times_log(events, log(points)) - exposure * points + self.constant(totals)[:, None]
 
     def mean_and_weight(self, totals: Totals) -> tuple[Floats, Floats]:
-        shape, rate = self.parameters(totals).values()
+        shape, rate = map(np.asarray, self.parameters(totals).values())
         return shape / rate, rate
 
     def classical(self, totals: Totals, level: float) -> Classical:

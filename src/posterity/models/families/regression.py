@@ -124,8 +124,8 @@ class Regression(Model):
         # The sums are in units of 2**exponent, which the inverse has to the power -1, and the corner to the power 1.
         unit = sums.exponent
         powers = np.add.outer(*[np.append(np.zeros(size, int), 1)] * 2) - 1
-        swept = Exact(swept << (powers * unit + abs(unit)).astype(object), size * unit - abs(unit))
-        return _Fit(sums[:, :size, :size], swept, Exact(det, size * unit))
+        scaled = Exact(swept << (powers * unit + abs(unit)).astype(object), size * unit - abs(unit))
+        return _Fit(sums[:, :size, :size], scaled, Exact(det, size * unit))
 
     def _solved(self, totals: Totals) -> tuple[_Fit, Floats, Floats, Floats]:
         """The fit, and from it the coefficients, alpha and beta."""

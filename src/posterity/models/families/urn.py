@@ -85,7 +85,7 @@ class Urn(Table):
         """Up to the size; and then NaN, which is what index -1 finds when more are drawn than there were."""
         return log_gamma(np.append(np.arange(1.0, self.size + 2), np.nan))
 
-    def _log_falling(self, marbles: int | Ints, drawn: Floats) -> Wide:
+    def _log_falling(self, marbles: list[int] | Ints, drawn: Floats) -> Wide:
         left = np.maximum(marbles - drawn[:, None], -1).astype(np.intp)
         return self._log_factorials[np.asarray(marbles, np.intp)[None]] - self._log_factorials[left]
 
