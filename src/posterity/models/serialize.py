@@ -21,7 +21,7 @@ Tree: TypeAlias = "Mapping[str, Tree] | Sequence[Tree] | NDArray[np.generic] | s
 _M = TypeVar("_M")
 
 
-def entries(tree: Tree, size: int) -> list[Any]:
+def entries(tree: object, size: int) -> list[Any]:
     """A plain tree for each key, as JSON has it: what is undefined or infinite is None."""
     if isinstance(tree, dict | list):
         branches = [entries(branch, size) for branch in (tree.values() if isinstance(tree, dict) else tree)]
