@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -10,13 +10,13 @@ from typing import cast
 
 import numpy as np
 
-from posterity.analysis import sample_ratio
 from posterity.analysis.arms import Difference, Growth, Ratio
 from posterity.analysis.bandit import Bandit
 from posterity.analysis.course import Course
 from posterity.analysis.experiment import Experiment
 from posterity.analysis.reasons import Reasons, no_verdict
 from posterity.analysis.results import Contrast, Verdict, finite
+from posterity.analysis.sample_ratio import Split
 from posterity.analysis.verdict import Rule
 from posterity.core.lazy import pa
 from posterity.core.results import Result, table_of
@@ -41,6 +41,7 @@ class Context:
     split_is_stored: bool = False
     partial_view: str | None = None
     """The option, if any, that leaves out or discounts part of the test."""
+    arms_are_picked: bool = False
 
 
 class Arm:
@@ -128,14 +129,14 @@ class Comparison(Result):
         self.logarithmic = experiment.family.logarithmic and experiment.on_main_parameter
         self.rule, self.level = Rule(options, self.logarithmic), options.get("level") or LEVEL
         self.control, self.parameter = experiment.keys[experiment.control], experiment.parameter
-        self._split = cast("Mapping[str, float] | Sequence[float] | None", options.get("split"))
+        self._split = cast("Split | None", options.get("split"))
         if self._split is not None and self._shares is None and not context.split_is_stored:
             raise InputError(f"--split must give one share for each arm: {listed(experiment.keys)}.")
 
-        excess = course.overdispersion
-        self.dispersion = excess.pooled if excess else 1.0
+        scaling = course.scaling
+        self.dispersion = scaling[0] if scaling else 1.0
         """How many times the model's variance the figures allow for."""
-        self.shown = experiment.widened(excess.factors) if excess else experiment
+        self.shown = experiment.widened(scaling[1]) if scaling else experiment
         """The posteriors that the figures come from."""
         self._best, self._losses = self.shown.arms.contest(self.rule.sign)
         if np.isnan(self._best.sum()):
@@ -169,11 +170,14 @@ class Comparison(Result):
 
     @cached_property
     def _shares(self) -> Floats | None:
-        return sample_ratio.planned(self._split, self.experiment.keys, self._course.sizes) if self._split else None
+        return self._course.planned(self._split) if self._split else None
 
     @cached_property
     def _mismatch(self) -> str | None:
-        return None if self._shares is None else self._course.mismatch(self._shares)
+        if self._split is None or self._shares is None:
+            return None
+        missing = None if self._context.arms_are_picked else self._course.missing_arm(self._split)
+        return missing or self._course.mismatch(self._shares)
 
     @property
     def warnings(self) -> list[str]:
@@ -181,6 +185,8 @@ class Comparison(Result):
             keys = listed(self.experiment.keys)
             return [f"The stream's split has no share for each of {keys}, so their sizes weren't checked against it."]
         advice = "Check the assignment and the logging before you trust this comparison."
+        if self._split and not isinstance(self._split, Mapping) and len(set(self._split)) > 1:
+            advice += " If the shares are in another order, name them: KEY=SHARE,KEY=SHARE."
         return [f"The arms' sizes don't fit the split: {self._mismatch}. {advice}"] if self._mismatch else []
 
     # The verdict
@@ -223,17 +229,19 @@ class Comparison(Result):
             )
         return None
 
-    def _effect(self, at: int, shown_lead: float | None) -> str:
+    def _effect(self, at: int, data_lead: float, settled: bool) -> str:
         """An arm against the control, in the table's own figures unless a prior has turned those against the data."""
         arm, no_effect = self.arms[at], float(self.logarithmic)
         name, found = ("ratio", arm.ratio) if self.logarithmic else ("difference", arm.difference)
         if found is None or found.median is None or found.lower is None or found.upper is None:
             return f"at an unknown distance from {quoted(self.control)}"
-        lead = shown_lead or found.median - no_effect
+        agreement = [data_lead * (end - no_effect) for end in (found.lower, found.upper)]
+        hidden = min(agreement) <= 0 if settled else max(agreement) < 0
+        lead = data_lead if hidden else found.median - no_effect
         side, than = ("higher", "than") if lead > 0 else ("lower", "than") if lead < 0 else ("level", "with")
         start = f"{side}{f' in {printable(self.label)}' if self.label else ''} {than} {quoted(self.control)}"
-        if shown_lead and min(shown_lead * (end - no_effect) for end in (found.lower, found.upper)) <= 0:
-            return f"{start} in the data alone (difference {shown_lead:.4g}, which the priors hide in the table)"
+        if hidden:
+            return f"{start} in the data alone (difference {data_lead:.4g}, which the priors hide in the table)"
         interval = f"{100 * self.level:.10g}% interval {found.lower:.4g} to {found.upper:.4g}"
         return f"{start} ({name} {found.median:.4g}, {interval})"
 
@@ -256,6 +264,13 @@ class Comparison(Result):
             said.append(
                 f"The rows vary {float(f'{self.dispersion:.3g}'):,g} times as much as the {experiment.family.kind} "
                 "model allows, and every figure here allows for that. `show` doesn't; see `check`."
+            )
+            if self._course.may_be_undated_totals:
+                said.append("If these rows are daily totals, feed them with --time, so that their days are matched.")
+        if self.dispersion < 1:
+            said.append(
+                "The arms move together from period to period, so they are compared within periods. That leaves "
+                f"{100 * self.dispersion:.2g}% of the rows' variance, and every figure here allows for it."
             )
         if experiment.priors and self.rule.name == "always-valid":
             said.append("--prior shapes the table, but doesn't enter the verdict, which is from the data alone.")

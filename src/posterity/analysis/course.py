@@ -8,8 +8,8 @@ import numpy as np
 
 from posterity.analysis import sample_ratio
 from posterity.analysis.cells import Cells
-from posterity.analysis.dispersion import Dispersion, confounding, dispersion
-from posterity.analysis.experiment import Experiment
+from posterity.analysis.dispersion import Dispersion, confounding, dispersion, within_periods
+from posterity.analysis.experiment import Experiment, named_control
 from posterity.analysis.sequential_test import Sample
 from posterity.core.totals import Totals
 from posterity.core.types import Floats
@@ -43,6 +43,7 @@ class Course:
     def __init__(self, experiment: Experiment, totals: Totals, read: Callable[[bool], Tables]) -> None:
         """`totals` are without any half-life. `read` is told whether the rows' squares are wanted."""
         self._family, self._keys, self._control = experiment.family, experiment.keys, experiment.control
+        self._named_control = experiment.stated_control or named_control(self._keys)
         self._totals, self._read = totals, read
         counts = experiment.found.extra
         self._waiting = counts["pending"] + counts["crossed"] if "pending" in counts else None
@@ -79,6 +80,32 @@ class Course:
 
     @cached_property
     @quiet
+    def _matched(self) -> Dispersion | None:
+        kernel = self._family.kernel
+        if kernel is None or kernel.known_variance or self._squares or not self._family.reduces_to_sums:
+            return None
+        if np.ptp(self._totals["observations"].rounded()) > 0.5 * self._totals["observations"].rounded().max():
+            return None  # most rows can't be in matched periods, so none need be read
+        return within_periods(kernel, self._tables.fine, Sample.of(kernel, self._family, self._totals).variance_factors)
+
+    @cached_property
+    @quiet
+    def scaling(self) -> tuple[float, Floats] | None:
+        """The variance to allow for over the model's, in all and for each arm, if the two clearly differ."""
+        if excess := self.overdispersion:
+            return excess.pooled, excess.factors
+        if self._family.kernel and (matched := self._matched):
+            own = Sample.of(self._family.kernel, self._family, self._totals).variance_factors
+            return float(matched.factors.sum() / own.sum()), matched.factors / own
+        return None
+
+    @property
+    def may_be_undated_totals(self) -> bool:
+        """Rows without times, of which every arm has as many."""
+        return not self._tables.dated and np.ptp(self._totals["observations"].rounded()) == 0
+
+    @cached_property
+    @quiet
     def sample(self) -> Sample | None:
         """What the always-valid test needs, if the family has one."""
         if (kernel := self._family.kernel) is None:
@@ -91,6 +118,8 @@ class Course:
             sample = Sample(kernel, observations, outcome, size, np.ones(len(size)))
         if len(cells.size) > 1:
             sample = sample._replace(confounding=confounding(cells, self._control))
+        if matched := self._matched:
+            return sample._replace(variance_factors=matched.factors, freedom=matched.freedom)
         return sample.dispersed(self._dispersion, self._tables.dated) if self._dispersion else sample
 
     # The split
@@ -113,6 +142,12 @@ class Course:
     @quiet
     def drift(self) -> str | None:
         return None if self._periods is None else sample_ratio.drift(self._family, self._periods, self._keys)
+
+    def planned(self, split: sample_ratio.Split) -> Floats | None:
+        return sample_ratio.planned(split, self._keys, self._named_control, self.sizes)
+
+    def missing_arm(self, split: sample_ratio.Split) -> str | None:
+        return sample_ratio.missing_arm(split, self._family, self._tables.coarse, self._keys)
 
     @quiet
     def mismatch(self, shares: Floats) -> str | None:

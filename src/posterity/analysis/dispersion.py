@@ -10,6 +10,7 @@ from posterity.core.types import Floats
 from posterity.models.kernels import Kernel
 
 _CLEAR = 0.01  # the chance that sound rows seem overdispersed
+_WORTH_MATCHING = 0.9  # the most of their variance that matched measurements may keep
 
 
 class Dispersion(NamedTuple):
@@ -55,8 +56,27 @@ def dispersion(kernel: Kernel, cells: Cells) -> Dispersion:
         return Dispersion(np.ones(len(seen)), 1.0, 0.0)
     pooled = float(squares[usable].sum() / expected[usable].sum())
     effective_rows = (arm_size**2 / squared_sizes.sum(axis=0))[seen].sum()  # Kish's
-    factors = np.maximum(np.where(usable, squares / expected, 0), max(pooled, 1))
+    factors = np.maximum(np.where(usable, squares / expected, 0), max(pooled, 1 if kernel.known_variance else 0))
     return Dispersion(factors, pooled, max(float(spare * effective_rows / rows), 1))
+
+
+def within_periods(kernel: Kernel, cells: Cells, variances: Floats) -> Dispersion | None:
+    """For measurements, their variances without what the arms share in a period, if that is clearly less (an F test).
+
+    No row need be read: what `variances` hold beyond the cells' means is the scatter within the cells.
+    """
+    size = cells.size.sum(axis=0)
+    if len(cells.size) < 2 or not (variances > 0).all():
+        return None
+    squares = variances * (size - 1)
+    between = (cells.size * np.square(cells.rates - cells.outcome.sum(axis=0) / size)).sum(axis=0)
+    within = np.maximum(squares - between, 1e-9 * squares)  # rounding mustn't leave none
+    found = dispersion(kernel, cells._replace(squared_residuals=cells.size / size * within))
+    blocks = np.rint(size.sum() - len(size) - found.freedom)
+    if not (found.freedom and blocks and (found.factors < _WORTH_MATCHING * variances).all()):
+        return None
+    explained = (squares.sum() / found.pooled - found.freedom) / blocks
+    return found if special.fdtrc(blocks, found.freedom, explained) < _CLEAR else None
 
 
 class Confounding(NamedTuple):

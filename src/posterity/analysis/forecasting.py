@@ -9,6 +9,7 @@ from typing import cast
 import numpy as np
 
 from posterity.analysis import predictive_totals
+from posterity.analysis.dispersion import Dispersion
 from posterity.analysis.experiment import Experiment
 from posterity.analysis.goals import Goal
 from posterity.analysis.results import Forecast
@@ -66,7 +67,10 @@ class _Future:
 
 
 @quiet
-def forecast(experiment: Experiment, unweighted: Totals, options: PredictiveOptions) -> list[Forecast]:
+def forecast(
+    experiment: Experiment, unweighted: Totals, excess: Dispersion | None, options: PredictiveOptions
+) -> list[Forecast]:
+    """`excess` is the rows' overdispersion, if any. Counts to come are then worth as much less as those so far."""
     family, paired = experiment.family, experiment.stated_control is not None
     if family.kernel is None or not family.reduces_to_sums:
         raise ModelError(
@@ -74,13 +78,17 @@ def forecast(experiment: Experiment, unweighted: Totals, options: PredictiveOpti
             f"not {quoted(experiment.found.model.kind)}."
         )
     experiment.check("forecast", least=2 if paired else 1)
+    at_risk = _at_risk(experiment, unweighted, options)
     goal, confidence = _goal(experiment, options), (options.get("confidence") or CONFIDENCE) + _TIE
-    at_risk, left = _at_risk(experiment, unweighted, options), _left(experiment, unweighted, options)
+    left = _left(experiment, unweighted, options)
+    if excess and predictive_totals.is_counted(family):
+        experiment, worth = experiment.widened(excess.factors), left / excess.factors
+        left = (worth if family.size_input == "exposure" else worth.round()).tolist()
     arms = [_Future(experiment.own(at), *each) for at, each in enumerate(zip(left, at_risk.tolist(), strict=True))]
     control = arms.pop(experiment.control) if paired else None
     if predictive_totals.is_counted(family):
         against = control.outcomes() if control else None
-        chances = [_two(arm, *against, goal, confidence) if against else _one(arm, goal, confidence) for arm in arms]
+        chances = [_two_arm_success(arm, *against, goal, confidence) if against else _one_arm_success(arm, goal, confidence) for arm in arms]
         return [Forecast(key=arm.now.keys[0], p_success=min(p, 1.0)) for arm, p in zip(arms, chances, strict=True)]
 
     most = MOST_SLOW_RUNS // len(arms)
@@ -158,7 +166,7 @@ def _first(holds: Callable[[Ints], Mask], low: Ints, high: Ints) -> Ints:
     return low
 
 
-def _one(arm: _Future, goal: Goal, confidence: float) -> float:
+def _one_arm_success(arm: _Future, goal: Goal, confidence: float) -> float:
     """Under any prior a higher count moves the posterior up, so the counts that succeed are those past one count."""
     coming = arm.predictive()
 
@@ -170,7 +178,7 @@ def _one(arm: _Future, goal: Goal, confidence: float) -> float:
     return float((coming.sf if goal.above else coming.cdf)(edge - 1)[0])
 
 
-def _two(arm: _Future, controls: Posteriors, control_chances: Floats, goal: Goal, confidence: float) -> float:
+def _two_arm_success(arm: _Future, controls: Posteriors, control_chances: Floats, goal: Goal, confidence: float) -> float:
     """The same, for each count of the control's."""
     ends, chances = arm.outcomes()
     left, right = goal.factors(ends, controls)

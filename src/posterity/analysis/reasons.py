@@ -25,8 +25,11 @@ class Reasons:
     control: int
     best: Floats
     """Each arm's chance to be best."""
-    effect: Callable[[int, float | None], str]
-    """An arm against the control: `higher than "a" (difference ...)`. It is told the data's lead, if that is shown."""
+    effect: Callable[[int, float, bool], str]
+    """An arm against the control: `higher than "a" (difference ...)`.
+
+    It is told the data's own lead (0 if that is beside the point), and whether the test has settled its sign.
+    """
 
     def on_data(self, sample: Sample) -> Verdict:
         tested = self.rule.on_data(sample, self.control)
@@ -35,30 +38,31 @@ class Reasons:
         if outcome == CONTINUE:
             return self._undecided(sample, tested)
         if outcome == EQUIVALENT:
-            gap = f"every arm is within {tested.margin[others].max():.3g} of {quoted(self.keys[self.control])}"
+            gap = f"every arm is within {self._margin(tested.margin[others])} of {quoted(self.keys[self.control])}"
             furthest = self._stands(int(others[np.abs(lead[others]).argmax()]))
             return Verdict(decision="equivalent", winner=None, reason=f"No difference that matters: {gap}. {furthest}.")
         kept = outcome == self.control
         arm = int(np.where(tested.worse, self.rule.sign * lead, -np.inf).argmax()) if kept else outcome
-        reason = f"{self._stands(arm, float(lead[arm]))}, with evidence of {_against(tested, arm)}."
+        reason = f"{self._stands(arm, float(lead[arm]), settled=True)}, with evidence of {_against(tested, arm)}."
         if rivals := self._named(others[(tested.worse if kept else tested.better)[others] & (others != arm)]):
             so = "by more" if kept else "by less so far; the test doesn't choose between them"
             reason += f" The same goes for {rivals}, {so}."
         if kept and (rest := others[~tested.worse[others]]).size:
             side = "higher" if self.rule.sign > 0 else "lower"
-            reason += f" No arm is {side} than the control by as much as {tested.margin[rest].max():.3g}."
+            reason += f" No arm is {side} than the control by as much as {self._margin(tested.margin[rest])}."
         return self._decided(outcome, reason)
 
     def _undecided(self, sample: Sample, tested: Tested) -> Verdict:
         unsettled = np.flatnonzero(~tested.worse & (np.arange(len(self.keys)) != self.control))
         arm = int(unsettled[tested.log_ratios[unsettled].argmax()])
-        said = ["Keep going.", f"So far {self._stands(arm)}, with evidence of {_against(tested, arm)}."]
+        stands = self._stands(arm, float(tested.evidence.lead[arm]))
+        said = ["Keep going.", f"So far {stands}, with evidence of {_against(tested, arm)}."]
         if behind := self._named(np.flatnonzero(tested.worse)):
             said.append(f"It is settled that {behind} can't win.")
         if sample.freedom == 0:
             said.append(
-                "One count for each arm can't show how much counts vary: add more, or if these are totals, "
-                "give each its --exposure."
+                "One count for each arm can't show how much counts vary. Add more; or, if these are totals, give "
+                "each its --exposure, such as the users or hours that it covers. An exposure of 1 is taken as one user."
             )
         else:
             if self.best.max() > self.rule.confidence:
@@ -108,8 +112,11 @@ class Reasons:
             reason = f"Keep {name}: {reason}" if kept else f"Ship {name}: it{reason.removeprefix(name)}"
         return Verdict(decision="keep" if kept else "ship", winner=key, reason=reason)
 
-    def _stands(self, arm: int, shown_lead: float | None = None) -> str:
-        return f"{quoted(self.keys[arm])} is {self.effect(arm, shown_lead)}"
+    def _stands(self, arm: int, data_lead: float = 0.0, settled: bool = False) -> str:
+        return f"{quoted(self.keys[arm])} is {self.effect(arm, data_lead, settled)}"
+
+    def _margin(self, margins: Floats) -> str:
+        return f"{100 * np.expm1(margins.max()):.3g}%" if self.rule.logarithmic else f"{margins.max():.3g}"
 
     def _named(self, arms: Ints) -> str:
         return listed(self.keys[at] for at in arms)

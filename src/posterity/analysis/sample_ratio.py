@@ -8,9 +8,11 @@ from posterity.analysis.cells import Cells
 from posterity.core.lazy import special
 from posterity.core.totals import starts_of
 from posterity.core.types import Floats
-from posterity.errors import quoted
+from posterity.errors import listed, quoted
 from posterity.models import Model
 from posterity.models.kernels import count_deviance
+
+Split = Mapping[str, float] | Sequence[float]
 
 _RARE = 1e-3
 """The chance that either check fires on a sound test, at one reading."""
@@ -21,21 +23,40 @@ _HARMLESS_AT_FIRST = 1.5
 """The same for totals, until there are `_ENOUGH` periods to show how much they wobble."""
 _ENOUGH = 7
 """From so many periods on, no step or ramp moves the median wobble."""
+_USUAL_WOBBLE = 0.07
+"""In log odds, of one period's totals whose sizes each vary by 5%. A few periods measure their own too poorly."""
 _MEDIAN_SQUARE = 0.455  # of a standard normal
 
 
-def planned(split: Mapping[str, float] | Sequence[float], keys: Sequence[str], sizes: Floats) -> Floats | None:
-    """Each arm's intended share, if the split has one for each. Shares without names go to the arms by size."""
+def planned(split: Split, keys: Sequence[str], control: str | None, sizes: Floats) -> Floats | None:
+    """Each arm's intended share, if the split has one for each.
+
+    Shares without names are in the order of `keys`, which is that in which the arms were first seen. But that is
+    chance where users are rows, so they may also be the control's and then the others' by name, if that fits better.
+    """
     if isinstance(split, Mapping):
         if not split.keys() >= set(keys):
             return None
         shares = np.array([split[key] for key in keys])
     elif len(split) == len(keys) or (len(split) > len(keys) and len(set(split)) == 1):
-        shares = np.sort(np.array(split))[sizes.argsort(kind="stable").argsort()]
+        by_name = sorted(keys, key=lambda key: (key != control, key))
+        readings = np.array(split[: len(keys)]), np.array([split[by_name.index(key)] for key in keys])
+        shares = max(readings, key=lambda each: float(sizes @ np.log(each)))
     else:
         return None
     shares = shares / shares.max()
     return np.asarray(shares / shares.sum())
+
+
+def missing_arm(split: Split, family: Model, cells: Cells, keys: Sequence[str]) -> str | None:
+    """What is wrong, if the split has a further arm, and chance can't explain that it has no data."""
+    if isinstance(split, Mapping):
+        absent = [key for key in split if key not in keys]
+        name, share = listed(absent), sum(split[key] for key in absent) / sum(split.values())
+    else:
+        name, share = "an arm", max(1 - len(keys) / len(split), 0)
+    assigned = float((_units_in_totals(family, cells) if _holds_totals(cells) else cells.observations).sum())
+    return f"{name} has none of the traffic, not {share:.2%}" if (1 - share) ** assigned < _RARE else None
 
 
 def _holds_totals(cells: Cells) -> bool:
@@ -94,13 +115,21 @@ def drift(family: Model, cells: Cells, keys: Sequence[str]) -> str | None:
     outside = np.maximum(table.sum(axis=0) - inside, 0)
     within, beyond = (part / part.sum(axis=1, keepdims=True) for part in (inside, outside))
     odds_ratios = within * (1 - beyond) / (beyond * (1 - within))
-    harmless = _HARMLESS_AT_FIRST if summed and len(table) < _ENOUGH else _HARMLESS
-    scores = np.where(np.abs(np.log(odds_ratios)) > np.log(harmless), _deviances(inside, outside), 0)
+    harmless = _harmless_to_totals(len(table)) if summed else np.log(_HARMLESS)
+    scores = np.where(np.abs(np.log(odds_ratios)) > harmless, _deviances(inside, outside), 0)
     if not _chance(float(scores.max()), table) < _RARE / scores.size:
         return None
     at, arm = divmod(int(scores.argmax()), len(keys))
     when, otherwise = ("at first", "later") if at < len(table) - 1 else ("for a while", "otherwise")
     return f"{quoted(keys[arm])} had {within[at, arm]:.1%} of the traffic {when}, and {beyond[at, arm]:.1%} {otherwise}"
+
+
+def _harmless_to_totals(periods: int) -> Floats:
+    """The change of log odds that counts as none: up to each period against the rest, then in each against the rest."""
+    inside = np.append(np.arange(1, periods), np.ones(periods))[:, None]
+    if periods < _ENOUGH:
+        return np.full(inside.shape, np.log(_HARMLESS_AT_FIRST))
+    return np.asarray(4 * _USUAL_WOBBLE * np.sqrt(1 / inside + 1 / (periods - inside)))
 
 
 def _chance(score: float, table: Floats) -> float:

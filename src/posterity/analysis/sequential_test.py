@@ -30,7 +30,7 @@ class Sample(NamedTuple):
     variance_factors: Floats
     """What each arm's variance is, as a multiple of its kernel's."""
     freedom: Real = np.inf
-    """Of those factors, where the kernel's variance is known and the rows have been read."""
+    """Of those factors, where they come from the rows, or from matched periods."""
     confounding: Confounding | None = None
 
     @staticmethod
@@ -111,7 +111,8 @@ def evidence(sample: Sample, control: int) -> Evidence:
     else:
         # With skewed values and an uneven split, Welch's error is too small when the lesser arm lacks large values,
         # and the pooled one when it has them. The larger of the two is safe in both.
-        freedom = (scale * spread) ** 2 / ((factor / n) ** 2 / (n - 1) + (control_factor / m) ** 2 / (m - 1))
+        welch = (scale * spread) ** 2 / ((factor / n) ** 2 / (n - 1) + (control_factor / m) ** 2 / (m - 1))
+        freedom = np.minimum(welch, freedom)
         scale = np.maximum(scale, ((n - 1) * factor + (m - 1) * control_factor) / (n + m - 2))
         variance = scale * spread
 

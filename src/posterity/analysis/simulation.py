@@ -69,8 +69,9 @@ class _Test:
 
     def __call__(self, arms: list[Posteriors]) -> Ints:
         if self.rule.name == "always-valid":
-            each = [Sample.of(self.kernel, self.family, arm.totals)[1:5] for arm in arms]
-            observations, outcome, size, factors = np.stack(each, axis=-1)
+            samples = [Sample.of(self.kernel, self.family, arm.totals) for arm in arms]
+            figures = [(each.observations, each.outcome, each.size, each.variance_factors) for each in samples]
+            observations, outcome, size, factors = np.stack(figures, axis=-1)
             return self.rule.on_data(Sample(self.kernel, observations, outcome, size, factors), 0).outcome
         if self.paired:
             p = Goal(0.0, self.rule.sign > 0).of_pairs(arms[1], arms[0])

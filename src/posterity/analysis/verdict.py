@@ -45,18 +45,22 @@ class Rule:
             raise InputError(f"--margin belongs to the always-valid rule, not to {quoted(self.name)}.")
         self.directed, self.sign = bool(direction(options)), direction(options) or 1
         self.confidence, self.loss = options.get("confidence") or CONFIDENCE, loss or 0.0
-        self.margin, self._logarithmic = margin, logarithmic
+        self.margin, self.logarithmic = margin, logarithmic
 
     def _margins(self, found: Evidence) -> Floats:
+        """On the parameter's scale. A stated margin is in the data's units, though their logarithms are compared."""
+        if self.margin is None:
+            return found.magnitude / 100
         if not isinstance(self.margin, str):
-            return found.magnitude / 100 if self.margin is None else np.full_like(found.lead, self.margin)
+            margins = np.full_like(found.lead, self.margin)
+            return np.log1p(margins / np.exp(found.base)) if self.logarithmic else margins
         share = float(self.margin.removesuffix("%")) / 100
-        return np.ones_like(found.lead) * (np.log1p(share) if self._logarithmic else share * np.abs(found.base))
+        return np.ones_like(found.lead) * (np.log1p(share) if self.logarithmic else share * np.abs(found.base))
 
     def on_data(self, sample: Sample, control: int) -> Tested:
         """The always-valid rule, on any number of tests at once. The arms share the chance of a false winner."""
         found = evidence(sample, control)
-        if self._logarithmic:  # a difference of logarithms is small beside 1, whatever their unit
+        if self.logarithmic:  # a difference of logarithms is small beside 1, whatever their unit
             found = found._replace(magnitude=np.minimum(1, np.sqrt(sample.variance_factors[..., control, None])))
         itself = np.arange(sample.size.shape[-1]) == control
         needed = float(np.log((len(itself) - 1) / (1 - self.confidence)))

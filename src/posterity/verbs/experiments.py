@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -16,34 +15,37 @@ from posterity.engine.read.log import Log
 from posterity.errors import InputError, quoted
 from posterity.models import Model, Posteriors
 from posterity.options.decisions import Direction, ExperimentOptions
+from posterity.options.settings import DIRECTION
 from posterity.verbs.traffic import Traffic
 from posterity.verbs.views import basis_of, unit_counts
 
 ReadTotals = Callable[[Log, views.Window, Collection[int] | None], Keyed]
 
 
-def stated_direction(options: Direction, stored: Mapping[str, Any]) -> Direction:
+def stated_direction(options: Direction, stored: Mapping[str, object]) -> Direction:
     """The caller's, else the stream's. `lower_is_better=False` says that higher is, and the other way round."""
     lower, higher = options.get("lower_is_better"), options.get("higher_is_better")
-    if lower is None and higher is None and (lower := stored.get("lower_is_better")) is None:
-        return {}
+    if lower is None and higher is None:
+        if not isinstance(setting := stored.get(DIRECTION), bool):
+            return {}
+        lower = setting
     return {
         "lower_is_better": not higher if lower is None else lower,
         "higher_is_better": not lower if higher is None else higher,
     }
 
 
-def stated_control(log: Log, options: ExperimentOptions, stored: Mapping[str, Any]) -> str | None:
+def stated_control(log: Log, options: ExperimentOptions, stored: Mapping[str, object]) -> str | None:
     """The caller's, else the stream's, unless the caller's arms leave that one out."""
     if control := options.get("control"):
         return control
-    if (control := stored.get("control")) is None or control not in (options.get("arm") or [control]):
+    if not isinstance(key := stored.get("control"), str) or key not in (options.get("arm") or [key]):
         return None
-    if log.code(control) is None:
+    if log.code(key) is None:
         raise InputError(
-            f"The stream's control, {quoted(control)}, has no observations. If it is misnamed, `configure` another."
+            f"The stream's control, {quoted(key)}, has no observations. If it is misnamed, `configure` another."
         )
-    return str(control)
+    return key
 
 
 def read_experiment(
