@@ -12,6 +12,7 @@ from typing import NamedTuple
 import pytest
 
 import posterity as po
+from posterity.engine.write import units
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
 COUNTS = "pending", "crossed", "too_early"
@@ -120,6 +121,20 @@ def test_every_view_is_the_group_by_of_its_live_events(store, miniature, per_uni
         assert held([step])[step.key] == wanted(e for e in live.values() if e.time <= step.time).get(step.key, nothing)
     assert held(days) == wanted(live.values())
     assert store.verify()[0].commits == len(believed)
+
+
+@pytest.mark.parametrize(("per_unit", "hours"), RULES)
+def test_events_one_at_a_time_need_no_arrays_and_give_the_group_by(store, monkeypatch, per_unit, hours):
+    rng, within = random.Random(per_unit), hours and timedelta(hours=hours)
+    events = sorted(drawn(rng, 120), key=lambda event: event.time + timedelta(hours=rng.uniform(0, 60)))
+    stream, general, to_store = store.new("s", "normal", per_unit=per_unit, within=within), [], units.to_store
+    monkeypatch.setattr(units, "to_store", lambda *given: general.append(1) or to_store(*given))
+    for count, event in enumerate(events, 1):
+        after, wanted = stream.observe(**event.given()), group_by(events[:count], per_unit, within)
+        assert held([after])[after.key] == wanted.get(after.key, (po.Normal().update(), 0, 0, 0))
+        assert held(stream.posteriors()) == wanted
+    assert len(general) < 10
+    assert store.verify()
 
 
 def test_merged_stores_agree_with_one_that_had_every_event(store, tmp_path):

@@ -22,7 +22,8 @@ class Ledger:
 
     def __init__(self, database: Database, name: str, model: Model, timezone: str | None = None) -> None:
         self.database, self.name, self.model, self._timezone = database, name, model, timezone
-        self.has_states = isinstance(model, Updater) or bool(model.per_unit)
+        self.is_updater = isinstance(model, Updater)
+        self.has_states = self.is_updater or bool(model.per_unit)
         """Whether a posterior takes more than the totals of its key's rows."""
         self.row: streams.StreamRow | None = None
         self._agreed: streams.StreamRow | None = None  # seen by a writer, so it may yet be rolled back

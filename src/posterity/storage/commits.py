@@ -136,11 +136,14 @@ class RowFormat:
         return [len(data).to_bytes(8, "little") + pa.compress(data, "zstd", asbytes=True) for data in packed]
 
     def pack_few(self, key: int, time: int, rows: Sequence[Mapping[str, Any]], id: str | None) -> bytes:
-        """`pack` for up to `PLAIN_ROWS` without text, given as floats by name; or for one with an id."""
+        """`pack` for up to `PLAIN_ROWS` without text, given as plain values by name; or for one with an id or text."""
         data = b""
         for row in rows:
             data += self.record.pack(key, time, *map(row.__getitem__, self.numeric))
-        return data if id is None else data + json.dumps([[id], *(None for _ in self.text)]).encode()
+        if id is None and not self.text:
+            return data
+        texts = [None if text is None else [text] for text in (id, *map(rows[0].__getitem__, self.text))]
+        return data + json.dumps(texts).encode() if any(texts) else data
 
     def unpack(self, commits: Sequence[Commit]) -> Rows:
         """The rows of consecutive small commits."""

@@ -247,3 +247,8 @@ def add(
 def add_states(tables: Tables, keys: Ints, commit: int, blobs: Sequence[bytes]) -> None:
     data = list(map(checksums.sealed, blobs, checksums.seed(tables.stream, commit, keys).tolist()))
     insert_columns(tables.session, states, stream=tables.stream, commit_number=commit, key=keys.tolist(), data=data)
+
+
+def add_state(tables: Tables, key: int, commit: int, blob: bytes) -> None:
+    data = checksums.sealed(blob, checksums.seed(tables.stream, commit, key))
+    tables.session.insert(states, (tables.stream, commit, key, data))

@@ -51,6 +51,11 @@ def add(tables: Tables, events: Events, first_number: int) -> None:
     tables.session.insert_many(unit_events, rows)
 
 
+def add_one(tables: Tables, event: tuple[int, int, float, int, int], number: int) -> None:
+    data = np.array(event, RECORD).tobytes()
+    tables.session.insert(unit_events, _row(tables, event[0] >> 64 - BITS, number, data))
+
+
 def _row(tables: Tables, bucket: int, first_number: int, data: bytes) -> tuple[int, int, int, bytes]:
     return tables.stream, bucket, first_number, checksums.sealed(data, checksums.seed(tables.stream, bucket))
 
@@ -58,13 +63,20 @@ def _row(tables: Tables, bucket: int, first_number: int, data: bytes) -> tuple[i
 def pieces(tables: Tables, first: int, last: int) -> list[BucketPiece]:
     """Those of a range of buckets."""
     found = list(map(BucketPiece._make, tables.run(_READ, first=first, last=last).fetchall()))
-    places = (checksums.seed(tables.stream, piece.bucket) for piece in found)
-    checksums.check((piece.data for piece in found), places, "the index of units")
+    base = checksums.seed(tables.stream, 0)
+    places = [base + piece.bucket & 0xFFFFFFFF for piece in found]
+    checksums.check([piece.data for piece in found], places, "the index of units")
     return found
 
 
 def events_in(some: list[BucketPiece]) -> Events:
     return np.frombuffer(b"".join([memoryview(piece.data)[:-4] for piece in some]), RECORD)
+
+
+def of_unit(tables: Tables, unit: int) -> tuple[Events, list[BucketPiece]]:
+    """One unit's events, and the pieces of its bucket."""
+    events = events_in(some := pieces(tables, unit >> 64 - BITS, unit >> 64 - BITS))
+    return events.compress(events["unit"] == np.uint64(unit)), some
 
 
 def ranges(buckets: NDArray[np.intp], events: int) -> Iterator[tuple[int, int]]:
@@ -85,7 +97,7 @@ def replace(tables: Tables, first: int, last: int, events: Events) -> None:
 def join_small(tables: Tables, some: list[BucketPiece]) -> None:
     """Given all the pieces of some buckets, join the small ones wherever many have piled up."""
     small: dict[int, list[BucketPiece]] = {}
-    for piece in some:
+    for piece in some if len(some) > _MOST_SMALL else ():
         if len(piece.data) < _SMALL:
             small.setdefault(piece.bucket, []).append(piece)
     for bucket, crowd in small.items():

@@ -19,7 +19,7 @@ from posterity.engine.read.periods import Stride
 from posterity.engine.read.units import outcomes
 from posterity.engine.read.units import views as units
 from posterity.engine.read.units.history import MOST_AFRESH
-from posterity.engine.replay import keep, replayed
+from posterity.engine.replay import replay_into, replayed
 from posterity.errors import InputError, listed, quoted
 from posterity.models import Model, Posterior, Posteriors
 from posterity.models.beliefs import Basis
@@ -96,7 +96,16 @@ def as_stored(log: Log, steps: History, asking: SummaryOptions) -> Posteriors:
 def _through(log: Log, steps: History, keys: Objects, asking: SummaryOptions, basis: Basis | None) -> Posteriors:
     model, (totals, counts) = log.model.without_units, unit_counts(log, log.model, steps.keyed.totals)
     return Posteriors(
-        model, totals, keys, log.ledger.name, steps.commits, steps.numbers, steps.times, asking, basis, **counts
+        model,
+        totals,
+        keys,
+        log.ledger.name,
+        steps.commits,
+        numbers=steps.numbers,
+        times=steps.times,
+        asking=asking,
+        basis=basis,
+        **counts,
     )
 
 
@@ -137,7 +146,7 @@ def replay(ledger: Ledger, models: Sequence[Model], key: str | None, into: str |
             for each in models
         ]
         if into is not None:
-            keep(log, window, models[0], as_name(into, "stream name"))
+            replay_into(log, window, models[0], as_name(into, "stream name"))
     return side_by_side(results)
 
 
@@ -157,7 +166,7 @@ def posteriors_of(
         found = Keyed(np.array([window.selection.key or 0]), Totals(model.layout, 1))
     keys, basis = _keys(log, found, NO_KEY if keyless else key), basis_of(log, window, model, found.codes, from_rows)
     totals, counts = unit_counts(log, model, found.totals)
-    return Posteriors(model, totals, keys, log.ledger.name, window.commit, None, None, asking, basis, **counts)
+    return Posteriors(model, totals, keys, log.ledger.name, window.commit, asking=asking, basis=basis, **counts)
 
 
 def basis_of(log: Log, window: views.Window, model: Model, codes: Ints, from_rows: bool = False) -> StateBasis | None:

@@ -11,6 +11,7 @@ from posterity.core import clock
 from posterity.core.names import as_name, checked_text, optional_name
 from posterity.core.rows import NO_KEY, NO_TIME, several
 from posterity.engine.ledger import Ledger
+from posterity.engine.read.units import outcomes
 from posterity.engine.write import erased, exclusion, retraction
 from posterity.engine.write.batch import Batch
 from posterity.engine.write.commit import Change, CommitInfo, Piece
@@ -93,7 +94,12 @@ def _commit(
     id = None if id is None else optional_name(id, "id")
     if (replaces := _replaces(overlap)) and id is None:
         raise InputError(_NEEDS_ID)
-    totals, name, commit = commit_observation(ledger, Observation(info, name, moment, rows, id, replaces))
+    totals, name, commit, of_units = commit_observation(ledger, Observation(info, name, moment, rows, id, replaces))
+    if of_units is not None:
+        own, counts = outcomes.split_one(ledger.model, of_units)
+        posterior = Posterior(ledger.model.without_units, own, ledger.name, name or None, commit)
+        posterior.extra = counts
+        return posterior
     if ledger.model.per_unit and rows:
         return views.after_event(ledger, rows[0][units.UNIT.name], name, commit)
     if ledger.has_states:

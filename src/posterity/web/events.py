@@ -20,7 +20,7 @@ from posterity.verbs.watching.watch import POLL, Watch
 from posterity.web import openapi, queries
 from posterity.web.guard import Refusal
 from posterity.web.intake import stream_name
-from posterity.web.routing import Reader
+from posterity.web.routing import Router
 
 LISTENERS = 100
 KEEP_ALIVE = 15
@@ -69,8 +69,8 @@ def _chunk(watch: Watch) -> tuple[bytes, float | None]:
 
 
 class _Listeners:
-    def __init__(self, reader: Reader, stopping: Event) -> None:
-        self._store, self._stopping, self._threads = reader.store, stopping, anyio.CapacityLimiter(_THREADS)
+    def __init__(self, router: Router, stopping: Event) -> None:
+        self._store, self._stopping, self._threads = router.store, stopping, anyio.CapacityLimiter(_THREADS)
         self._bells: WeakValueDictionary[Stream, _Bell] = WeakValueDictionary()
         self._count = 0
 
@@ -117,15 +117,15 @@ class _Listening(Response):
         await self._listeners.serve(scope, receive, send)
 
 
-def add_routes(reader: Reader, stopping: Event) -> None:
+def add_routes(router: Router, stopping: Event) -> None:
     """Listeners are let go once `stopping` is set."""
-    listeners = _Listeners(reader, stopping)
+    listeners = _Listeners(router, stopping)
     operation = openapi.operation(_PATH, (queries.OneKey, ListenOptions), openapi.OBJECT)
     operation["responses"] = openapi.responses(openapi.OBJECT) | {
         "200": {"description": "The events.", "content": {_MEDIA_TYPE: {"schema": {"type": "string"}}}}
     }
 
-    @reader.app.get(_PATH, operation_id="watch", openapi_extra=operation, response_class=StreamingResponse)
+    @router.app.get(_PATH, operation_id="watch", openapi_extra=operation, response_class=StreamingResponse)
     async def watch() -> Response:
         """Server-sent events: each new posterior, or alerts. `Last-Event-ID` goes on after that event."""
         return _Listening(listeners)

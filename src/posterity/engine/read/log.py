@@ -71,6 +71,8 @@ class Cache:
     arrow_names: pa.Array | None = None
     totals: dict[int, Totals] = field(default_factory=dict)
     """A writer's latest totals of some keys."""
+    event_writer: object = None
+    """What a writer of single events keeps from one to the next."""
     feeds: tuple[dict[str, Any], dict[str, int]] = field(default_factory=lambda: ({}, {}))
     """The records of the files fed, and their checksums. These do change, so they are compared before use."""
 
@@ -249,6 +251,14 @@ class Log:
             rows = rows.by_key() if selection.key is None else rows.take(rows.keys == selection.key)
             if rows.size:
                 yield rows
+
+    def rows_of(self, commit: Commit, fields: Collection[int] = EVERYTHING) -> Iterator[Rows]:
+        """The rows that a commit added, retracted since or not."""
+        if commit.added and commit.rows:
+            yield self.ledger.format.unpack([commit])
+        elif commit.added:
+            first = commit.last_number - commit.added + 1
+            yield from self.added(self.whole()._replace(first=first, last=commit.last_number), fields)
 
     def live(
         self, selection: Selection, fields: Collection[int] = EVERYTHING, blocks: Ints | None = None

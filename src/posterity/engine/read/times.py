@@ -30,9 +30,13 @@ def latest_row_time(log: Log, selection: Selection) -> int:
     Times more than a day after their own commit are ignored, unless all are: one mistyped year would otherwise
     make a half-life forget everything else, and close every unit's window.
     """
-    selection = selection._replace(key=None)
-    found = _latest(log, selection._replace(until=min(selection.until, log.head.time + DAY)), plausible=True)
-    return found if found != ALWAYS[0] else _latest(log, selection, plausible=False)
+    found = latest_plausible_time(log, selection)
+    return found if found != ALWAYS[0] else _latest(log, selection._replace(key=None), plausible=False)
+
+
+def latest_plausible_time(log: Log, selection: Selection) -> int:
+    """Among those that are not ignored; the start of time if there are none."""
+    return _latest(log, selection._replace(key=None, until=min(selection.until, log.head.time + DAY)), plausible=True)
 
 
 def _latest(log: Log, selection: Selection, plausible: bool) -> int:

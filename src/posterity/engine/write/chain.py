@@ -152,9 +152,12 @@ def store_posteriors(log: Log, base: Commit, after: Keyed, commits: Ints | None 
     log.cache.era = era, log.head.number
 
 
-def store_posterior(log: Log, code: int, totals: Totals) -> None:
-    """`store_posteriors` without arrays, for one key that the head commit did not bring in."""
+def store_posterior(log: Log, code: int, totals: Totals, believed: Totals) -> None:
+    """`store_posteriors` without arrays, for one key that the head commit did not bring in.
+
+    `believed` are the totals that its posterior comes from: those of its rows, or else of its units.
+    """
     cache, commit = log.cache, log.head.number
-    era, observations = log.era(commit - 1), totals["observations"].whole()
-    snapshots.add_one(log.tables, era, code, commit, observations, totals.to_bytes(), log.model.stored(totals)[0])
+    era, observations = log.era(commit - 1), believed["observations"].whole()
+    snapshots.add_one(log.tables, era, code, commit, observations, totals.to_bytes(), log.model.stored(believed)[0])
     cache.totals[code], cache.era = totals, (era, commit)

@@ -62,7 +62,7 @@ def _index_new_ids(log: Log, rows: Rows) -> bool:
         return True
     order = np.argsort(hashes := ids.hashes_of(rows.ids)[present])
     hashes = hashes[order]
-    if erased.holding(log, rows).any() or (hashes[1:] == hashes[:-1]).any():
+    if erased.is_erased(log, rows).any() or (hashes[1:] == hashes[:-1]).any():
         return False
     if len(ids.find(log.tables, hashes)[1]):
         return False

@@ -22,7 +22,7 @@ from posterity.models.units import UNIT
 from posterity.models.updater import Updater
 from posterity.storage import ids, unit_events
 from posterity.storage.commits import Commit
-from posterity.storage.runs import COLUMNS, NUMBERS, TIMES
+from posterity.storage.runs import COLUMNS, TIMES
 from posterity.storage.unit_events import BITS, RECORD, Events
 
 _SIEVE_BITS = 24
@@ -67,13 +67,13 @@ def _has_keyed_events(log: Log, base: Commit, no_key: int) -> bool:
 
     keyless = int(log.stored(base, np.array([no_key])).totals["rows"].whole().sum())
     before = base.last_number - base.all_retracted - keyless
-    return before > log.head.retracted or before + keyed(_added(log, base)) > keyed(_retracted(log, base))
+    return before > log.head.retracted or before + keyed(log.rows_of(log.head)) > keyed(_retracted(log, base))
 
 
 def _changes(log: Log, base: Commit) -> Keyed:
     """Index the head commit's events, and give what it adds to each key's totals, laid out by `layout_of`."""
     model, tables, touched = log.model, log.tables, _Touched()
-    for rows in _added(log, base):
+    for rows in log.rows_of(log.head):
         unit_events.add(tables, events := events_of(rows), int(rows.numbers.min()))
         touched.add(events["unit"])
     gone = np.concatenate([np.empty(0, RECORD), *map(events_of, _retracted(log, base))])
@@ -98,13 +98,6 @@ def _changes(log: Log, base: Commit) -> Keyed:
             units = by_unit(log, after)
             tally.add(summed(model, units, units.are_due(model, now), units.keys))
     return tally.result()
-
-
-def _added(log: Log, base: Commit) -> Iterator[Rows]:
-    if log.head.added and log.head.rows:
-        yield log.ledger.format.unpack([log.head])
-    elif log.head.added:
-        yield from log.added(log.whole()._replace(first=base.last_number + 1), [COLUMNS, NUMBERS, TIMES])
 
 
 def _retracted(log: Log, base: Commit) -> Iterator[Rows]:

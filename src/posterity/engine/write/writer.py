@@ -17,8 +17,10 @@ from posterity.engine.read.log import Log
 from posterity.engine.write import chain, commit, dedupe, erased, many_commits
 from posterity.engine.write.chain import MOST_OBSERVATIONS, CommitInfo
 from posterity.engine.write.commit import Change, CommitBuilder, Piece
+from posterity.engine.write.one_event import EventWriter
 from posterity.errors import ConflictError, InputError, PosterityError, quoted
 from posterity.models import Model
+from posterity.models.units import UNIT
 from posterity.options.settings import described
 from posterity.storage import ids, settings
 from posterity.storage.commits import PLAIN_ROWS
@@ -48,6 +50,8 @@ class KeyAfterCommit(NamedTuple):
     totals: Totals
     key: str
     commit: int
+    units: Totals | None = None
+    """With `--per-unit`, the totals of its units, if they were at hand."""
 
 
 class _Rehearsal(Exception):
@@ -118,8 +122,8 @@ class Writer:
 
     def observe(self, observation: Observation) -> KeyAfterCommit:
         log, key = self.log, observation.key
-        if totals := self._commit_plainly(observation):
-            return KeyAfterCommit(totals, key, log.head.number)
+        if after := self._commit_plainly(observation):
+            return after
         self._build(observation.info, [self._as_piece(observation)], observation.replace_id)
         if observation.id is not None and key == NO_KEY:  # a correction keeps the key that it leaves out
             for rows in dedupe.holding(log, strings([observation.id])):
@@ -141,41 +145,50 @@ class Writer:
             builder.add(piece)
         return builder.finish()
 
-    def _commit_plainly(self, observation: Observation) -> Totals | None:
+    def _commit_plainly(self, observation: Observation) -> KeyAfterCommit | None:
         """The commonest commit, without arrays: a few plain rows of a known key. None if it needs a builder."""
         log, (info, key, time, rows, id, _) = self.log, observation
         head, model, layout = log.head, log.model, log.ledger.format
-        if not 0 < len(rows) <= PLAIN_ROWS or chain.tail_is_full(head) or self._ledger.has_states:
+        if not 0 < len(rows) <= PLAIN_ROWS or chain.tail_is_full(head) or self._ledger.is_updater:
             return None
-        if (code := log.code(key)) is None:
+        if (code := log.code(key)) is None or (layout.text and len(rows) > 1):
             return None
         totals = log.cache.totals.get(code) or log.stored_one(code)
         for row in rows:
-            if layout.text and any(row[name] for name in layout.text):
-                return None
-            totals += _total_of(model, *row.items())
+            totals += _total_of(model, *(row | {UNIT.name: None} if model.per_unit else row).items())
         if model.impossible(totals) or totals["observations"].whole() > MOST_OBSERVATIONS:
             return None
         if id is not None:
             hashes = ids.hashes_of(strings([id]))
             if erased.stored(log) or len(ids.find(log.tables, hashes)[1]):
                 return None
+        moment, event = chain.next_time(log, info), None
+        time = moment if time == NO_TIME else time
+        if model.per_unit:
+            if (event := EventWriter.of(log).plan(log, code, time, rows[0], moment)) is None:
+                return None
+            logged = {each: log.cache.totals.get(each) or log.stored_one(each) for each in event.changed}
+        if id is not None:
             ids.add(log.tables, hashes, np.array([head.last_number + 1]))
-        moment = chain.next_time(log, info)
-        records = layout.pack_few(code, moment if time == NO_TIME else time, rows, id)
-        chain.append(log, info, moment, len(rows), 0, b"", records)
-        chain.store_posterior(log, code, totals)
-        return totals
+        chain.append(log, info, moment, len(rows), 0, b"", layout.pack_few(code, time, rows, id))
+        if event is None:
+            chain.store_posterior(log, code, totals, totals)
+            return KeyAfterCommit(totals, key, log.head.number)
+        event.store(log)
+        for each, of_rows in (logged | {code: totals}).items():
+            chain.store_posterior(log, each, of_rows, event.shown(each))
+        return KeyAfterCommit(totals, log.names()[event.key], log.head.number, event.shown(event.key))
 
     def _as_observation(self, info: CommitInfo, pieces: Sequence[Piece]) -> Observation | None:
-        """A single row without text, as plain values."""
+        """A single row without an id, as plain values."""
         if len(pieces) != 1 or (rows := pieces[0].rows).size != 1:
             return None
         layout = self.log.ledger.format
-        if any(cells is not None for cells in (rows.ids, *(rows.columns[name] for name in layout.text))):
+        if rows.ids is not None:
             return None
         key, time = rows.names[int(rows.full(rows.keys)[0])], int(rows.full(rows.times)[0])
-        row = dict.fromkeys(layout.text) | {name: float(rows.full(rows.columns[name])[0]) for name in layout.numeric}
+        row: dict[str, Any] = {name: float(rows.full(rows.columns[name])[0]) for name in layout.numeric}
+        row |= {name: None if (cells := rows.columns[name]) is None else cells[0].as_py() for name in layout.text}
         return Observation(info, key if type(key) is str else key.as_py(), time, [row])
 
     def _as_piece(self, observation: Observation) -> Piece:

@@ -26,7 +26,7 @@ from posterity.models.distributions.base import quiet
 from posterity.options.base import only
 from posterity.options.decisions import MOST_ARMS, CompareOptions
 from posterity.options.watching import Conditions
-from posterity.verbs.decisions import compare
+from posterity.verbs.decisions import comparison
 from posterity.verbs.views import unit_counts, with_names
 from posterity.verbs.watching.events import Found
 from posterity.verbs.watching.stored import MOST_ENTRIES, Stored
@@ -122,7 +122,7 @@ class VerdictJudge:
         if log.commit(commit).key_count < 2:
             return None
         try:
-            return compare(self._ledger, False, only(CompareOptions, {**self._options, "as_of": commit}))
+            return comparison(self._ledger, only(CompareOptions, {**self._options, "as_of": commit}))
         except (InputError, ModelError, NotFoundError) as error:
             if commit == log.head.number and error.message != self._complaint:
                 self._complaint = error.message

@@ -183,3 +183,9 @@ def split(model: Model, totals: Totals) -> tuple[Totals, dict[str, Ints]]:
     whole = Totals(layout_of(model), totals.size, totals.terms)
     counts = {name: whole[f"_{name}"].whole().astype(np.int64) for name in COUNTED}
     return Totals(model.layout, totals.size, own), counts
+
+
+def split_one(model: Model, totals: Totals) -> tuple[Totals, dict[str, int]]:
+    """`split` for one key."""
+    own = {name: term for name, term in totals.terms.items() if name in model.layout}
+    return Totals(model.layout, None, own), {name: totals[f"_{name}"].whole() for name in COUNTED}

@@ -101,9 +101,8 @@ def rows(log: Log, selection: Selection) -> Iterator[Rows]:
 
 def key_of(log: Log, unit: str) -> str | None:
     """A unit's key: that of its earliest live event that has one."""
-    (hashed,), (bucket,) = (hashes := ids.hashes_of(strings([unit]))), unit_events.buckets_of(hashes).tolist()
-    events = unit_events.events_in(unit_events.pieces(log.tables, bucket, bucket))
-    if not len(events := events[events["unit"] == hashed]) or not len(keys := by_unit(log, events).keys):
+    events, _ = unit_events.of_unit(log.tables, int(ids.hashes_of(strings([unit]))[0]))
+    if not len(events) or not len(keys := by_unit(log, events).keys):
         return None
     return None if keys[0] == log.code(NO_KEY) else str(log.names_of(keys)[0])
 
