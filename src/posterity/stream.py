@@ -10,10 +10,6 @@ from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
-from posterity.analysis.changes.report import RegimeChange
-from posterity.analysis.check.findings import Finding
-from posterity.analysis.results import Efficacy, Forecast
-from posterity.core.results import Results
 from posterity.core.rows import several
 from posterity.engine.ledger import Ledger, find
 from posterity.engine.purge import Purged, purge
@@ -30,20 +26,8 @@ from posterity.options.summary import ExplainOptions, HistoryOptions, ShowOption
 from posterity.options.view import Time, View
 from posterity.options.watching import WatchOptions
 from posterity.readers.specs import Spec, load_model
-from posterity.render.text import upkeep as upkeep_tables
 from posterity.storage import open_database
-from posterity.verbs import (
-    decisions,
-    feeding,
-    pictures,
-    questions,
-    records,
-    results,
-    settings,
-    sources,
-    views,
-    writes,
-)
+from posterity.verbs import decisions, feeding, pictures, questions, records, results, settings, sources, views, writes
 from posterity.verbs.results import Comparisons, Weights
 from posterity.verbs.watching.watch import Watch
 
@@ -52,8 +36,12 @@ if TYPE_CHECKING:
     import pyarrow as pa
     from matplotlib.axes import Axes
 
+    from posterity.analysis.changes.report import RegimeChange
+    from posterity.analysis.check.findings import Finding
     from posterity.analysis.comparison import Comparison
+    from posterity.analysis.results import Efficacy, Forecast
     from posterity.connectors.redis.consumer import Consumed, Reject
+    from posterity.core.results import Results
     from posterity.engine.write.batch import Batch
     from posterity.engine.write.change import Change
     from posterity.errors import PosterityError
@@ -167,9 +155,7 @@ class Stream:
 
     def rejects(self) -> Results[Reject]:
         """The entries that `consume` has set aside, and the places where some were lost."""
-        from posterity.connectors.redis.consumer import Reject
-
-        return Results(Reject, sources.rejects(self._ledger), upkeep_tables.rejects)
+        return results.rejects(self._ledger)
 
     def retract(
         self,

@@ -304,8 +304,9 @@ class Posteriors(Answers[Model], Result, Sequence[Posterior]):
         asked = {name: inputs.pop(name) for name in {"level", "above", "below"} & inputs.keys() - features}
         asking = validated(SummaryOptions, asked)
         tree = {"key": np.asarray(self.keys, object), **predicted(self.model, self.beliefs, inputs, asking)}
-        entries = (Prediction(asking, **by_name(each)) for each in serialize.entries(tree, len(self)))
-        return Predictions(entries, asking, self.why_undefined())
+        entries = [Prediction(asking, **by_name(each)) for each in serialize.entries(tree, len(self))]
+        lacking = any(None in (each.get("median", 0), *each.get("probabilities", {}).values()) for each in entries)
+        return Predictions(entries, asking, self.why_undefined() if lacking else ())
 
     def sample(self, draws: int = 1000, seed: int = 0) -> Samples:
         check_cells(draws * len(self) * (len(self.marginals) or 1), "draws")

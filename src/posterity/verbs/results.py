@@ -1,10 +1,10 @@
-"""The answers of `decisions.py` and `fleets.py`, each with the table that it prints as."""
+"""The answers of `decisions.py`, `fleets.py` and `sources.py`, each with the table that it prints as."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from posterity.analysis.changes.report import RegimeChange
 from posterity.analysis.check.findings import Finding
@@ -20,8 +20,12 @@ from posterity.options.ranking import RankOptions
 from posterity.options.view import View
 from posterity.render.text import decisions as decision_tables
 from posterity.render.text import fleets as fleet_tables
-from posterity.verbs import decisions, fleets
+from posterity.render.text import upkeep as upkeep_tables
+from posterity.verbs import decisions, fleets, sources
 from posterity.verbs.settings import configure
+
+if TYPE_CHECKING:
+    from posterity.connectors.redis.consumer import Reject
 
 
 class Comparisons(ResultList[Comparison]):
@@ -77,3 +81,9 @@ def rank(ledger: Ledger, options: RankOptions) -> Posteriors:
     direction = stated.lower_is_better if stated.lower_is_better or stated.higher_is_better else None
     found.table = partial(fleet_tables.ranking, options=options, label=stated.label, lower_is_better=direction)
     return found
+
+
+def rejects(ledger: Ledger) -> Results[Reject]:
+    from posterity.connectors.redis.consumer import Reject  # with the readers, which little else needs
+
+    return Results(Reject, sources.rejects(ledger), upkeep_tables.rejects)
