@@ -152,7 +152,7 @@ def test_every_rule_and_model_finds_a_plain_winner(options):
     ("line", "words"),
     [
         ("forecast t --trials 8 --above 0.5", '"drug" already has 9'),
-        ("forecast t --trials 20", "--above"),
+        ("forecast t --trials 20 --arm drug", "--above"),
         ("forecast t --above 0.5", "--trials"),
         ("forecast t --trials 20.5 --above 0.5", '"20.5"'),
         ("forecast t --trials 20 --above 0.5 --below 0.6", "not both"),

@@ -80,11 +80,11 @@ def test_settings_stand_in_for_options(store, cli):
     assert '"olde"' in cli.refused("compare ab")
 
 
-def test_a_hazard_has_no_better_side_until_it_is_told(store):
+def test_a_hazard_has_no_better_side_until_it_is_told(store, caplog):
     stream = fed(store, [{"key": ["control", "b"] * 40, "value": [1, 4, 2, 8] * 20}], model="exponential")
     assert (decision(stream), decision(stream, lower_is_better=True)) == ("none", "ship")
-    with pytest.raises(po.InputError, match="lower_is_better"):
-        stream.choose()
+    assert (stream.choose(seed=0), stream.choose(seed=0, lower_is_better=True)) == ("control", "b")
+    assert caplog.text.count("highest hazard counts as best") == 1
 
 
 def test_keep_going_says_why_and_how_much_more_would_do(store):

@@ -34,7 +34,7 @@ def needs_squares(family: Model, totals: Totals) -> bool:
     """Whether only the rows themselves can say how much they vary."""
     if family.kernel is None or not family.reduces_to_sums:
         return family.kernel is not None
-    return bool(totals["rows"].ints.max() > 1) and family.squared_outcomes(totals) is None
+    return bool((totals["rows"].ints > 1).any()) and family.squared_outcomes(totals) is None
 
 
 class Course:

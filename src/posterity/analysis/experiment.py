@@ -132,7 +132,9 @@ class Experiment:
                 one = group[int(defined.argmin())]
                 whose = "The posterior" if one.key is None else f"The posterior of {quoted(one.key)}"
                 why = one.undefined or "it needs more data"
-                raise ModelError(f"{whose} is undefined: {why}. Wait for more data, or give it a prior: --prior KEY=SPEC.")
+                raise ModelError(
+                    f"{whose} is undefined: {why}. Wait for more data, or give it a prior: --prior KEY=SPEC."
+                )
 
     @cached_property
     def arms(self) -> Arms:

@@ -88,7 +88,10 @@ def forecast(
     control = arms.pop(experiment.control) if paired else None
     if predictive_totals.is_counted(family):
         against = control.outcomes() if control else None
-        chances = [_two_arm_success(arm, *against, goal, confidence) if against else _one_arm_success(arm, goal, confidence) for arm in arms]
+        chances = [
+            _two_arm_success(arm, *against, goal, confidence) if against else _one_arm_success(arm, goal, confidence)
+            for arm in arms
+        ]
         return [Forecast(key=arm.now.keys[0], p_success=min(p, 1.0)) for arm, p in zip(arms, chances, strict=True)]
 
     most = MOST_SLOW_RUNS // len(arms)
@@ -178,7 +181,9 @@ def _one_arm_success(arm: _Future, goal: Goal, confidence: float) -> float:
     return float((coming.sf if goal.above else coming.cdf)(edge - 1)[0])
 
 
-def _two_arm_success(arm: _Future, controls: Posteriors, control_chances: Floats, goal: Goal, confidence: float) -> float:
+def _two_arm_success(
+    arm: _Future, controls: Posteriors, control_chances: Floats, goal: Goal, confidence: float
+) -> float:
     """The same, for each count of the control's."""
     ends, chances = arm.outcomes()
     left, right = goal.factors(ends, controls)

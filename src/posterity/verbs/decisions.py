@@ -1,5 +1,6 @@
 """From posteriors to decisions."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from weakref import WeakKeyDictionary
@@ -11,7 +12,7 @@ from posterity.analysis.bandit import Bandit
 from posterity.analysis.comparison import Comparison, Context
 from posterity.analysis.course import Course
 from posterity.analysis.efficacy import efficacy as vaccine_efficacy
-from posterity.analysis.experiment import Experiment
+from posterity.analysis.experiment import Experiment, named_control
 from posterity.analysis.goals import Goal
 from posterity.analysis.results import Efficacy, Forecast
 from posterity.analysis.verdict import direction
@@ -21,7 +22,7 @@ from posterity.engine.read import views
 from posterity.engine.read.log import Log
 from posterity.engine.read.periods import read_every
 from posterity.engine.read.units.views import key_of
-from posterity.errors import InputError, ModelError
+from posterity.errors import InputError, ModelError, in_callers_terms
 from posterity.models import Model
 from posterity.options.base import flag, only, validated
 from posterity.options.decisions import (
@@ -68,7 +69,7 @@ def comparisons(ledger: Ledger, every: int | str, options: CompareOptions) -> li
         window = views.resolve(log, only(View, options))
         steps = (believed_steps if believed else corrected_steps)(log, window, read_every(every))
         last = only(CompareOptions, {**options, **steps[-1].view}) if steps else options
-        whole = _parts(ledger, log, last, priors)[0]
+        whole, _, _, whole_context = _parts(ledger, log, last, priors)
     keys = whole.keys
     traffic, totals = Traffic(ledger, keys), views.totals if believed or ledger.model.per_unit else views.Growing()
     found = []
@@ -77,10 +78,11 @@ def comparisons(ledger: Ledger, every: int | str, options: CompareOptions) -> li
         try:
             with ledger.reading() as log:
                 then = only(CompareOptions, {**options, **step.view, "arm": keys})
-                parts = _parts(ledger, log, then, priors, traffic, totals)
+                experiment, course, settled, context = _parts(ledger, log, then, priors, traffic, totals)
         except ModelError:  # an arm's posterior is not yet defined
             continue
-        comparison = Comparison(replace(parts[0], left_out=whole.left_out), *parts[1:])
+        context = replace(context, arms_are_picked=whole_context.arms_are_picked)
+        comparison = Comparison(replace(experiment, left_out=whole.left_out), course, settled, context)
         comparison.number, comparison.time, comparison.as_believed = step.number, step.time, believed
         found.append(comparison)
     return found
@@ -105,7 +107,8 @@ def _parts(
     experiment.check("compare")
     course = read_course(log, window, experiment, traffic or Traffic(ledger, experiment.keys))
     partial_view = next((flag(name) for name in ("half_life", "since") if options.get(name) is not None), None)
-    return experiment, course, settled, Context(stored.get("label"), "split" not in options, partial_view)
+    context = Context(stored.get("label"), "split" not in options, partial_view, arms_are_picked="arm" in options)
+    return experiment, course, settled, context
 
 
 def choose(ledger: Ledger, seed: int | np.random.Generator | None, options: ChooseOptions) -> str:
@@ -132,8 +135,12 @@ def _bandit(ledger: Ledger, options: ChooseOptions) -> Bandit:
         sign = direction(stated_direction(options, log.settings(window.selection.commit)))
         priors = read_priors(options.get("prior"))
         experiment = read_experiment(log, window, only(ExperimentOptions, options), priors, new=True)
+        course = read_course(log, window, experiment, Traffic(ledger, experiment.keys))
+    if experiment.keys and (excess := course.overdispersion):
+        experiment = experiment.widened(excess.factors)
     if experiment.family.hazard and not sign:
-        raise InputError("Say which way the hazard should go, with --lower-is-better or --higher-is-better.")
+        warning = "The highest hazard counts as best. Say which is: --lower-is-better or --higher-is-better."
+        logging.getLogger("posterity").warning(in_callers_terms(warning))
     bandit = Bandit(experiment, sign or 1, float(options.get("floor") or 0))
     if options.keys().isdisjoint({"prior", "as_of"}):  # a prior's file, or a tag, can change without a commit
         _BANDITS[ledger] = log.head.hash, options, bandit
@@ -141,19 +148,23 @@ def _bandit(ledger: Ledger, options: ChooseOptions) -> Bandit:
 
 
 def forecast(ledger: Ledger, key: str | None, options: ForecastOptions) -> list[Forecast]:
-    arms = validated(ExperimentOptions, {"arm": [key]}) if key is not None else {}
-    arms = only(ExperimentOptions, {**options, **arms})
+    arms, goal = only(ExperimentOptions, options), Goal.of(options)
     with ledger.reading() as log:
         window = views.resolve(log, only(View, options))
         stored = log.settings(window.selection.commit)
-        if key is None:
+        if key is None or not goal:
             arms["control"] = stated_control(log, arms, stored)
-        paired = arms.get("control") is not None
+        if not (goal or arms.get("control")):  # success can then only be to beat a control
+            arms["control"] = named_control(arms.get("arm") or log.names())
+        paired = (control := arms.get("control")) is not None
+        if key is not None:
+            arms |= validated(ExperimentOptions, {"arm": [control, key] if paired else [key]})
         experiment = read_experiment(log, window, arms, read_priors(options.get("prior")), keyless=not paired)
         totals = unweighted(log, window, experiment)
-    if paired and not Goal.of(options):
+        course = read_course(log, window, experiment, Traffic(ledger, experiment.keys)) if paired else None
+    if paired and not goal:
         options = only(ForecastOptions, {**options, **stated_direction(options, stored)})
-    return forecasting.forecast(experiment, totals, options)
+    return forecasting.forecast(experiment, totals, course.overdispersion if course else None, options)
 
 
 def efficacy(ledger: Ledger, options: EfficacyOptions) -> list[Efficacy]:

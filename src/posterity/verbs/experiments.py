@@ -82,9 +82,7 @@ def read_experiment(
     )
     if basis := basis_of(log, window, model, ascending := np.sort(codes)):
         basis = basis.take(ascending.searchsorted(codes))
-    posteriors = Posteriors(
-        model, arm_totals, list(arms), log.ledger.name, window.commit, None, None, {}, basis, **counts
-    )
+    posteriors = Posteriors(model, arm_totals, list(arms), log.ledger.name, window.commit, basis=basis, **counts)
     return Experiment(posteriors, priors, control, options.get("parameter"), left_out)
 
 
