@@ -22,11 +22,12 @@ Arms = ContinuousArms | DiscreteArms
 _NO_MOMENTS = np.array(np.nan), np.array(np.nan)
 
 
-def lined_up(distributions: Sequence[Any]) -> Arms:
+def lined_up(distributions: Sequence[Distribution]) -> Arms:
     """The entries of these distributions, end to end."""
-    if all(isinstance(each, Discrete) for each in distributions):
-        return DiscreteArms.of(distributions)
-    if any(isinstance(each, Discrete) for each in distributions):
+    grids = [each for each in distributions if isinstance(each, Discrete)]
+    if len(grids) == len(distributions):
+        return DiscreteArms.of(grids)
+    if grids:
         raise ModelError("The arms' posteriors must be all on grids, or none.")
     parts = [each.parts if isinstance(each, Mixed) else each for each in distributions]
     if len(kinds := set(map(type, parts))) > 1 or not kinds <= SCALES.keys():
@@ -117,9 +118,13 @@ class Ratio(Difference):
 
     def moments(self) -> tuple[Floats, Floats]:
         arm, control = self._marginals
-        if isinstance(self._control, ContinuousArms) and not self._control.positive:
-            return _NO_MOMENTS  # a divisor with density at 0
-        (mean, sd), (inverse, spread) = arm.moments(), transformed(control, "reciprocal").moments()
+        if isinstance(control, Discrete) or control.support[0] >= 0:
+            reciprocal = transformed(control, "reciprocal")
+        elif control.ppf(0.0) >= 0:  # a function of another variable, such as the root of a variance
+            reciprocal = transformed(control, np.reciprocal)
+        else:
+            return _NO_MOMENTS  # a divisor that may be on either side of 0
+        (mean, sd), (inverse, spread) = arm.moments(), reciprocal.moments()
         return mean * inverse, np.sqrt((sd * spread) ** 2 + (sd * inverse) ** 2 + (mean * spread) ** 2)
 
     def tail(self, x: Floats, upper: bool) -> Floats:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeAlias, final
+from typing import Any, TypeAlias, TypeVar, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from posterity.core.types import Floats, Integers, Ints, Picks, Real
 
 Reduce = Callable[[Floats], Floats]
 Operand: TypeAlias = "Exact | Real | Integers"
+_Real = TypeVar("_Real", float, Floats)
 
 _ROOM = 62  # bits that an int64 holds with one addition to spare
 
@@ -166,7 +167,7 @@ def _quotient(a: int, b: int) -> float:
         return math.inf if (a > 0) == (b > 0) else -math.inf
 
 
-def two_product(a: Any, b: Any) -> tuple[Any, Any]:
+def two_product(a: _Real, b: _Real) -> tuple[_Real, _Real]:
     """The rounded product of floats or arrays, and its rounding error (Dekker)."""
     a_high, a_low = _halves(a)
     b_high, b_low = (a_high, a_low) if b is a else _halves(b)
@@ -179,7 +180,7 @@ def two_product(a: Any, b: Any) -> tuple[Any, Any]:
     return product, error
 
 
-def _halves(values: Any) -> tuple[Any, Any]:
+def _halves(values: _Real) -> tuple[_Real, _Real]:
     high = values * 134217729.0  # 2**27 + 1
     high -= high - values
     return high, values - high

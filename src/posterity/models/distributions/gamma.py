@@ -10,10 +10,12 @@ import numpy as np
 from posterity.core.lazy import special
 from posterity.core.types import Floats, Real
 from posterity.models.distributions.base import Distribution, positive, stats
+from posterity.models.distributions.mapped import Map, Mapped
 from posterity.models.distributions.series import UNDERFLOW, deviance, patched, stirling_error, uniform_tail
 from posterity.models.wide import HALF_LOG_TAU, Wide
 
 _HUGE = 1e5  # above this shape, scipy's lower tail stops short of converging
+_NEGATIVE = Map(np.negative, np.negative, np.zeros_like, rising=False)
 
 
 @dataclass(eq=False)
@@ -90,6 +92,13 @@ class InverseGamma(_Shaped):
 
     def peak(self) -> Floats:
         return self.beta / (self.alpha + 1)
+
+    def rescaled(self, name: str) -> Distribution:
+        if name == "log":
+            logs = LogGamma(self.alpha, self.beta)
+            mean, sd = logs.moments()
+            return Mapped(logs, _NEGATIVE, -mean, sd, -logs.peak())
+        return self.gamma if name == "reciprocal" else super().rescaled(name)
 
     def scipy(self) -> stats.distributions.rv_frozen:
         return stats.invgamma(float(self.alpha), scale=float(self.beta))

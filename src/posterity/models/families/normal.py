@@ -99,7 +99,8 @@ class Normal(Model):
         return type(self)(alpha=1), Totals(self.layout, totals.size, terms)
 
     def predictive(self, totals: Totals, given: Row) -> Distribution:
-        mu: Any = self.marginals(totals)["mu"]
+        mu = self.marginals(totals)["mu"]
+        assert isinstance(mu, Student)
         return Student(mu.loc, mu.scale * np.sqrt(plus(totals["n"], self.kappa + 1)), mu.df)
 
     def draw(self, totals: Totals, rng: np.random.Generator, draws: int) -> dict[str, Floats]:
