@@ -24,6 +24,8 @@ _MARGIN = 40
 _LEAST = 1e-280
 """Smaller chances are given as 0."""
 _ROUNDS = 20
+_FEW_HUMPS = 8
+"""A lone arm with more has its tails tabulated once, since each point would cost a tail of every hump."""
 
 
 class ContinuousArms:
@@ -31,6 +33,7 @@ class ContinuousArms:
 
     def __init__(self, scale: Scale, weights: Floats) -> None:
         self.scale, self.weights, self.positive, self.origin = scale, weights, scale.positive, scale.origin
+        self._tails_at_nodes: dict[bool, Floats] = {}
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -167,6 +170,13 @@ class ContinuousArms:
 
     def tail(self, y: Floats, upper: bool) -> Floats:
         """Each arm's chance of at most each point, or of more."""
+        if self.weights.shape[1] <= _FEW_HUMPS or len(self) > 1:
+            return self._tail_by_humps(y, upper)
+        if upper not in self._tails_at_nodes:
+            self._tails_at_nodes[upper] = self._tail_by_humps(quadrature.laid(self.edges)[0], upper)
+        return np.clip(quadrature.interpolated(self.edges, self._tails_at_nodes[upper], y), 0, 1)
+
+    def _tail_by_humps(self, y: Floats, upper: bool) -> Floats:
         check_cells(self.weights.size * len(y), "densities")
         low, high = self._ends(_NEAR_DROPS)
         found = ((y < high) if upper else (y > low)).astype(float)

@@ -17,12 +17,17 @@ def gauss(count: int) -> tuple[Floats, Floats]:
 
 
 @cache
+def _series() -> Floats:
+    """From a panel's masses to their Legendre coefficients."""
+    return np.polynomial.legendre.legvander(2 * gauss(NODES)[0] - 1, NODES - 1) * (2 * np.arange(NODES) + 1)
+
+
+@cache
 def _matrices() -> tuple[Floats, Floats]:
     """From a panel's masses to their running integral, and to their last two Legendre coefficients."""
     legendre, nodes = np.polynomial.legendre, 2 * gauss(NODES)[0] - 1
-    series = legendre.legvander(nodes, NODES - 1) * (2 * np.arange(NODES) + 1)
     integrals = legendre.legval(nodes, legendre.legint(np.eye(NODES), lbnd=-1)) / 2
-    return series @ integrals, np.ascontiguousarray(series[:, -2:])
+    return _series() @ integrals, np.ascontiguousarray(_series()[:, -2:])
 
 
 def laid(edges: Floats) -> tuple[Floats, Floats]:
@@ -40,6 +45,15 @@ def running(masses: Floats) -> Floats:
     found = (panels @ _matrices()[0]).reshape(*whole.shape, NODES)
     found[..., 1:, :] += whole.cumsum(axis=-1)[..., :-1, None]
     return found.reshape(masses.shape)
+
+
+def interpolated(edges: Floats, values: Floats, y: Floats) -> Floats:
+    """Rows of values at the panels' nodes, at other points, by each panel's polynomial. Level beyond the edges."""
+    y = np.clip(y, edges[0], edges[-1])
+    panel = np.minimum(edges.searchsorted(y, "right"), len(edges) - 1) - 1
+    within = 2 * (y - edges[panel]) / np.diff(edges)[panel] - 1
+    coefficients = (values.reshape(len(values), -1, NODES) * gauss(NODES)[1]) @ _series()
+    return np.einsum("apn,pn->ap", coefficients[:, panel], np.polynomial.legendre.legvander(within, NODES - 1))
 
 
 def rough(masses: Floats, allowed: Floats) -> Mask:
