@@ -70,6 +70,13 @@ def test_sound_fleets_pass_at_any_size(store, model, keys, rows):
     assert found(fed(store, model, key=key.astype(str), **columns)) == []
 
 
+def test_no_model_is_advised_that_would_have_no_answer(store):
+    (studies,) = fed(store, "normal-mean", "two", value=[1, 9], sigma=[1, 1]).check(test="dispersion")
+    (revenue,) = fed(store, "normal", value=[0] * 90 + [20, 35, 12, 400]).check(test="outliers")
+    assert studies.advice == "posterity replay two --model normal"
+    assert revenue.advice is None
+
+
 def test_a_change_in_overdispersed_counts_is_not_left_to_a_change_point_model(store, cli):
     rates = np.where(np.arange(300) < 200, 4, 16)
     counts = np.random.default_rng(8).negative_binomial(2, 2 / (2 + rates))

@@ -120,7 +120,7 @@ def test_pooling_agrees_with_brute_force(store, model):
     prior, odds = found.basis.prior, model.kind == "bernoulli"
     overall = np.log((won.sum() + 0.5) / ((size - won).sum() + 0.5 if odds else size.sum()))
     centre, spread = np.meshgrid(overall + np.linspace(-6, 6, 161), np.geomspace(0.7 / np.sqrt(won.sum()), 8, 60))
-    mean, shape = np.exp(centre)[..., None], spread[..., None] ** -2
+    mean, shape = np.exp(centre)[..., None], (spread**-2 + 1 / (spread + 2))[..., None]
 
     def evidence_and_mean(a, b):
         if odds:
@@ -131,6 +131,7 @@ def test_pooling_agrees_with_brute_force(store, model):
     unlike, unlike_mean = evidence_and_mean(prior.alpha[-1], prior.beta[-1])
     like, unlike = like * (1 - prior.weights[-1]), unlike * prior.weights[-1]
     weights = (like + unlike).prod(axis=-1) * spread / (1 + spread**2) * stats.norm.pdf(centre, overall, 3)
+    weights *= np.exp(centre / 2) / (1 + odds * np.exp(centre))
     means = np.tensordot(weights / weights.sum(), (like * like_mean + unlike * unlike_mean) / (like + unlike))
     assert np.all(np.abs(found.mean - truth(found, means)) < 0.05 * found.sd)
 
@@ -187,11 +188,43 @@ def test_an_unused_key_is_not_listed_with_a_fleet_that_is_all_bad(store):
     assert (stream.rank().keys[-1], stream.rank(pooled=False).keys[0]) == ("u", "u")
 
 
-def test_a_pooled_posterior_answers_further_questions(store):
-    worst = fleet(store, 50)[0].rank()[0]
+def test_a_fleet_without_failures_is_not_surely_perfect(store):
+    stream = store.stream("t", "bernoulli")
+    stream.feed({"key": ["a", "b", "c"], "value": [0, 0, 0], "trials": [10, 100, 1000]})
+    together = stats.beta(0.5, 1110.5)  # Jeffreys's posterior, were all the keys alike
+    assert stream.rank()["c"].interval()[1] > together.ppf(0.9)
+
+
+@pytest.mark.parametrize(
+    ("model", "size"),
+    [
+        ("beta-binomial", "trials"),
+        ("changepoint likelihood=bernoulli expected=50", "trials"),
+        ("changepoint likelihood=poisson expected=50", "exposure"),
+    ],
+)
+def test_an_updaters_key_without_events_is_not_the_highest(store, model, size):
+    stream = store.stream("t", model)
+    stream.feed({"key": ["new", "bad", "bad", "good", "good"], "value": [0, 10, 12, 1, 2], size: [1, *[100] * 4]})
+    assert list(stream.rank().keys) == ["bad", "good", "new"]
+    assert stream.rank(pooled=False).keys[0] == "new"
+
+
+def test_a_median_is_not_ranked_against_a_mean(store):
+    stream = store.stream("t", "exponential")
+    stream.feed({"key": list("abc"), "value": [1000, 2000, 5000], "event": [1, 0, 1]})
+    assert list(stream.rank(transform="reciprocal").keys) == ["b", "c", "a"]
+
+
+@pytest.mark.parametrize("keys", [3, 50])
+def test_a_pooled_posterior_answers_further_questions(store, keys):
+    worst = fleet(store, keys)[0].rank()[0]
     alpha, beta = worst.parameters.values()
-    assert worst.predict().mean == pytest.approx(worst.mean, rel=0.05)
-    assert worst.as_prior().update().mean == pytest.approx(worst.mean, rel=0.05)
+    assert worst.predict().mean == pytest.approx(worst.mean)
+    assert worst.as_prior().update().interval() == pytest.approx(worst.interval())
+    won, lost = (store["fleet"].posterior(worst.key).parameters[name] - 1 for name in ("alpha", "beta"))
+    again = worst.as_prior(0).update(won, trials=won + lost)
+    assert (again.mean, again.log_evidence) == pytest.approx((worst.mean, worst.log_evidence))
     assert worst.sample(4000)["p"].mean() == pytest.approx(alpha / (alpha + beta), rel=0.05)
     assert worst.update(0, trials=1000).mean < worst.mean
 

@@ -244,3 +244,17 @@ def test_a_fixed_unknown_gives_the_family_of_sums_in_a_store(tmp_path):
             exact = store["s"].posterior(**view).transform("reciprocal").scipy()
             assert_close(store["w"].posterior(**view).marginal(), exact)
         assert store["w"].replay("exponential")[0].parameters == store["s"].posterior().parameters
+
+
+@pytest.mark.parametrize("counts", [[3], [5, 0], [100, 0, 0]])
+def test_a_few_counts_have_a_posterior_though_its_tail_passes_the_range_of_floats(counts):
+    """With exposures of 1, the rate's share of rate plus size has a Beta posterior at each size."""
+    size, events = np.exp(np.linspace(-12, 9, 4001)), sum(counts)
+    logs = stats.norm.logpdf(np.log(size), np.log(3), np.log(10) / stats.norm.ppf(0.95))
+    logs += sum(special.gammaln(size + count) - special.gammaln(size) for count in counts)
+    weights = special.softmax(logs + special.betaln(events, len(counts) * size))
+    found = po.NegativeBinomial().update(counts)
+    ends = found.median, *found.interval()
+    chances = [weights @ stats.beta.sf(size / (end + size), len(counts) * size, events) for end in ends]
+    assert chances == pytest.approx([0.5, 0.025, 0.975], abs=2e-4)
+    assert found.mean is None

@@ -4,12 +4,16 @@ from collections.abc import Callable
 
 import numpy as np
 
+from posterity.analysis.observed import Observed
 from posterity.analysis.pooling.scales import BETA, counts_of, scale_of
 from posterity.core.types import Floats, Mask
-from posterity.models import Posteriors
+from posterity.models import Model, Posteriors
 from posterity.models.distributions import Distribution, transformed
 from posterity.models.distributions.base import quiet
 from posterity.models.distributions.mapped import SCALES
+from posterity.models.families.changepoint import ChangePoint
+from posterity.models.kernels import BINOMIAL
+from posterity.models.updater import Updater
 
 _LEVEL = 0.5
 _FORGOTTEN = 0.05  # of one event: what a half-life leaves of it after about four halvings
@@ -33,17 +37,38 @@ def backed_by_data(found: Posteriors, threshold: float, above: bool) -> Mask:
 
 
 @quiet
-def on_prior_alone(found: Posteriors, highest: bool) -> Mask:
+def on_prior_alone(found: Posteriors, highest: bool, counts: tuple[Floats, Floats] | None = None) -> Mask:
     """Which keys have shown nothing that could make them the highest, or the lowest. They are ranked last.
 
     A rate needs an event to be the highest, and a probability needs a failure to be the lowest.
     """
-    if (scale := scale_of(found.model)) is None:
+    if scale_of(found.model) is not None:
+        counts = counts_of(found.model, found.totals)
+    if counts is None:
         return unused(found)
-    first, second = counts_of(found.model, found.totals)
+    events, others = counts
     if highest == _rises(found):
-        return first < _FORGOTTEN
-    return second < _FORGOTTEN if scale is BETA else unused(found)
+        return unused(found) | (events < _FORGOTTEN)
+    return unused(found) | ((others < _FORGOTTEN) & (_family(found.model).kernel is BINOMIAL))
+
+
+def counts_only_in_rows(model: Model) -> bool:
+    """Whether it is a model of counts whose totals don't hold them."""
+    kernel = _family(model).kernel
+    return isinstance(model, Updater) and kernel is not None and kernel.counts
+
+
+def counts_in_rows(observed: Observed) -> tuple[Floats, Floats]:
+    """Each key's events, and its trials or exposure less those."""
+    family, totals = _family(observed.posteriors.model), np.zeros((2, len(observed.codes)))
+    for rows in observed.slices():
+        for total, each in zip(totals, family.row_outcome_and_size(rows.columns), strict=True):
+            np.add.at(total, rows.keys, each * rows.columns["count"])
+    return totals[0], totals[1] - totals[0]
+
+
+def _family(model: Model) -> Model:
+    return (model.likelihood if isinstance(model, ChangePoint) else model).likelihood_model
 
 
 @quiet

@@ -1,9 +1,10 @@
 """The first few of many keys. A cheap bound rules most keys out, so that few tails and quantiles are worked out."""
 
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 
+from posterity.analysis.goals import Goal
 from posterity.analysis.own_data import backed_by_data, main_parameter, on_prior_alone, unused
 from posterity.core.types import Floats, Ints
 from posterity.errors import InputError, ModelError, quoted
@@ -17,22 +18,9 @@ TOP = 20
 _SLACK = 1e-9  # a screen must not lose a key to rounding
 
 
-class _Side(NamedTuple):
-    """That a parameter is above x, or below it."""
-
-    x: float
-    above: bool
-
-    def chance(self, each: Distribution) -> Floats:
-        return np.asarray(each.sf(self.x) if self.above else each.below(self.x))
-
-    def doubt(self, each: Distribution) -> Floats:
-        """1 less the chance, with all its digits."""
-        return np.asarray(each.cdf(self.x) if self.above else each.sf(np.nextafter(self.x, -np.inf)))
-
-
 @quiet
-def rank(found: Posteriors, options: RankingOptions) -> Posteriors:
+def rank(found: Posteriors, options: RankingOptions, counts: tuple[Floats, Floats] | None = None) -> Posteriors:
+    """`counts` are each key's events and non-events, for a model of counts whose totals don't hold them."""
     if not found[:0].marginals:
         raise ModelError(
             "`rank` needs a model with a numeric parameter, such as bernoulli, poisson, normal or a grid. "
@@ -44,7 +32,7 @@ def rank(found: Posteriors, options: RankingOptions) -> Posteriors:
         return _alerts(found, rate)[: options.get("top")]
     top, each = options.get("top") or TOP, main_parameter(found)
     highest = bool(options.get("lowest")) == (options.get("by") == "p_below")
-    last = unused(found) if options.get("pooled") is False else on_prior_alone(found, highest)
+    last = unused(found) if options.get("pooled") is False else on_prior_alone(found, highest, counts)
     order = np.empty(0, np.int64)
     for group in np.flatnonzero(~last), np.flatnonzero(last):
         if len(order) < top:
@@ -58,10 +46,9 @@ def rank(found: Posteriors, options: RankingOptions) -> Posteriors:
 def _order(each: Distribution, top: int, found: Posteriors, options: RankingOptions) -> Ints:
     asking, by, sign = found.asking, options.get("by") or "mean", -1 if options.get("lowest") else 1
     if by == "mean":
-        means = np.array(each.mean)
-        if found.basis and (heavy := ~np.isfinite(means)).any():  # a Weibull's scale has none, however many the rows
-            means[heavy] = each[heavy].median
-        return _first(top, sign * means)
+        # A Weibull's scale often has no mean. One key's median can't be set against another's mean, which is higher.
+        heavy = found.basis and (each.defined & ~np.isfinite(each.mean)).any()
+        return _first(top, sign * (each.median if heavy else each.mean))
     if by in ("lower", "upper"):
         level = asking.get("level") or LEVEL
         if asking.get("hdi"):
@@ -69,7 +56,7 @@ def _order(each: Distribution, top: int, found: Posteriors, options: RankingOpti
         return _by_bound(each, top, sign, (1 - level) / 2, by == "upper")
     if (threshold := asking.get("above") if by == "p_above" else asking.get("below")) is None:
         raise InputError(f"--by={by} needs a threshold: add --{by.removeprefix('p_')} X.")
-    return _by_tail(each, top, sign, _Side(threshold, by == "p_above"))
+    return _by_tail(each, top, sign, Goal(threshold, by == "p_above"))
 
 
 def _first(top: int, scores: Floats) -> Ints:
@@ -106,8 +93,17 @@ def _possible(each: Distribution, x: float, upward: bool, least: float) -> Ints:
     return np.flatnonzero(~(1 / (1 + (short / sd) ** 2) < least - _SLACK))
 
 
-def _by_tail(each: Distribution, top: int, sign: int, side: _Side) -> Ints:
-    (mean, sd), upward, (high, low) = each.moments(), side.above == (sign > 0), (side.chance, side.doubt)[::sign]
+def _doubt(side: Goal, each: Distribution) -> Floats:
+    """1 less the chance of that side, with all its digits."""
+    return np.asarray(each.cdf(side.x) if side.above else each.sf(np.nextafter(side.x, -np.inf)))
+
+
+def _by_tail(each: Distribution, top: int, sign: int, side: Goal) -> Ints:
+    (mean, sd), upward, (high, low) = (
+        each.moments(),
+        side.above == (sign > 0),
+        (side.chance, partial(_doubt, side))[::sign],
+    )
     lead = (mean - side.x if upward else side.x - mean) / sd
     index = _possible(each, side.x, upward, high(each[_first(top, lead)]).min(initial=1))
     chances = high(each[index])
@@ -120,13 +116,13 @@ def _by_tail(each: Distribution, top: int, sign: int, side: _Side) -> Ints:
 def _alerts(found: Posteriors, rate: float) -> Posteriors:
     """The longest list, surest first, in which the expected share of false alarms is at most `rate`."""
     above, below = found.asking.get("above"), found.asking.get("below")
-    sides = [_Side(x, upward) for x, upward in ((above, True), (below, False)) if x is not None]
+    sides = [Goal(x, upward) for x, upward in ((above, True), (below, False)) if x is not None]
     if len(sides) != 1:
         raise InputError("--fdr needs one threshold: --above X or --below X.")
     side, each = sides[0], main_parameter(found)
     # A key that is probably sound is never listed, however many sure ones would make room for it.
     index = _possible(each, *side, 0.5)
-    doubts = side.doubt(each[index])
+    doubts = _doubt(side, each[index])
     listed = doubts < 0.5
     listed[listed] = backed_by_data(found.take(index[listed]), *side)
     index, doubts = index[listed], doubts[listed]

@@ -11,13 +11,13 @@ from posterity.models.families.local_level import LocalLevel
 from posterity.models.families.logistic import Logistic
 from posterity.models.families.lognormal import LogNormal
 from posterity.models.families.mixture import Mixture
-from posterity.models.families.negative_binomial import NegativeBinomialModel
+from posterity.models.families.negative_binomial import NegativeBinomial
 from posterity.models.families.normal import Normal
 from posterity.models.families.normal_mean import NormalMean
 from posterity.models.families.random_effects import RandomEffects
 from posterity.models.families.rates import Exponential, Poisson
 from posterity.models.families.regression import Regression
-from posterity.models.families.student_t import StudentTModel
+from posterity.models.families.student_t import StudentT
 from posterity.models.families.urn import Urn
 from posterity.models.families.weibull import Weibull
 from posterity.models.lattice import Between, Fixed, Flat, Likelihood
@@ -44,7 +44,7 @@ __all__ = [
     "Logistic",
     "Mixture",
     "Model",
-    "NegativeBinomialModel",
+    "NegativeBinomial",
     "Normal",
     "NormalMean",
     "Poisson",
@@ -52,7 +52,7 @@ __all__ = [
     "Posteriors",
     "RandomEffects",
     "Regression",
-    "StudentTModel",
+    "StudentT",
     "Updater",
     "Urn",
     "Weibull",
@@ -74,9 +74,9 @@ register(Regression)
 register(Mixture)
 register(Grid)
 register(Weibull)
-register(NegativeBinomialModel)
+register(NegativeBinomial)
 register(BetaBinomial)
-register(StudentTModel)
+register(StudentT)
 register(RandomEffects)
 register(Logistic)
 register(ChangePoint)

@@ -9,6 +9,7 @@ from posterity.analysis.changes.course import Course, course_of
 from posterity.analysis.changes.report import RegimeChange, find_changes
 from posterity.analysis.check import findings
 from posterity.analysis.observed import Observed
+from posterity.analysis.own_data import counts_in_rows, counts_only_in_rows
 from posterity.analysis.pooling.posteriors import pooled, pools_by_default
 from posterity.core.totals import Totals
 from posterity.core.types import Ints
@@ -38,7 +39,10 @@ def rank(ledger: Ledger, options: RankOptions) -> Posteriors:
         keyed = views.totals(log, window)
         found = with_names(log, window, None, ledger.model, keyed, only(SummaryOptions, options))
         squared = _with_squared_weights(log, window, keyed.codes) if pool and window.half_life else None
-    return ranking.rank(pooled(found, squared) if pool else found, options)
+        counts = None
+        if counts_only_in_rows(ledger.model) and len(keyed.codes):
+            counts = counts_in_rows(_with_rows(log, window, found, keyed.codes))
+    return ranking.rank(pooled(found, squared) if pool else found, options, counts)
 
 
 def _with_squared_weights(log: Log, window: views.Window, codes: Ints) -> Totals | None:
@@ -86,13 +90,17 @@ def _observed(log: Log, key: str | None, view: View, verb: str) -> Observed:
         raise InputError(f"`{verb}` weighs all observations alike, so it takes no --half-life. Try --since.")
     keyed = views.totals(log, window)
     found = with_names(log, window, key, log.model, keyed, {})[: len(keyed.codes)]
+    return _with_rows(log, window, found, keyed.codes)
+
+
+def _with_rows(log: Log, window: views.Window, found: Posteriors, codes: Ints) -> Observed:
     # Rows that each stand for many observations are a table of frequencies, whose order means nothing.
-    tabulated = bool(np.any(keyed.totals["rows"].rounded() != keyed.totals["observations"].rounded()))
+    tabulated = bool(np.any(found.totals["rows"].rounded() != found.totals["observations"].rounded()))
     given = given_times(log, window)
     earliest, latest = (time_range(log, window) if given else None) or (0, 0)
     return Observed(
         found,
-        keyed.codes,
+        codes,
         lambda: views.rows(log, window, [COLUMNS, NUMBERS, TIMES]),
         lambda: (rows.full(rows.times) for rows in views.rows(log, window, [TIMES])),
         timed=tabulated or given,

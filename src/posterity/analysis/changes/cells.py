@@ -15,7 +15,7 @@ _MOST_PERIODS, _FEWEST_PERIODS = 100_000, 8
 _NEVER = np.iinfo(np.int64).max
 
 
-class Cells(NamedTuple):
+class PeriodSums(NamedTuple):
     """An entry for each key and period, by key and then in order."""
 
     keys: Ints
@@ -26,14 +26,14 @@ class Cells(NamedTuple):
     times: Ints
     """Those of each period's first observation."""
 
-    def take(self, index: Ints | Mask) -> "Cells":
-        return Cells._make(each[..., index] for each in self)
+    def take(self, index: Ints | Mask) -> "PeriodSums":
+        return PeriodSums._make(each[..., index] for each in self)
 
-    def grouped(self, starts: Ints) -> "Cells":
+    def grouped(self, starts: Ints) -> "PeriodSums":
         if len(starts) == len(self.keys):
             return self
         outcomes, sizes = (np.add.reduceat(each, starts, axis=-1) for each in (self.outcomes, self.sizes))
-        return Cells(self.keys[starts], outcomes, sizes, self.numbers[starts], self.times[starts])
+        return PeriodSums(self.keys[starts], outcomes, sizes, self.numbers[starts], self.times[starts])
 
 
 def all_fit(observed: Observed, chosen: Mask) -> bool:
@@ -41,7 +41,7 @@ def all_fit(observed: Observed, chosen: Mask) -> bool:
     return int(observed.rows_of_keys[chosen].sum()) * len(observed.channels) <= MOST_SUMS
 
 
-def cells_of(observed: Observed, chosen: Mask) -> Cells:
+def cells_of(observed: Observed, chosen: Mask) -> PeriodSums:
     """Those of some keys, which have rows. None has a size of 0."""
     cells = _by_row(observed, chosen) if all_fit(observed, chosen) else _by_period(observed, chosen)
     sized = cells.sizes > 0
@@ -52,15 +52,15 @@ def cells_of(observed: Observed, chosen: Mask) -> Cells:
     return cells.take(cells.sizes > 0)
 
 
-def _of_rows(observed: Observed, rows: Rows) -> Cells:
+def _of_rows(observed: Observed, rows: Rows) -> PeriodSums:
     (outcomes, size), count = observed.outcomes(rows), rows.columns["count"]
     outcomes = [rows.full(outcome * count) for outcome in outcomes]
-    return Cells(rows.keys, np.array(outcomes), rows.full(size * count), rows.numbers, rows.times)
+    return PeriodSums(rows.keys, np.array(outcomes), rows.full(size * count), rows.numbers, rows.times)
 
 
-def _by_row(observed: Observed, chosen: Mask) -> Cells:
+def _by_row(observed: Observed, chosen: Mask) -> PeriodSums:
     parts = [_of_rows(observed, rows) for rows in observed.slices(chosen)]
-    cells = Cells(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
+    cells = PeriodSums(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
     if (cells.keys[1:] < cells.keys[:-1]).any():
         cells = cells.take(np.argsort(cells.keys, kind="stable"))
     if not observed.timed:
@@ -70,13 +70,15 @@ def _by_row(observed: Observed, chosen: Mask) -> Cells:
     return cells.grouped(starts_of(cells.keys, cells.times))
 
 
-def _by_period(observed: Observed, chosen: Mask) -> Cells:
+def _by_period(observed: Observed, chosen: Mask) -> PeriodSums:
     keys, channels = np.flatnonzero(chosen), len(observed.channels)
     periods = int(np.clip(MOST_SUMS // channels // len(keys), _FEWEST_PERIODS, _MOST_PERIODS))
     edges = _edges(observed, periods) if observed.timed else None
     offsets, seen = (np.cumsum(chosen) - 1) * periods, np.zeros(len(chosen), np.int64)
     count = len(keys) * periods
-    whole = Cells(np.repeat(keys, periods), np.zeros((channels, count)), np.zeros(count), *np.full((2, count), _NEVER))
+    whole = PeriodSums(
+        np.repeat(keys, periods), np.zeros((channels, count)), np.zeros(count), *np.full((2, count), _NEVER)
+    )
     for rows in observed.slices(None if chosen.all() else chosen):
         if edges is None:
             starts = starts_of(rows.keys)

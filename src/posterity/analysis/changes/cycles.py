@@ -6,10 +6,10 @@ import numpy as np
 
 from posterity.analysis.changes.series import PeriodSeries
 from posterity.core import clock
+from posterity.core.dates import DAY, HOUR
 from posterity.core.totals import starts_of
 from posterity.core.types import Floats, Ints
 
-_HOUR = 3_600_000_000
 _REPEATS = 3  # times that a cycle must have come round
 _PLAIN = 4  # the F ratio from which a cycle is taken out
 _ROUNDS = 5
@@ -18,7 +18,7 @@ _ROUNDS = 5
 def without_cycles(series: PeriodSeries, times: Ints, timezone: str) -> PeriodSeries:
     """`times` are each period's."""
     day_ends = clock.periods(times, "day", timezone)
-    days, hours = (day_ends - 12 * _HOUR) // (24 * _HOUR), np.minimum((day_ends - times) // _HOUR, 23)
+    days, hours = (day_ends - 12 * HOUR) // DAY, np.minimum((day_ends - times) // HOUR, 23)
     weeks, weekdays = np.divmod(days, 7)
     series = _without(_without(series, days, hours, 24), weeks, weekdays, 7)
     if series.lengths.mean() < 7 * 24:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from posterity.analysis.changes import search
-from posterity.analysis.changes.cells import Cells, all_fit, cells_of
+from posterity.analysis.changes.cells import PeriodSums, all_fit, cells_of
 from posterity.analysis.changes.cycles import without_cycles
 from posterity.analysis.changes.series import PeriodSeries
 from posterity.analysis.observed import Observed
@@ -104,7 +104,7 @@ def find_changes(observed: Observed) -> list[RegimeChange]:
     return _described(observed, cells, found) if len(found.positions) else []
 
 
-def _series(observed: Observed, cells: Cells) -> PeriodSeries:
+def _series(observed: Observed, cells: PeriodSums) -> PeriodSeries:
     """A series for each channel of each key, one channel after another."""
     starts, kernel, channels = starts_of(cells.keys), observed.kernel, len(observed.channels)
     outcomes, sizes, lengths = cells.outcomes, cells.sizes, np.diff(starts, append=len(cells.keys))
@@ -140,7 +140,7 @@ def _surest(found: _Found, count: int) -> _Found:
     return found.take(np.argsort(found.positions))
 
 
-def _described(observed: Observed, cells: Cells, found: _Found) -> list[RegimeChange]:
+def _described(observed: Observed, cells: PeriodSums, found: _Found) -> list[RegimeChange]:
     firsts = np.union1d(starts_of(cells.keys), found.positions)
     regimes, after = cells.grouped(firsts), firsts.searchsorted(found.positions)
     levels = regimes.outcomes / regimes.sizes if observed.direct else _refitted(observed, regimes, after)
@@ -172,7 +172,7 @@ def _described(observed: Observed, cells: Cells, found: _Found) -> list[RegimeCh
     ]
 
 
-def _dispersions(observed: Observed, cells: Cells, firsts: Ints) -> Floats:
+def _dispersions(observed: Observed, cells: PeriodSums, firsts: Ints) -> Floats:
     """Pearson's, for each channel and key, given where the regimes begin."""
     found = np.full((len(observed.channels), len(observed.codes)), np.nan)
     if observed.kernel.known_variance:
@@ -186,7 +186,7 @@ def _dispersions(observed: Observed, cells: Cells, firsts: Ints) -> Floats:
     return found
 
 
-def _refitted(observed: Observed, regimes: Cells, changed: Ints) -> Floats:
+def _refitted(observed: Observed, regimes: PeriodSums, changed: Ints) -> Floats:
     """Each channel's posterior median in each regime, from the rows again."""
     model = observed.posteriors.model
     chosen = np.zeros(len(observed.codes), bool)

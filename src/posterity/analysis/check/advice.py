@@ -9,13 +9,15 @@ from typing import Any
 
 from posterity.analysis.changes.report import RegimeChange
 from posterity.analysis.observed import Observed
+from posterity.core.dates import DAY
+from posterity.core.totals import starts_of
 from posterity.errors import PosterityError
-from posterity.models import Model
+from posterity.models import Likelihood, Model
 from posterity.models.kernels import BINOMIAL, GAUSSIAN, POISSON, STUDENT, Kernel
 from posterity.models.registry import from_spec
-from posterity.models.updater import Updater
+from posterity.models.updater import Series, Updater
 
-Spec = dict[str, Any]
+SpecFields = dict[str, Any]
 
 _LOOSER: dict[Kernel | None, tuple[str, ...]] = {
     BINOMIAL: ("beta-binomial",),
@@ -25,7 +27,6 @@ _LOOSER: dict[Kernel | None, tuple[str, ...]] = {
 }
 """The kinds that allow for more scatter than a kernel does, the best first."""
 _STEADY = 1.5  # times the model's variance
-_DAY = 86_400_000_000
 
 
 class Adviser:
@@ -59,7 +60,7 @@ class Adviser:
     def _moving(self) -> str | None:
         """A change-point model that expects one change in a stretch as long as the log."""
         expected: str | int = max(int(self._observed.rows_of_keys.max()), 2)
-        if days := self._observed.span / _DAY:
+        if days := self._observed.span / DAY:
             expected = f"{max(round(days * 24), 2)}h" if days < 3 else f"{round(days)}d"
         model = self._model.without_units
         inner = model.spec() if model.model_dump(exclude_defaults=True) else model.kind
@@ -68,7 +69,7 @@ class Adviser:
     def _command(self, verb: str, *options: str) -> str:
         return shlex.join(["posterity", verb, str(self._observed.posteriors.stream), *options])
 
-    def _without_prior(self) -> Iterator[Spec]:
+    def _without_prior(self) -> Iterator[SpecFields]:
         """The family's specs with the fewest of its fields that still describe the same observations."""
         family = self._observed.family.without_units
         fields = family.model_dump(mode="json", exclude_defaults=True)
@@ -82,26 +83,31 @@ class Adviser:
                 ):
                     yield spec
 
-    def _replay(self, specs: Sequence[Spec]) -> str | None:
-        """With the first model that can take the stream's rows."""
+    def _replay(self, specs: Sequence[SpecFields]) -> str | None:
+        """With the first model that can take the stream's rows, and that has an answer for them."""
         sample = next(self._observed.slices())
         for spec in specs:
             try:
-                from_spec(spec).adopt(sample, self._model.without_units)
+                model = from_spec(spec)
+                rows = model.adopt(sample, self._model.without_units)
             except PosterityError:
                 continue
-            return self._command("replay", "--model", _text(spec))
+            whole = sample.size == self._observed.rows_of_keys.sum()
+            if not (
+                whole and isinstance(model, Likelihood) and model.all_improper(Series(rows, starts_of(sample.keys)))
+            ):
+                return self._command("replay", "--model", _text(spec))
         return None
 
 
-def _model_of(spec: Spec) -> Model | None:
+def _model_of(spec: SpecFields) -> Model | None:
     try:
         return from_spec(spec)
     except PosterityError:
         return None
 
 
-def _text(spec: Spec) -> str:
+def _text(spec: SpecFields) -> str:
     """In words, unless it needs JSON."""
     if any(isinstance(value, dict | list) for value in spec.values()):
         return json.dumps(spec, ensure_ascii=False)

@@ -22,9 +22,9 @@ from posterity.options.checking import TESTS
 
 FALSE_FINDINGS = 0.05
 _ROW_TESTS: dict[str, type[scatter.RowTest]] = {
-    "dispersion": scatter.Dispersion,
-    "outliers": scatter.Outliers,
-    "wear": scatter.Wear,
+    "dispersion": scatter.DispersionTest,
+    "outliers": scatter.OutlierTest,
+    "wear": scatter.WearTest,
 }
 
 

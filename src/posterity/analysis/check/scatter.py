@@ -74,7 +74,7 @@ def _counts_of_given_size(observed: Observed) -> bool:
     return family.size_input is not None and family.squared_outcomes(observed.posteriors.totals) is None
 
 
-class Dispersion(RowTest):
+class DispersionTest(RowTest):
     """The deviance against chi-square, which for measurements is Cochran's Q.
 
     Sparse counts have a deviance too small to tell. For them there is a bet on each row's squared residual, fair if
@@ -126,7 +126,7 @@ class Dispersion(RowTest):
         )
 
 
-class Outliers(RowTest):
+class OutlierTest(RowTest):
     """The chance that any row would be as far out as the farthest, given how the others scatter."""
 
     def __init__(self, observed: Observed) -> None:
@@ -185,7 +185,7 @@ class Outliers(RowTest):
         )
 
 
-class Wear(RowTest):
+class WearTest(RowTest):
     """The likelihood ratio of the best of a few Weibull shapes to 1, which is the exponential's constant hazard."""
 
     @staticmethod

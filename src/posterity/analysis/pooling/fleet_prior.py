@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from posterity.analysis.pooling.scales import Scale
+from posterity.analysis.pooling.scales import PriorScale
 from posterity.core.lazy import special
 from posterity.core.totals import starts_of
-from posterity.core.types import Floats
+from posterity.core.types import Floats, Real
 from posterity.models.distributions import Mixed
 
 _SAMPLE = 1500  # distinct keys that stand for a larger fleet
@@ -37,19 +37,23 @@ class Counts(NamedTuple):
 class FleetPrior(NamedTuple):
     """A mixture, whose last component is the vague one."""
 
-    scale: Scale
+    scale: PriorScale
     weights: Floats
     alpha: Floats
     beta: Floats
 
+    def log_evidence(self, first: Floats, second: Floats) -> Floats:
+        """Of each key under each component, less a constant of the key's."""
+        after = self.scale.log_mass(first[:, None] + self.alpha, second[:, None] + self.beta)
+        return after - self.scale.log_mass(self.alpha, self.beta)
+
     def posterior(self, first: Floats, second: Floats) -> Mixed:
         """The weights already hold these keys' data, which now only say whether each is like the fleet."""
-        alpha, beta = first[:, None] + self.alpha, second[:, None] + self.beta
-        logs = self.scale.log_mass(alpha, beta) - self.scale.log_mass(self.alpha, self.beta)
+        logs = self.log_evidence(first, second)
         odds = logs[:, :-1] - logs[:, -1:] - special.logit(self.weights[-1])
         shares = self.weights[:-1] / self.weights[:-1].sum()
         weights = np.column_stack([special.expit(odds) * shares, special.expit(-odds) @ shares])
-        return Mixed(weights, self.scale.distribution(alpha, beta))
+        return Mixed(weights, self.scale.distribution(first[:, None] + self.alpha, second[:, None] + self.beta))
 
     def simplified(self, most: int) -> "FleetPrior":
         """With neighbouring components merged, keeping their mean and variance, until at most so many are left."""
@@ -64,7 +68,7 @@ class FleetPrior(NamedTuple):
         return FleetPrior(self.scale, *(np.append(new, old[-1]) for new, old in zip(merged, self[1:], strict=True)))
 
 
-def representatives(scale: Scale, counts: Counts) -> Counts:
+def representatives(scale: PriorScale, counts: Counts) -> Counts:
     """Each distinct key once; or of very many, some spread evenly over the fleet's sizes and rates."""
     pairs, which = np.unique(counts.first + 1j * counts.second, return_inverse=True)
     first, second, weights = pairs.real, pairs.imag, np.bincount(which, counts.weights).astype(float)
@@ -80,7 +84,7 @@ def representatives(scale: Scale, counts: Counts) -> Counts:
     return Counts(first[order[picked]], second[order[picked]], reach[-1] / _SAMPLE / interest[picked])
 
 
-def fleet_prior(scale: Scale, counts: Counts) -> FleetPrior:
+def fleet_prior(scale: PriorScale, counts: Counts) -> FleetPrior:
     """Some key must have data."""
     fleet = _Fleet(scale, counts)
     spreads = np.linspace(np.log(fleet.narrowest), np.log(_WIDEST), _RUNGS)
@@ -99,7 +103,7 @@ def fleet_prior(scale: Scale, counts: Counts) -> FleetPrior:
     nodes = centres[held, None] + steps[held, None] * 1.2 * np.arange(-reach, reach + 1)
     logs = fleet.log_posterior(nodes, spreads[held, None]) + np.log(steps[held, None])
     weights = _normalised(logs.ravel()) * (1 - fleet.unlike)
-    alpha, beta = scale.prior(nodes, np.exp(-2 * spreads[held, None]))
+    alpha, beta = scale.prior(nodes, _concentration(spreads[held, None]))
     like = zip((weights, alpha.ravel(), beta.ravel()), (fleet.unlike, *fleet.vague), strict=True)
     return FleetPrior(scale, *(np.append(each[weights > 1e-9], last) for each, last in like))
 
@@ -107,7 +111,7 @@ def fleet_prior(scale: Scale, counts: Counts) -> FleetPrior:
 class _Fleet:
     """The posterior of the centre and of the spread's logarithm."""
 
-    def __init__(self, scale: Scale, counts: Counts) -> None:
+    def __init__(self, scale: PriorScale, counts: Counts) -> None:
         self.scale, self.every, self.counts = scale, counts, representatives(scale, counts)
         first, second = float(counts.first @ counts.weights), float(counts.second @ counts.weights)
         self.overall = scale.centre(first, second)
@@ -132,10 +136,11 @@ class _Fleet:
         return self.scale.log_mass(alpha + counts.first, beta + counts.second) - self.scale.log_mass(alpha, beta)
 
     def log_posterior(self, centres: Floats, spreads: Floats) -> Floats:
-        if_like = self._log_evidence(self.counts, *self.scale.prior(centres, np.exp(-2 * spreads)))
+        if_like = self._log_evidence(self.counts, *self.scale.prior(centres, _concentration(spreads)))
         either = np.logaddexp(if_like - self.if_unlike + np.log1p(-self.unlike), np.log(self.unlike))
-        prior = spreads - np.log1p(np.exp(2 * spreads)) - ((centres - self.overall) / _CENTRE_SD) ** 2 / 2
-        found: Floats = either @ self.counts.weights + prior
+        of_spread = spreads - np.log1p(np.exp(2 * spreads))
+        of_centre = self.scale.log_jeffreys(centres) - ((centres - self.overall) / _CENTRE_SD) ** 2 / 2
+        found: Floats = either @ self.counts.weights + of_spread + of_centre
         return found
 
     def ridge(self, spreads: Floats, centres: Floats, rounds: int) -> tuple[Floats, Floats, Floats]:
@@ -152,10 +157,19 @@ class _Fleet:
 
     def learn_unlike(self, centre: float, spread: float) -> None:
         """The posterior mean of the share of unlike keys. They are rare, so no sample can stand for the fleet here."""
-        if_like = self._log_evidence(self.every, *map(np.asarray, self.scale.prior(centre, np.exp(-2 * spread))))
+        if_like = self._log_evidence(self.every, *map(np.asarray, self.scale.prior(centre, _concentration(spread))))
         odds = np.exp(np.minimum(self._log_evidence(self.every, *map(np.asarray, self.vague)) - if_like, 50))
         logs = np.array([np.log1p(share * (odds - 1)) @ self.every.weights for share in _UNLIKE])
         self.unlike = float(_normalised(logs + np.log(_UNLIKE) / 2 + 9 * np.log1p(-_UNLIKE)) @ _UNLIKE)
+
+
+def _concentration(log_spread: Real) -> Floats:
+    """The shape of the Gamma whose logarithm has about that standard deviation: trigamma's inverse, within 13%.
+
+    One over the variance serves only for narrow fleets. In wide ones it would put most rates at next to nothing.
+    """
+    spread = np.exp(log_spread)
+    return np.asarray(spread**-2 + 1 / (spread + 2))
 
 
 def _normalised(logs: Floats) -> Floats:

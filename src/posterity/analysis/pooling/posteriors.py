@@ -8,18 +8,19 @@ from typing import Any
 import numpy as np
 
 from posterity.analysis.pooling.fleet_prior import Counts, FleetPrior, fleet_prior
-from posterity.analysis.pooling.scales import Scale, counts_of, scale_of
+from posterity.analysis.pooling.scales import PriorScale, counts_of, scale_of
+from posterity.core.lazy import special
 from posterity.core.totals import Totals
 from posterity.core.types import Floats, Ints
 from posterity.errors import ModelError, quoted
 from posterity.models import Model, Posteriors
 from posterity.models.beliefs import Basis, Beliefs
-from posterity.models.distributions import Distribution, Mixed
+from posterity.models.distributions import Discrete, Distribution, Mixed
+from posterity.models.distributions.base import quiet
 from posterity.models.families.mixture import Mixture
 
 _CELLS = 100_000  # keys times components. A large fleet pins its prior down, so it needs few components.
 _COMPONENTS = 40
-_HANDED_ON = 8  # components in a prior that is handed on
 _FITTED = 20_000  # keys that the best single fit is made to
 _STEADY_GAIN = 2.0
 """Under a half-life, weights that fall off evenly have a sum that is twice the sum of their squares."""
@@ -68,7 +69,7 @@ def pooled(found: Posteriors, squared: Totals | None = None) -> Posteriors:
     )
 
 
-def _best_fit(scale: Scale, first: Floats, second: Floats) -> tuple[float, float]:
+def _best_fit(scale: PriorScale, first: Floats, second: Floats) -> tuple[float, float]:
     if len(first) > _FITTED:
         evenly = np.lexsort((second, first))[np.linspace(0, len(first) - 1, 2 * _FITTED + 1)[1::2].astype(int)]
         first, second = first[evenly], second[evenly]
@@ -92,15 +93,23 @@ class Pooled(Basis, Beliefs):
     """What each key's totals are scaled by."""
 
     @cached_property
-    def _posterior(self) -> Mixed:
+    def _counts(self) -> tuple[Floats, Floats]:
         first, second = counts_of(self.model, self.totals)
-        return self.prior.posterior(first * self.gain, second * self.gain)
+        return first * self.gain, second * self.gain
 
     @cached_property
-    def _mixture(self) -> Mixture:
-        """The fleet's prior as a model."""
-        components = zip(*self.prior.simplified(_HANDED_ON)[1:], strict=True)
-        return Mixture(components=tuple((float(share), _with_prior(self.model, a, b)) for share, a, b in components))
+    def _posterior(self) -> Mixed:
+        return self.prior.posterior(*self._counts)
+
+    @cached_property
+    def _components(self) -> list[Model]:
+        return [_with_prior(self.model, *each) for each in zip(self.prior.alpha, self.prior.beta, strict=True)]
+
+    @quiet
+    def _log_weights_without_key(self) -> Floats:
+        """The fleet's prior holds each key's data already. Dividing by their likelihood leaves what the others say."""
+        logs = np.log(self._posterior.weights) - self.prior.log_evidence(*self._counts)
+        return np.asarray(special.log_softmax(logs, axis=1))
 
     def beliefs(self) -> Beliefs:
         return self
@@ -113,7 +122,9 @@ class Pooled(Basis, Beliefs):
         return more, replace(self, totals=self.totals.scaled(self.gain) + more, gain=np.ones(1))
 
     def as_prior(self, discount: float | str) -> Model:
-        return self._mixture.inherit(self.totals.scaled(self.gain).take(0), discount)
+        weights = np.exp(self._log_weights_without_key()[0]).tolist()
+        mixture = Mixture(components=tuple(zip(weights, self._components, strict=True)))
+        return mixture.inherit(self.totals.scaled(self.gain).take(0), discount)
 
     def parameters(self) -> dict[str, Any]:
         """Those of the Beta or Gamma distribution with the same mean and standard deviation."""
@@ -125,8 +136,14 @@ class Pooled(Basis, Beliefs):
         return {name: self._posterior}
 
     def log_evidence(self) -> Floats:
-        found: Floats = self._mixture.log_evidence(self.totals).hi
-        return found
+        """Under the prior that the other keys give. The vague component's supplies what no prior changes."""
+        logs = self.prior.log_evidence(*counts_of(self.model, self.totals))
+        vague = _with_prior(self.model, self.prior.alpha[-1], self.prior.beta[-1]).log_evidence(self.totals).hi
+        return np.asarray(vague + special.logsumexp(self._log_weights_without_key() + logs - logs[:, -1:], axis=1))
 
     def predictive(self, given: Mapping[str, Any]) -> Distribution | dict[str, Floats]:
-        return self._mixture.predictive(self.totals.scaled(self.gain), given)
+        totals, weights = self.totals.scaled(self.gain), self._posterior.weights
+        each: list[Any] = [model.predictive(totals, given) for model in self._components]
+        if isinstance(parts := Distribution.stack(each), Discrete):
+            return Discrete((weights[..., None] * parts.probabilities).sum(axis=1), parts.points)
+        return Mixed(weights, parts)

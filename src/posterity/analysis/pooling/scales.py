@@ -1,7 +1,7 @@
 """Beta and Gamma priors by their centre and concentration, so that one fit serves both.
 
-The centre is the log-odds of a Beta's mean, or the log of a Gamma's. On that scale the prior's variance is about
-1/concentration. `first` and `second` are what a key's data add to the prior's two parameters.
+The centre is the log-odds of a Beta's mean, or the log of a Gamma's. On that scale a narrow prior's variance is
+about 1/concentration. `first` and `second` are what a key's data add to the prior's two parameters.
 """
 
 from abc import ABC, abstractmethod
@@ -18,7 +18,7 @@ from posterity.models.kernels import BINOMIAL, POISSON, Kernel
 from posterity.models.updater import Updater
 
 
-class Scale(ABC):
+class PriorScale(ABC):
     distribution: type[Beta] | type[Gamma]
 
     @abstractmethod
@@ -32,6 +32,10 @@ class Scale(ABC):
     @abstractmethod
     def centre(self, first: float, second: float) -> float:
         """Of all the data together, with half an event added so that it is finite."""
+
+    @abstractmethod
+    def log_jeffreys(self, centre: Floats) -> Floats:
+        """Jeffreys's prior on the centre. Its half an event keeps a fleet with none from seeming surely perfect."""
 
     @abstractmethod
     def prior(self, centre: Real, concentration: Real) -> tuple[Floats, Floats]: ...
@@ -52,7 +56,7 @@ class Scale(ABC):
     def best_fit(self, first: Floats, second: Floats) -> tuple[float, float]: ...
 
 
-class GammaScale(Scale):
+class GammaScale(PriorScale):
     distribution = Gamma
 
     def size(self, first: Floats, second: Floats) -> Floats:
@@ -63,6 +67,9 @@ class GammaScale(Scale):
 
     def centre(self, first: float, second: float) -> float:
         return float(np.log((first + 0.5) / second))
+
+    def log_jeffreys(self, centre: Floats) -> Floats:
+        return centre / 2
 
     def prior(self, centre: Real, concentration: Real) -> tuple[Floats, Floats]:
         second = concentration * np.exp(-centre)
@@ -83,7 +90,7 @@ class GammaScale(Scale):
         return best_fit(GammaFit(first[second > 0], second[second > 0]))
 
 
-class BetaScale(Scale):
+class BetaScale(PriorScale):
     distribution = Beta
 
     def size(self, first: Floats, second: Floats) -> Floats:
@@ -94,6 +101,9 @@ class BetaScale(Scale):
 
     def centre(self, first: float, second: float) -> float:
         return float(np.log((first + 0.5) / (second + 0.5)))
+
+    def log_jeffreys(self, centre: Floats) -> Floats:
+        return np.asarray(centre / 2 - np.logaddexp(0, centre))
 
     def prior(self, centre: Real, concentration: Real) -> tuple[Floats, Floats]:
         return concentration * (1 + np.exp(centre)), concentration * (1 + np.exp(-centre))
@@ -115,10 +125,10 @@ class BetaScale(Scale):
 
 
 BETA, GAMMA = BetaScale(), GammaScale()
-_SCALES: dict[Kernel | None, Scale] = {BINOMIAL: BETA, POISSON: GAMMA}
+_SCALES: dict[Kernel | None, PriorScale] = {BINOMIAL: BETA, POISSON: GAMMA}
 
 
-def scale_of(model: Model) -> Scale | None:
+def scale_of(model: Model) -> PriorScale | None:
     """That of a model whose likelihood has a Beta or Gamma prior to match."""
     return None if isinstance(model, Updater) else _SCALES.get(model.likelihood_model.kernel)
 

@@ -22,7 +22,7 @@ from posterity.models.distributions import Distribution
 from posterity.models.distributions.base import quiet
 from posterity.models.families.finite import WIDEST
 from posterity.models.fields import in_brief
-from posterity.models.filters.base import Filter, Span, one_by_one, repeat_rules, steps_ahead, times_of
+from posterity.models.filters.base import Filter, Span, one_by_one, repeat_rules, steps_ahead
 from posterity.models.filters.mixing import averaged, mixed
 from posterity.models.filters.regimes import SPARE_SLOTS, Arrivals, Regimes, packed, unpacked
 from posterity.models.filters.segments import Segments
@@ -166,7 +166,7 @@ class ChangePoint(Filter):
             rows = np.arange(series.rows.size)
             positions = rows + 1 + (states["latest"] - series.starts)[keys]
             return _Periods(keys, positions, self.likelihood.total(series.rows, rows))
-        ends = periods(times_of(series), self.every, series.timezone)
+        ends = periods(series.rows.full(series.rows.times), self.every, series.timezone)
         rows = distinct(series.starts, starts_of(ends))
         # Periods differ in length, but a length and a half before the end of one is always inside the one before.
         starts = periods(ends[rows] - _LENGTHS[self.every] * 3 // 2, self.every, series.timezone) + 1

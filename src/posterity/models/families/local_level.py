@@ -13,11 +13,11 @@ from posterity.core.types import Floats, Real
 from posterity.models.base import Row
 from posterity.models.beliefs import Beliefs
 from posterity.models.columns import Rule
-from posterity.models.distributions import Distribution, Gaussian, InverseGamma, Mapped, Mixed, StudentT
+from posterity.models.distributions import Distribution, Gaussian, InverseGamma, Mapped, Mixed, Student
 from posterity.models.distributions.base import quiet
 from posterity.models.distributions.mapped import Map
 from posterity.models.fields import Number
-from posterity.models.filters.base import Duration, Filter, one_by_one, repeat_rules, steps_ahead, times_of
+from posterity.models.filters.base import Duration, Filter, one_by_one, repeat_rules, steps_ahead
 from posterity.models.filters.kalman import Bank, filtered
 from posterity.models.filters.ratios import LOG_RATIOS, interpolator, nodes
 from posterity.models.states import States
@@ -85,7 +85,11 @@ class LocalLevel(Filter):
         new, starts = present & (seen == 0), np.minimum(series.starts, series.rows.size - 1)
         values = series.rows.full(series.rows.columns["value"])
         # Without `per`, the clock is the count of observations.
-        times = times_of(series) if self.per else np.arange(series.rows.size) + np.repeat(seen - starts, lengths)
+        times = (
+            series.rows.full(series.rows.times)
+            if self.per
+            else np.arange(series.rows.size) + np.repeat(seen - starts, lengths)
+        )
         first = np.where(new, times[starts], states["first"])
         gaps = np.diff(times, prepend=0)
         gaps[starts[present]] = (times[starts] - np.where(new, first, states["last"]))[present]
@@ -181,7 +185,7 @@ class LevelBeliefs(Beliefs):
         """The distribution that has, at each node, the level's mean and this variance in units of the noise's."""
         at = self._nodes
         scale = np.sqrt(variance * at.noise)
-        parts = Gaussian(at.level, scale) if self._scale_known else StudentT(at.level, scale, self._errors)
+        parts = Gaussian(at.level, scale) if self._scale_known else Student(at.level, scale, self._errors)
         return parts[:, 0] if self._ratio_known else Mixed(at.weights, parts)
 
     def _variances(self) -> dict[str, InverseGamma]:

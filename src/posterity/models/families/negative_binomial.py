@@ -15,7 +15,7 @@ from posterity.models.kernels import POISSON
 from posterity.models.lattice import Between, Flat, Likelihood, WeightedRows
 
 
-class NegativeBinomialModel(Likelihood):
+class NegativeBinomial(Likelihood):
     """A count over an exposure. Its mean m is `rate` times the exposure, and its variance is m + m²/`size`."""
 
     kind = "negative-binomial"

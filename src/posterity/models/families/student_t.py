@@ -13,7 +13,7 @@ from posterity.models.distributions.base import stats
 from posterity.models.lattice import Between, Fixed, Flat, Likelihood, WeightedRows
 
 
-class StudentTModel(Likelihood):
+class StudentT(Likelihood):
     """A number about `mu`, on the scale `sigma`, with tails that are heavier for fewer degrees of freedom, `nu`."""
 
     kind = "student-t"

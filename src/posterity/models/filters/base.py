@@ -10,8 +10,6 @@ from pydantic import PlainValidator
 
 from posterity.core.clock import duration
 from posterity.core.numbers import number, plain
-from posterity.core.rows import varies
-from posterity.core.types import Ints
 from posterity.errors import InputError, ModelError, quoted
 from posterity.models.base import Row
 from posterity.models.columns import Rule
@@ -46,11 +44,6 @@ def one_by_one(series: Series) -> Series:
     repeated = rows.take(np.repeat(np.arange(rows.size), counts))
     repeated = replace(repeated, columns=repeated.columns | {"count": 1.0})
     return replace(series, rows=repeated, starts=(np.cumsum(counts) - counts)[series.starts])
-
-
-def times_of(series: Series) -> Ints:
-    times: Ints = series.rows.times if varies(series.rows.times) else np.full(series.rows.size, series.rows.times)
-    return times
 
 
 def read_span(given: object) -> str | float:

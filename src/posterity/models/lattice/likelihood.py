@@ -192,6 +192,10 @@ class Likelihood(Updater):
     def beliefs(self, states: States) -> LatticeBeliefs:
         return LatticeBeliefs(self, states, self.optional_in_prediction)
 
+    def all_improper(self, series: Series) -> bool:
+        """Whether `improper` says that no key would have a posterior. No lattice is laid."""
+        return all(self._improper(rows) for rows in self._by_key(series))
+
     def _by_key(self, series: Series) -> Iterator[WeightedRows]:
         rows = series.rows
         cells = {c.name: np.asarray(rows.full(c.filled(rows.columns[c.name])), float) for c in self.inputs()}

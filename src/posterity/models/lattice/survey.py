@@ -26,6 +26,9 @@ LAID = Standard(3e-8, 3e-7, 4e-5)
 KEPT = Standard(5e-7, 5e-6, 1e-4)
 """A lattice is laid to a higher standard than it is kept to, so that it outlasts many rows."""
 
+_MOST_BEYOND, _FALLING = 5e-5, 0.9
+"""The mass that may lie past the range of floats, in a tail whose nodes each hold at most that share of the last."""
+
 _MOMENT_SLACK = 5  # a tail quantile is about that much more sensitive than a moment to misplaced mass
 
 
@@ -102,10 +105,22 @@ class Survey:
         allowed[0] = standard.mass_on_face
         return ~(self._faces <= allowed)
 
+    @property
+    def _mass_beyond(self) -> Floats:
+        """Past each axis's two faces, if its nodes' shares go on falling as they do there; infinite if they don't."""
+        found = np.full(self._at_limit.shape, np.inf)
+        for at, profile in enumerate(self.profiles):
+            if not self.unknowns[at].discrete:
+                face, inner = profile[0, [0, -1]], profile[0, [1, -2]]
+                found[at] = np.where(face < _FALLING * inner, face * face / (inner - face), np.inf)
+        return found
+
     @cached_property
     def converges(self) -> Mask:
         """Which integrands have fallen away wherever they can be followed no further."""
-        found = ~np.asarray((self._spilling(KEPT) & self._at_limit).any(axis=(1, 2)))
+        spilling = self._spilling(KEPT) & self._at_limit
+        spilling[0] &= ~(self._mass_beyond <= _MOST_BEYOND)
+        found = ~np.asarray(spilling.any(axis=(1, 2)))
         found[2::2] &= found[1::2]
         return np.asarray(found)
 
