@@ -27,7 +27,7 @@ from posterity.options.ranking import RankOptions
 from posterity.options.summary import SummaryOptions
 from posterity.options.view import View
 from posterity.storage.runs import COLUMNS, NUMBERS, TIMES
-from posterity.verbs.views import with_names
+from posterity.verbs.views import posteriors_of
 
 
 @quiet
@@ -37,7 +37,7 @@ def rank(ledger: Ledger, options: RankOptions) -> Posteriors:
     with ledger.reading() as log:
         window = views.resolve(log, options)
         keyed = views.totals(log, window)
-        found = with_names(log, window, None, ledger.model, keyed, only(SummaryOptions, options))
+        found = posteriors_of(log, window, None, ledger.model, keyed, only(SummaryOptions, options))
         squared = _with_squared_weights(log, window, keyed.codes) if pool and window.half_life else None
         counts = None
         if counts_only_in_rows(ledger.model) and len(keyed.codes):
@@ -89,7 +89,7 @@ def _observed(log: Log, key: str | None, view: View, verb: str) -> Observed:
     if window.half_life:
         raise InputError(f"`{verb}` weighs all observations alike, so it takes no --half-life. Try --since.")
     keyed = views.totals(log, window)
-    found = with_names(log, window, key, log.model, keyed, {})[: len(keyed.codes)]
+    found = posteriors_of(log, window, key, log.model, keyed, {})[: len(keyed.codes)]
     return _with_rows(log, window, found, keyed.codes)
 
 
