@@ -41,3 +41,9 @@ def test_late_rows_a_retraction_and_a_merge_leave_the_posterior_of_the_live_rows
 def test_a_spec_reads_back_from_its_own_words():
     for model in map(po.from_spec, SPECS):
         assert po.from_spec(str(model)) == model
+
+
+def test_readings_at_one_time_give_the_drift_no_mean():
+    summary = po.LocalLevel(per="1h").update([1, 2, 1.5, 3], time="2026-03-01").summary
+    assert (summary["drift"]["mean"], summary["drift"]["sd"]) == (None, None)
+    assert summary["level"]["mean"] == pytest.approx(1.875)

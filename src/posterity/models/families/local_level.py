@@ -202,7 +202,8 @@ class LevelBeliefs(Beliefs):
         for name, squared in self._variances().items():
             roots = np.sqrt(squared.beta) * np.where(squared.alpha > 0.5, special.poch(squared.alpha, -0.5), np.inf)
             mean, square = (weights * roots).sum(axis=1), Mixed(weights, squared)
-            mean[self._errors[:, 0] < 1] = np.inf  # that of the half-Cauchy prior, which the nodes cut short
+            unlearned = (self._errors[:, 0] < 1) | ((name == "drift") & (self.states["moves"] == 0))
+            mean[unlearned] = np.inf  # that of the half-Cauchy prior, which the nodes cut short
             found[name] = Mapped(square, _ROOT, mean, np.sqrt(square.mean - mean**2))
         return found
 
