@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from posterity.analysis import ranking
-from posterity.analysis.changes.course import Course, course_of
+from posterity.analysis.changes.course import RegimePlotData, course_of
 from posterity.analysis.changes.report import RegimeChange, find_changes
 from posterity.analysis.check import findings
 from posterity.analysis.observed import Observed
@@ -62,7 +62,7 @@ def changes(ledger: Ledger, key: str | None, view: View) -> list[RegimeChange]:
         return find_changes(_searchable(log, key, view))
 
 
-def courses(ledger: Ledger, key: str | None, view: View, most: int) -> list[Course]:
+def courses(ledger: Ledger, key: str | None, view: View, most: int) -> list[RegimePlotData]:
     """Those of all the keys if they are few, and otherwise of those that changed most surely."""
     with ledger.reading() as log:
         observed = _searchable(log, key, view)

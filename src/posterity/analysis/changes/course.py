@@ -14,7 +14,7 @@ _POINTS = 400
 _EVENTS = 10  # in a point of rare counts, which would otherwise be a row of 0s and 1s
 
 
-class Course(NamedTuple):
+class RegimePlotData(NamedTuple):
     """Places are times in microseconds if `timed`, and otherwise observations' numbers."""
 
     key: str | None
@@ -29,7 +29,7 @@ class Course(NamedTuple):
     changes: Sequence[RegimeChange]
 
 
-def course_of(observed: Observed, position: int, changes: Sequence[RegimeChange]) -> Course:
+def course_of(observed: Observed, position: int, changes: Sequence[RegimeChange]) -> RegimePlotData:
     """Of the key at a position among the posteriors, in the channel of its first change."""
     key = observed.posteriors.keys[position]
     own = [change for change in changes if change.key == key]
@@ -49,4 +49,9 @@ def course_of(observed: Observed, position: int, changes: Sequence[RegimeChange]
         observed.channels[channel] if observed.direct else "residual" if observed.family.linear_features else "mean"
     )
     values, levels = (each.outcomes[channel] / each.sizes for each in (shown, regimes))
-    return Course(key, measure, observed.timed, middles, values, np.append(places[firsts], places[-1:]), levels, own)
+    return RegimePlotData(
+        key, measure, observed.timed, middles, values, np.append(places[firsts], places[-1:]), levels, own
+    )
+
+
+Course = RegimePlotData
