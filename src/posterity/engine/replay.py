@@ -57,9 +57,6 @@ def replay_into(log: Log, window: views.Window, model: Model, name: str) -> None
     return _warn(change)
 
 
-keep = replay_into
-
-
 def _warn(change: Change) -> None:
     for note in change.notes:
         logging.getLogger("posterity").warning(note)

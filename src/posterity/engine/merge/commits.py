@@ -15,9 +15,9 @@ from posterity.core.types import Ints, Mask
 from posterity.engine.ingest.feed_records import as_spans, numbers_in, rows_in
 from posterity.engine.ledger import Ledger
 from posterity.engine.merge import conflicts
-from posterity.engine.merge.pairing import Pairing, added_span, is_live
+from posterity.engine.merge.pairing import Pairing, is_live
 from posterity.engine.read.block_index import Selection
-from posterity.engine.read.log import EVERYTHING, Log
+from posterity.engine.read.log import Log
 from posterity.engine.write import dedupe, erased
 from posterity.engine.write.chain import CommitInfo
 from posterity.engine.write.commit import Change, Piece
@@ -83,7 +83,7 @@ class Copy:
         for rows in ours.numbered(gone[gone > 0]):
             builder.retract(rows)
         added, known = [np.empty(0, np.int64)], 0
-        for rows in self._added_by(commit):
+        for rows in theirs.rows_of(commit):
             known += int((local[rows.numbers] > 0).sum())
             if (rows := rows.take(self._is_lacking(rows, gone))).size:
                 builder.add(piece_of(theirs, rows, ours.model))
@@ -92,13 +92,6 @@ class Copy:
         self._place(np.concatenate(added), builder.base.last_number + 1, change)
         change.duplicates += known
         return change
-
-    def _added_by(self, commit: Commit) -> Iterator[Rows]:
-        if commit.added and commit.rows:
-            yield self.theirs.ledger.format.unpack([commit])
-        elif commit.added:
-            ((first, last),) = added_span(commit)
-            yield from self.theirs.added(self.theirs.whole()._replace(first=first, last=last), EVERYTHING)
 
     def _is_lacking(self, rows: Rows, leaving: Ints) -> Mask:
         """Which of their rows to add, in a commit that retracts some of ours."""

@@ -61,6 +61,3 @@ def is_erased(log: Log, rows: Rows) -> Mask:
         if names is not None:
             found |= _among(log, sort, names)
     return found
-
-
-holding = is_erased
