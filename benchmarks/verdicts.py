@@ -11,7 +11,7 @@ from scipy import stats
 
 import posterity as po
 from posterity.analysis.cells import Cells, RowSquares
-from posterity.analysis.course import Course, Tables
+from posterity.analysis.diagnostics import Diagnostics, PeriodTables
 from posterity.analysis.experiment import Experiment
 from posterity.analysis.verdict import Rule
 from posterity.core.rows import Rows
@@ -46,10 +46,12 @@ def read_daily(test: Test) -> tuple[int | None, bool]:
     for seen, day in enumerate(np.unique(days).tolist(), 1):
         totals, so_far = by_day.take(np.array([day, DAYS + day])), cells.take(slice(seen))
         experiment = Experiment(po.Posteriors(model, totals, ["control", "b"]))
-        course = Course(experiment, totals, lambda _, so_far=so_far: Tables(so_far, so_far, "day", True))
-        if course.drift:
+        diagnostics = Diagnostics(
+            experiment, totals, lambda _, so_far=so_far: PeriodTables(so_far, so_far, "day", True)
+        )
+        if diagnostics.drift:
             denied = True
-        elif winner is None and (outcome := int(Rule({}).on_data(course.sample, 0).outcome)) >= 0:
+        elif winner is None and (outcome := int(Rule({}).on_data(diagnostics.sample, 0).outcome)) >= 0:
             winner = outcome
     return winner, denied
 
@@ -84,6 +86,16 @@ def daily(rates: Callable, control: object = 0.5, visits: float = 0) -> Callable
         sizes = np.rint(np.stack([first, 2000 - first], axis=1) * rng.lognormal(0, visits, (DAYS, 2))).astype(int)
         inputs = {"value": rng.binomial(sizes, rates(rng)).ravel(), "trials": sizes.ravel()}
         return "bernoulli", np.arange(2 * DAYS) // 2, np.arange(2 * DAYS) % 2, inputs
+
+    return make
+
+
+def swinging(lift: float) -> Callable[[np.random.Generator], Test]:
+    """A measurement a day for each arm, with an sd of 2, about a level that swings by 30 through the week."""
+
+    def make(rng: np.random.Generator) -> Test:
+        means = np.add.outer(100 + 30 * np.sin(np.arange(DAYS) * 2 * np.pi / 7), [0, lift])
+        return "normal", np.arange(2 * DAYS) // 2, np.arange(2 * DAYS) % 2, {"value": rng.normal(means, 2).ravel()}
 
     return make
 
@@ -148,11 +160,13 @@ def rows() -> None:
         "daily totals; each arm's rate wobbles by 10% on its own": daily(lambda rng: rng.normal(0.1, 0.01, (DAYS, 2))),
         "the same, by 20%": daily(lambda rng: rng.normal(0.1, 0.02, (DAYS, 2)).clip(0)),
         "daily totals whose sizes wobble by 5%": daily(lambda _: 0.1, visits=0.05),
+        "one measurement a day, with a shared swing of 15 sd": swinging(0),
     }.items():
         print(f"| {name} | {shares(make)} |", flush=True)
     print("\n| daily totals, 10% against 11% | b is named by day 28 | ever denied a verdict |\n|---|---|---|")
     for name, factor in {"steady": 1, "both swing by 30% through the week": swing}.items():
         print(f"| {name} | {shares(daily(lambda _, factor=factor: np.array([0.1, 0.11]) * factor), (1,))} |")
+    print(f"| `normal`: a lead of 1.5 sd, under a shared swing of 15 | {shares(swinging(3), (1,))} |")
 
 
 def drifting() -> None:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
 from posterity.analysis.arms import Difference, Ratio, lined_up
-from posterity.models.distributions import Beta, Discrete, Gamma, Gaussian, Mixed, StudentT
+from posterity.models.distributions import Beta, Discrete, Gamma, Gaussian, Mixed, Student
 
 SIZES = st.floats(-3, 9).map(lambda power: 10**power)
 
@@ -111,13 +111,13 @@ def test_two_gammas(first, second, tilt):
 
 
 def test_heavy_tails():
-    each = made(StudentT, [0, 3], [1, 0.01], [1, 1])  # a difference of Cauchy variables is Cauchy
+    each = made(Student, [0, 3], [1, 0.01], [1, 1])  # a difference of Cauchy variables is Cauchy
     best, loss = contest(each)
     assert best[0] == close(stats.cauchy(3, 1.01).cdf(0))
     assert np.isnan(loss).all()
     assert contrast(Difference, each).interval(0.95) == close(stats.cauchy(3, 1.01).interval(0.95))
     # The larger of two standard t variables with 2 degrees of freedom has the mean π / (2 √2).
-    assert contest(made(StudentT, [0, 0], [1, 1], [2, 2]))[1] == close([np.pi / 8**0.5] * 2)
+    assert contest(made(Student, [0, 0], [1, 1], [2, 2]))[1] == close([np.pi / 8**0.5] * 2)
 
 
 def test_a_ratio_whose_divisor_may_be_negative():

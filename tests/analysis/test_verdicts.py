@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import posterity as po
 from posterity.models.columns import whole
@@ -56,6 +57,77 @@ def test_a_swing_that_the_arms_share_costs_no_power(store, step):
     found = fed(store, [{**rows, "time": START + np.arange(56) // 2 * step}]).compare()
     assert (found.verdict.winner, found.dispersion) == ("b", 1)
     assert decision(fed(store, [rows], "no times to match them by")) == "continue"
+
+
+def test_measurements_that_swing_together_are_compared_within_their_days(store):
+    values = np.random.default_rng(0).normal(np.add.outer(100 + 30 * np.sin(np.arange(28)), [0, 3]), 2)
+    rows = {"key": ["control", "b"] * 28, "value": values.ravel(), "time": START + np.arange(56) // 2 * DAY}
+    found = fed(store, [rows], model="normal").compare()
+    paired = stats.ttest_rel(values[:, 1], values[:, 0]).confidence_interval()
+    assert (found.verdict.winner, "within periods" in found.notes[0]) == ("b", True)
+    assert (found["b"].difference.lower, found["b"].difference.upper) == pytest.approx(paired, abs=0.1)
+
+
+def test_two_days_of_rounded_measurements_name_no_winner(store):
+    rows = {"key": ["control", "b"] * 2, "value": [10, 11, 50, 51], "time": START + np.arange(4) // 2 * DAY}
+    assert decision(fed(store, [rows], model="normal")) == "continue"
+
+
+def test_a_days_totals_are_matched_though_they_come_hours_apart_or_one_is_still_empty(store):
+    rates = np.outer(1 + 0.5 * np.sin(np.arange(14)), [0.1, 0.125]).ravel()
+    times, trials = START + np.arange(28) // 2 * DAY + np.arange(28) % 2 * np.timedelta64(2, "h"), [2000] * 27 + [0]
+    values = np.random.default_rng(0).binomial(trials, rates)
+    rows = {"key": ["control", "b"] * 14, "value": values, "trials": trials, "time": times}
+    assert decision(fed(store, [rows])) == "ship"
+
+
+def test_totals_whose_sizes_wobble_keep_their_verdict(store):
+    rng, days = np.random.default_rng(0), START + np.arange(20) // 2 * DAY
+    for run in range(15):
+        trials = np.rint(100_000 * rng.lognormal(0, 0.05, 20)).astype(int)
+        rows = {"key": ["control", "b"] * 10, "value": rng.binomial(trials, 0.1), "trials": trials, "time": days}
+        assert decision(fed(store, [rows], f"t{run}")) != "none"
+
+
+def test_shares_without_names_catch_a_swap_whichever_arm_came_first(store):
+    assert decision(arms(store, name="swapped", control=(100, 1000), b=(1400, 9000)), split="90/10") == "none"
+    sound = arms(store, name="sound", b=(160, 1000), control=(900, 9000))
+    assert decision(sound, split="90/10") == decision(sound, split="10/90") == "ship"
+
+
+@pytest.mark.parametrize("split", ["1/1/1", "control=1,b=1,c=1"])
+def test_an_arm_that_got_no_traffic_fails_the_split_unless_it_is_left_out(store, split):
+    stream = arms(store, control=(1000, 10_000), b=(1500, 10_000))
+    assert decision(stream, split=split) == stream.compare(split=split, every="commit")[0].verdict.decision == "none"
+    assert decision(stream, split=split, arm=["control", "b"]) == "ship"
+
+
+def test_a_lognormal_margin_is_in_the_units_of_the_data(store):
+    values = np.random.default_rng(0).lognormal(np.log([200, 260] * 2000), 0.5)
+    stream = fed(store, [{"key": ["control", "b"] * 2000, "value": values}], model="lognormal")
+    assert (decision(stream, margin=10), decision(stream, margin=100)) == ("ship", "equivalent")
+    assert "within 50% of" in stream.compare(margin="50%").verdict.reason
+
+
+def test_weights_and_forecasts_allow_for_rows_that_vary_too_much(store):
+    stream = fed(store, [skewed(np.random.default_rng(1), 4000)], model="poisson")
+    found = stream.compare()
+    assert 0.05 < found["b"].p_best < 0.95
+    assert stream.weights() == pytest.approx(found.weights())
+    assert (
+        stream.forecast(trials=2200)[0].p_success + stream.forecast(trials=2200, lower_is_better=True)[0].p_success
+        < 0.5
+    )
+
+
+def test_a_forecast_of_one_key_keeps_its_control(store):
+    stream = arms(store, placebo=(3, 10), a=(6, 10), b=(4, 10))
+    both = stream.forecast(control="placebo", trials=20)
+    assert stream.forecast("a", control="placebo", trials=20) == stream.forecast("a", trials=20) == both[:1]
+
+
+def test_a_lead_that_only_the_prior_gives_is_not_called_one(store):
+    assert '"b" is lower' in arms(store, control=(100, 10**7), b=(0, 1000)).compare().verdict.reason
 
 
 def test_a_drift_too_slight_to_be_flagged_still_cannot_name_a_winner(store):

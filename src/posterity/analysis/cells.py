@@ -63,7 +63,13 @@ class Cells(NamedTuple):
 
     @property
     def present(self) -> Mask:
-        return self.observations > 0
+        return self.size > 0
+
+    @property
+    def matched(self) -> Mask:
+        """The periods in which every arm that has data has as many rows."""
+        rows = self.observations[:, self.present.any(axis=0)]
+        return np.asarray((rows == rows[:, :1]).all(axis=1))
 
     def take(self, periods: Mask | slice) -> Cells:
         return Cells(*(table[periods] for table in self))

@@ -12,7 +12,7 @@ import numpy as np
 
 from posterity.analysis.arms import Difference, Growth, Ratio
 from posterity.analysis.bandit import Bandit
-from posterity.analysis.course import Course
+from posterity.analysis.diagnostics import Diagnostics
 from posterity.analysis.experiment import Experiment
 from posterity.analysis.reasons import Reasons, no_verdict
 from posterity.analysis.results import Contrast, Verdict, finite
@@ -123,9 +123,11 @@ class Comparison(Result):
     as_believed: bool = False
 
     @quiet
-    def __init__(self, experiment: Experiment, course: Course, options: ComparisonOptions, context: Context) -> None:
+    def __init__(
+        self, experiment: Experiment, diagnostics: Diagnostics, options: ComparisonOptions, context: Context
+    ) -> None:
         """The experiment has been checked."""
-        self.experiment, self._course, self._context, self.label = experiment, course, context, context.label
+        self.experiment, self._diagnostics, self._context, self.label = experiment, diagnostics, context, context.label
         self.logarithmic = experiment.family.logarithmic and experiment.on_main_parameter
         self.rule, self.level = Rule(options, self.logarithmic), options.get("level") or LEVEL
         self.control, self.parameter = experiment.keys[experiment.control], experiment.parameter
@@ -133,7 +135,7 @@ class Comparison(Result):
         if self._split is not None and self._shares is None and not context.split_is_stored:
             raise InputError(f"--split must give one share for each arm: {listed(experiment.keys)}.")
 
-        scaling = course.scaling
+        scaling = diagnostics.scaling
         self.dispersion = scaling[0] if scaling else 1.0
         """How many times the model's variance the figures allow for."""
         self.shown = experiment.widened(scaling[1]) if scaling else experiment
@@ -166,18 +168,18 @@ class Comparison(Result):
 
     @property
     def sizes(self) -> list[float]:
-        return [float(size) for size in self._course.sizes]
+        return [float(size) for size in self._diagnostics.sizes]
 
     @cached_property
     def _shares(self) -> Floats | None:
-        return self._course.planned(self._split) if self._split else None
+        return self._diagnostics.planned(self._split) if self._split else None
 
     @cached_property
     def _mismatch(self) -> str | None:
         if self._split is None or self._shares is None:
             return None
-        missing = None if self._context.arms_are_picked else self._course.missing_arm(self._split)
-        return missing or self._course.mismatch(self._shares)
+        missing = None if self._context.arms_are_picked else self._diagnostics.missing_arm(self._split)
+        return missing or self._diagnostics.mismatch(self._shares)
 
     @property
     def warnings(self) -> list[str]:
@@ -200,7 +202,7 @@ class Comparison(Result):
         reasons = Reasons(self.rule, experiment.keys, experiment.control, self._best, self._effect)
         if self.rule.name != "always-valid":
             return reasons.on_posteriors(self._losses)
-        if not experiment.on_main_parameter or (sample := self._course.sample) is None:
+        if not experiment.on_main_parameter or (sample := self._diagnostics.sample) is None:
             return no_verdict(
                 f"there is no always-valid test for {quoted(self.parameter)} in the {experiment.found.model.kind} "
                 "model. At a size fixed in advance, use --rule=probability"
@@ -217,7 +219,7 @@ class Comparison(Result):
             )
         if self._mismatch:
             return f"the arms' sizes don't fit the split ({self._mismatch}), so they may not be alike in other ways"
-        if drift := self._course.drift:
+        if drift := self._diagnostics.drift:
             return (
                 f"the split has drifted ({drift}), so a change over time could pass for a difference between the "
                 "arms. Start a new stream for each split"
@@ -265,7 +267,7 @@ class Comparison(Result):
                 f"The rows vary {float(f'{self.dispersion:.3g}'):,g} times as much as the {experiment.family.kind} "
                 "model allows, and every figure here allows for that. `show` doesn't; see `check`."
             )
-            if self._course.may_be_undated_totals:
+            if self._diagnostics.may_be_undated_totals:
                 said.append("If these rows are daily totals, feed them with --time, so that their days are matched.")
         if self.dispersion < 1:
             said.append(
@@ -277,7 +279,7 @@ class Comparison(Result):
         if self._leads_on_its_prior():
             leader = quoted(experiment.keys[int(self._best.argmax())])
             said.append(f"The P(best) of {leader} comes from its prior alone: its data don't put it ahead.")
-        if not self._course.split_followed:
+        if not self._diagnostics.split_followed:
             said.append("The arms share only one period of time, so a change of split wasn't checked for.")
         return list(map(in_callers_terms, said))
 
@@ -285,7 +287,7 @@ class Comparison(Result):
         leader = int(self._best.argmax())
         if self._best[leader] < 2 / 3 or self._context.partial_view:
             return False
-        if not self.experiment.on_main_parameter or (sample := self._course.sample) is None:
+        if not self.experiment.on_main_parameter or (sample := self._diagnostics.sample) is None:
             return not self.arms[leader].observations
         rates = self.rule.sign * sample.outcome / sample.size
         return bool(np.isnan(rates[leader]) or (np.delete(rates, leader) >= rates[leader]).any())

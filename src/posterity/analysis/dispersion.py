@@ -11,6 +11,7 @@ from posterity.models.kernels import Kernel
 
 _CLEAR = 0.01  # the chance that sound rows seem overdispersed
 _WORTH_MATCHING = 0.9  # the most of their variance that matched measurements may keep
+_LEAST_FREEDOM = 5  # fewer differences of rounded measurements can all be equal by chance
 
 
 class Dispersion(NamedTuple):
@@ -37,8 +38,7 @@ def dispersion(kernel: Kernel, cells: Cells) -> Dispersion:
     arm_size, arm_outcome = size.sum(axis=0), outcome.sum(axis=0)
     seen = arm_size > 0
     rates = np.where(seen, arm_outcome / arm_size, 0)
-    matched = np.ptp(observations[:, seen], axis=1) == 0 if seen.any() else np.zeros(len(size), bool)
-    blocks = np.where(matched, np.arange(len(size)), len(size))
+    blocks = np.where(cells.matched, np.arange(len(size)), len(size))
     block_sizes = np.bincount(blocks, size.sum(axis=1))
     shares = np.where(block_sizes > 0, 1 / block_sizes, 0)[blocks, None]
     shifts = np.bincount(blocks, (outcome - size * rates).sum(axis=1))[blocks, None] * shares
@@ -73,7 +73,7 @@ def within_periods(kernel: Kernel, cells: Cells, variances: Floats) -> Dispersio
     within = np.maximum(squares - between, 1e-9 * squares)  # rounding mustn't leave none
     found = dispersion(kernel, cells._replace(squared_residuals=cells.size / size * within))
     blocks = np.rint(size.sum() - len(size) - found.freedom)
-    if not (found.freedom and blocks and (found.factors < _WORTH_MATCHING * variances).all()):
+    if found.freedom < _LEAST_FREEDOM or not blocks or (found.factors > _WORTH_MATCHING * variances).any():
         return None
     explained = (squares.sum() / found.pooled - found.freedom) / blocks
     return found if special.fdtrc(blocks, found.freedom, explained) < _CLEAR else None

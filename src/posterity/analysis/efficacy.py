@@ -1,7 +1,7 @@
 """Vaccine efficacy."""
 
 from posterity.analysis.arms import Ratio
-from posterity.analysis.course import Course
+from posterity.analysis.diagnostics import Diagnostics
 from posterity.analysis.experiment import Experiment, named_control
 from posterity.analysis.results import Efficacy, EfficacySummary, finite
 from posterity.errors import InputError, ModelError, listed, quoted
@@ -11,7 +11,7 @@ from posterity.options.summary import LEVEL
 
 
 @quiet
-def efficacy(experiment: Experiment, course: Course, options: VaccineOptions) -> list[Efficacy]:
+def efficacy(experiment: Experiment, diagnostics: Diagnostics, options: VaccineOptions) -> list[Efficacy]:
     """One less each arm's rate of cases over the control's. The experiment has been checked."""
     family, keys, control = experiment.family, experiment.keys, experiment.control
     if not (family.kernel and family.kernel.counts and family.reduces_to_sums):
@@ -24,7 +24,7 @@ def efficacy(experiment: Experiment, course: Course, options: VaccineOptions) ->
     if (least := options.get("above") or 0.0) >= 1:
         raise InputError(f"--above {quoted(f'{least:g}')} is not under 1. For an efficacy of 30%, give 0.3.")
     cases = family.outcome_and_size(experiment.found.totals)[0].rounded().tolist()
-    shown = experiment.widened(excess.factors) if (excess := course.overdispersion) else experiment
+    shown = experiment.widened(excess.factors) if (excess := diagnostics.overdispersion) else experiment
 
     def summarised(at: int) -> EfficacySummary:
         ratio = shown.contrast(at, Ratio)

@@ -133,7 +133,7 @@ class Experiment:
                 whose = "The posterior" if one.key is None else f"The posterior of {quoted(one.key)}"
                 why = one.undefined or "it needs more data"
                 raise ModelError(
-                    f"{whose} is undefined: {why}. Wait for more data, or give it a prior: --prior KEY=SPEC."
+                    f"{whose} is undefined: {why}. Wait for more data, or give it a proper prior (an arm's is --prior)."
                 )
 
     @cached_property

@@ -7,7 +7,8 @@ import numpy as np
 from posterity.analysis.sequential_test import Evidence, Sample, evidence
 from posterity.core.types import Floats, Ints, Mask
 from posterity.errors import InputError, quoted
-from posterity.options.decisions import Direction, VerdictOptions
+from posterity.options.decisions import VerdictOptions
+from posterity.options.settings import Direction
 
 CONTINUE, EQUIVALENT = -1, -2
 """A rule's outcome is one of these, or the winner's position."""

@@ -1,13 +1,11 @@
 """The options of `compare`, `choose`, `efficacy`, `forecast` and `simulate`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from typing_extensions import TypedDict
 
-from posterity.core.names import as_name
-from posterity.errors import InputError
 from posterity.options.base import (
     AS_GIVEN,
     Help,
@@ -19,7 +17,8 @@ from posterity.options.base import (
     positive,
     whole_from,
 )
-from posterity.options.settings import read_margin, read_split
+from posterity.options.lists import as_list, split_at_commas
+from posterity.options.settings import ControlOption, Direction, MarginOption, SplitOption, read_name
 from posterity.options.summary import LevelOption
 from posterity.options.view import BelievedOption, View
 
@@ -38,29 +37,16 @@ Looks = Mapping[str, Sequence[float] | float | str] | Sequence[float] | float | 
 """Rising sizes, for all arms or for each. Once read, they are a list, or a mapping of lists."""
 
 
-def _name(value: object) -> str:
-    try:
-        return as_name(value, "key")
-    except InputError:
-        raise ValueError("is not a name") from None
-
-
 def _names(value: object) -> list[str]:
-    return [_name(each) for each in (value if isinstance(value, Iterable) and not isinstance(value, str) else [value])]
-
-
-def _items(value: object) -> list[object]:
-    if isinstance(value, str):
-        return list(value.split(","))
-    return list(value) if isinstance(value, Iterable) else [value]
+    return [read_name(each) for each in as_list(value)]
 
 
 def _named(value: object) -> dict[str, list[object]] | None:
     """Each arm's items, if arms are named. In `a=1,2,b=3,4`, an item without a name belongs to the arm before."""
     pairs: list[tuple[object, list[object]]] = []
     if isinstance(value, Mapping):
-        pairs = [(key, _items(each)) for key, each in value.items()]
-    elif not (items := _items(value)) or "=" not in str(items[0]):
+        pairs = [(key, split_at_commas(each)) for key, each in value.items()]
+    elif not (items := split_at_commas(value)) or "=" not in str(items[0]):
         return None
     else:
         for item in items:
@@ -68,14 +54,14 @@ def _named(value: object) -> dict[str, list[object]] | None:
             if equals:
                 pairs.append((key, []))
             pairs[-1][1].append(rest)
-    if len(found := {_name(key): each for key, each in pairs}) < len(pairs):
+    if len(found := {read_name(key): each for key, each in pairs}) < len(pairs):
         raise ValueError("names an arm twice")
     return found
 
 
 def _by_arm(value: object) -> dict[str, float] | list[float]:
     if (named := _named(value)) is None:
-        return [finite(item) for item in _items(value)]
+        return [finite(item) for item in split_at_commas(value)]
     if any(len(items) != 1 for items in named.values()):
         raise ValueError("must give one number for each arm that it names")
     return {key: finite(items[0]) for key, items in named.items()}
@@ -100,7 +86,7 @@ def _rising(items: list[object]) -> list[float]:
 
 def _looks(value: object) -> dict[str, list[float]] | list[float]:
     if (named := _named(value)) is None:
-        return _rising(_items(value))
+        return _rising(split_at_commas(value))
     found = {key: _rising(items) for key, items in named.items()}
     if len({len(sizes) for sizes in found.values()}) != 1:
         raise ValueError("must give every arm the same number of looks")
@@ -109,7 +95,7 @@ def _looks(value: object) -> dict[str, list[float]] | list[float]:
 
 class PriorOptions(TypedDict, total=False):
     prior: Annotated[
-        Mapping[str, Any] | Sequence[str] | str | None,
+        Mapping[str, object] | Sequence[str] | str | None,
         AS_GIVEN,
         Help("KEY=SPEC", "This arm's own prior; may be repeated.", list),
     ]
@@ -121,33 +107,8 @@ class ArmOptions(PriorOptions, total=False):
     arm: Annotated[Sequence[str] | None, ReadBy(_names), Help("KEY", "Only these arms; may be repeated.", list)]
 
 
-class ControlOption(TypedDict, total=False):
-    control: Annotated[str | None, ReadBy(_name), Help("KEY", "The arm that the others are set against.")]
-
-
 class ParameterOption(TypedDict, total=False):
-    parameter: Annotated[str | None, ReadBy(_name), Help("NAME", "The unknown to compare, if not the main one.")]
-
-
-class Direction(TypedDict, total=False):
-    lower_is_better: Annotated[bool, Help("", "The best arm is the lowest, as with deaths or delays.", bool)]
-    higher_is_better: Annotated[bool, Help("", "The best arm is the highest, as with sales or cures.", bool)]
-
-
-class MarginOption(TypedDict, total=False):
-    margin: Annotated[
-        float | str | None,
-        ReadBy(read_margin),
-        Help("X|X%", "The largest difference that doesn't matter, such as 0.002 or 5%."),
-    ]
-
-
-class SplitOption(TypedDict, total=False):
-    split: Annotated[
-        ByArm,
-        ReadBy(read_split),
-        Help("SHARES", "The intended split, as 50/50 or control=90,b=10; no verdict if the sizes disagree."),
-    ]
+    parameter: Annotated[str | None, ReadBy(read_name), Help("NAME", "The unknown to compare, if not the main one.")]
 
 
 class VerdictOptions(Direction, MarginOption, total=False):
@@ -178,7 +139,7 @@ class BanditOptions(ArmOptions, ParameterOption, Direction, FloorOption, total=F
 
 
 class UnitOption(TypedDict, total=False):
-    unit: Annotated[str | None, ReadBy(_name), Help("UNIT", "A unit that already has an arm gets the same again.")]
+    unit: Annotated[str | None, ReadBy(read_name), Help("UNIT", "A unit that already has an arm gets the same again.")]
 
 
 class VaccineOptions(ArmOptions, ControlOption, LevelOption, total=False):
@@ -214,7 +175,7 @@ class PredictiveOptions(
 
 
 class SimulateOptions(PriorOptions, VerdictOptions, GoalOptions, TrialsOption, SimulationOptions, total=False):
-    model: Annotated[Any, Help("SPEC", "The model (bernoulli).")]
+    model: Annotated[object, Help("SPEC", "The model (bernoulli).")]
     rates: Annotated[
         ByArm,
         ReadBy(_by_arm),

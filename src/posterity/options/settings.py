@@ -5,7 +5,10 @@ from typing import Annotated
 
 from typing_extensions import TypedDict
 
+from posterity.core.names import as_name, tidy
+from posterity.errors import InputError
 from posterity.options.base import AS_GIVEN, Help, ReadBy, positive
+from posterity.options.lists import as_list
 from posterity.options.view import View
 
 NAMES = ("direction", "control", "split", "margin", "label")
@@ -27,8 +30,11 @@ def described(name: str, value: object) -> str:
     return f"no {name}" if value is None else f"{name}: {value}"
 
 
-def _items(value: object) -> list[object]:
-    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+def read_name(value: object) -> str:
+    try:
+        return as_name(value, "key")
+    except InputError:
+        raise ValueError("is not a name") from None
 
 
 def read_margin(value: object) -> float | str:
@@ -38,11 +44,9 @@ def read_margin(value: object) -> float | str:
 
 
 def read_split(value: object) -> dict[str, float] | list[float]:
-    from posterity.core.names import tidy  # here, since it loads numpy, which `--help` does without
-
     if isinstance(value, str):
         value = (value if "=" in value else value.replace("/", ",").replace(":", ",")).split(",")
-    items = [f"{key}={share}" for key, share in value.items()] if isinstance(value, Mapping) else _items(value)
+    items = [f"{key}={share}" for key, share in value.items()] if isinstance(value, Mapping) else as_list(value)
     arms, _, texts = zip(*(str(item).rpartition("=") for item in items or [""]), strict=True)
     try:
         shares = list(map(positive, texts))
@@ -55,27 +59,39 @@ def read_split(value: object) -> dict[str, float] | list[float]:
 
 
 def _names(value: object) -> list[str]:
-    given = [str(each).replace("_", "-") for each in _items(value)]
+    given = [str(each).replace("_", "-") for each in as_list(value)]
     names = ["direction" if each in ("lower-is-better", "higher-is-better") else each for each in given]
     if not {*names} <= {*NAMES, "all"}:
         raise ValueError(f"is not one of {', '.join(NAMES)} or all")
     return list(NAMES) if "all" in names else names
 
 
-class SettingOptions(TypedDict, total=False):
+class ControlOption(TypedDict, total=False):
+    control: Annotated[str | None, ReadBy(read_name), Help("KEY", "The arm that the others are set against.")]
+
+
+class Direction(TypedDict, total=False):
     lower_is_better: Annotated[bool, Help("", "The best arm is the lowest, as with deaths or delays.", bool)]
     higher_is_better: Annotated[bool, Help("", "The best arm is the highest, as with sales or cures.", bool)]
-    control: Annotated[str | None, AS_GIVEN, Help("KEY", "The arm that the others are set against.")]
-    split: Annotated[
-        Mapping[str, float] | Sequence[float] | str | None,
-        ReadBy(read_split),
-        Help("SHARES", "The intended split, as 50/50 or control=90,b=10."),
-    ]
+
+
+class MarginOption(TypedDict, total=False):
     margin: Annotated[
         float | str | None,
         ReadBy(read_margin),
         Help("X|X%", "The largest difference that doesn't matter, such as 0.002 or 5%."),
     ]
+
+
+class SplitOption(TypedDict, total=False):
+    split: Annotated[
+        Mapping[str, float] | Sequence[float] | str | None,
+        ReadBy(read_split),
+        Help("SHARES", "The intended split, as 50/50 or control=90,b=10; no verdict if the sizes disagree."),
+    ]
+
+
+class SettingOptions(Direction, ControlOption, SplitOption, MarginOption, total=False):
     label: Annotated[str | None, AS_GIVEN, Help("TEXT", "What is measured, in words.")]
 
 

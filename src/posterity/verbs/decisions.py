@@ -10,7 +10,7 @@ import numpy as np
 from posterity.analysis import forecasting
 from posterity.analysis.bandit import Bandit
 from posterity.analysis.comparison import Comparison, Context
-from posterity.analysis.course import Course
+from posterity.analysis.diagnostics import Diagnostics
 from posterity.analysis.efficacy import efficacy as vaccine_efficacy
 from posterity.analysis.experiment import Experiment, named_control
 from posterity.analysis.goals import Goal
@@ -36,14 +36,15 @@ from posterity.options.decisions import (
 from posterity.options.view import View
 from posterity.verbs.experiments import (
     ReadTotals,
-    read_course,
+    read_diagnostics,
     read_experiment,
     stated_control,
     stated_direction,
     unweighted,
 )
+from posterity.verbs.period_totals import PeriodReader
 from posterity.verbs.simulation import read_priors
-from posterity.verbs.traffic import Traffic, believed_steps, corrected_steps
+from posterity.verbs.steps import believed_steps, corrected_steps
 
 _BANDITS: WeakKeyDictionary[Ledger, tuple[bytes, ChooseOptions, Bandit]] = WeakKeyDictionary()
 """Each open stream's latest, with the hash of the head and the options that it stands for."""
@@ -71,18 +72,18 @@ def comparisons(ledger: Ledger, every: int | str, options: CompareOptions) -> li
         last = only(CompareOptions, {**options, **steps[-1].view}) if steps else options
         whole, _, _, whole_context = _parts(ledger, log, last, priors)
     keys = whole.keys
-    traffic, totals = Traffic(ledger, keys), views.totals if believed or ledger.model.per_unit else views.Growing()
+    periods, totals = PeriodReader(ledger, keys), views.totals if believed or ledger.model.per_unit else views.Growing()
     found = []
     for at, step in enumerate(steps):
         progress.advance("Comparing", at / len(steps))
         try:
             with ledger.reading() as log:
                 then = only(CompareOptions, {**options, **step.view, "arm": keys})
-                experiment, course, settled, context = _parts(ledger, log, then, priors, traffic, totals)
+                experiment, diagnostics, settled, context = _parts(ledger, log, then, priors, periods, totals)
         except ModelError:  # an arm's posterior is not yet defined
             continue
         context = replace(context, arms_are_picked=whole_context.arms_are_picked)
-        comparison = Comparison(replace(experiment, left_out=whole.left_out), course, settled, context)
+        comparison = Comparison(replace(experiment, left_out=whole.left_out), diagnostics, settled, context)
         comparison.number, comparison.time, comparison.as_believed = step.number, step.time, believed
         found.append(comparison)
     return found
@@ -93,9 +94,9 @@ def _parts(
     log: Log,
     options: CompareOptions,
     priors: Mapping[str, Model],
-    traffic: Traffic | None = None,
+    periods: PeriodReader | None = None,
     totals: ReadTotals = views.totals,
-) -> tuple[Experiment, Course, ComparisonOptions, Context]:
+) -> tuple[Experiment, Diagnostics, ComparisonOptions, Context]:
     """What a comparison is made of. The stream's settings stand in for the options that weren't given."""
     window = views.resolve(log, only(View, options))
     stored = log.settings(window.selection.commit)
@@ -105,10 +106,10 @@ def _parts(
     settled = only(ComparisonOptions, {**defaults, **options, **stated})
     experiment = read_experiment(log, window, settled, priors, totals=totals)
     experiment.check("compare")
-    course = read_course(log, window, experiment, traffic or Traffic(ledger, experiment.keys))
+    diagnostics = read_diagnostics(log, window, experiment, periods)
     partial_view = next((flag(name) for name in ("half_life", "since") if options.get(name) is not None), None)
     context = Context(stored.get("label"), "split" not in options, partial_view, arms_are_picked="arm" in options)
-    return experiment, course, settled, context
+    return experiment, diagnostics, settled, context
 
 
 def choose(ledger: Ledger, seed: int | np.random.Generator | None, options: ChooseOptions) -> str:
@@ -135,8 +136,8 @@ def _bandit(ledger: Ledger, options: ChooseOptions) -> Bandit:
         sign = direction(stated_direction(options, log.settings(window.selection.commit)))
         priors = read_priors(options.get("prior"))
         experiment = read_experiment(log, window, only(ExperimentOptions, options), priors, new=True)
-        course = read_course(log, window, experiment, Traffic(ledger, experiment.keys))
-    if experiment.keys and (excess := course.overdispersion):
+        diagnostics = read_diagnostics(log, window, experiment)
+    if experiment.keys and (excess := diagnostics.overdispersion):
         experiment = experiment.widened(excess.factors)
     if experiment.family.hazard and not sign:
         warning = "The highest hazard counts as best. Say which is: --lower-is-better or --higher-is-better."
@@ -161,10 +162,10 @@ def forecast(ledger: Ledger, key: str | None, options: ForecastOptions) -> list[
             arms |= validated(ExperimentOptions, {"arm": [control, key] if paired else [key]})
         experiment = read_experiment(log, window, arms, read_priors(options.get("prior")), keyless=not paired)
         totals = unweighted(log, window, experiment)
-        course = read_course(log, window, experiment, Traffic(ledger, experiment.keys)) if paired else None
+        diagnostics = read_diagnostics(log, window, experiment)
     if paired and not goal:
         options = only(ForecastOptions, {**options, **stated_direction(options, stored)})
-    return forecasting.forecast(experiment, totals, course.overdispersion if course else None, options)
+    return forecasting.forecast(experiment, totals, diagnostics.overdispersion if paired else None, options)
 
 
 def efficacy(ledger: Ledger, options: EfficacyOptions) -> list[Efficacy]:
@@ -174,5 +175,5 @@ def efficacy(ledger: Ledger, options: EfficacyOptions) -> list[Efficacy]:
         arms["control"] = stated_control(log, arms, log.settings(window.selection.commit))
         experiment = read_experiment(log, window, arms, read_priors(options.get("prior")))
         experiment.check("efficacy")
-        course = read_course(log, window, experiment, Traffic(ledger, experiment.keys))
-    return vaccine_efficacy(experiment, course, options)
+        diagnostics = read_diagnostics(log, window, experiment)
+    return vaccine_efficacy(experiment, diagnostics, options)

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from posterity.analysis.course import Course
+from posterity.analysis.diagnostics import Diagnostics
 from posterity.analysis.experiment import Experiment
 from posterity.core.keyed import Keyed
 from posterity.core.rows import NO_KEY
@@ -14,9 +14,9 @@ from posterity.engine.read import views
 from posterity.engine.read.log import Log
 from posterity.errors import InputError, quoted
 from posterity.models import Model, Posteriors
-from posterity.options.decisions import Direction, ExperimentOptions
-from posterity.options.settings import DIRECTION
-from posterity.verbs.traffic import Traffic
+from posterity.options.decisions import ExperimentOptions
+from posterity.options.settings import DIRECTION, Direction
+from posterity.verbs.period_totals import PeriodReader
 from posterity.verbs.views import basis_of, unit_counts
 
 ReadTotals = Callable[[Log, views.Window, Collection[int] | None], Keyed]
@@ -86,8 +86,11 @@ def read_experiment(
     return Experiment(posteriors, priors, control, options.get("parameter"), left_out)
 
 
-def read_course(log: Log, window: views.Window, experiment: Experiment, traffic: Traffic) -> Course:
-    return Course(experiment, unweighted(log, window, experiment), partial(traffic.tables, window))
+def read_diagnostics(
+    log: Log, window: views.Window, experiment: Experiment, periods: PeriodReader | None = None
+) -> Diagnostics:
+    periods = periods or PeriodReader(log.ledger, experiment.keys)
+    return Diagnostics(experiment, unweighted(log, window, experiment), partial(periods.tables, window))
 
 
 def unweighted(log: Log, window: views.Window, experiment: Experiment) -> Totals:

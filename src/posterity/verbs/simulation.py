@@ -1,7 +1,7 @@
 """Planning a test, which needs no store; and reading the priors that arms are given."""
 
 from collections.abc import Mapping
-from typing import Any, Unpack
+from typing import Unpack, cast
 
 from posterity.analysis import simulation
 from posterity.analysis.results import Simulation
@@ -10,17 +10,18 @@ from posterity.errors import InputError, quoted
 from posterity.models import Model
 from posterity.options.base import validated
 from posterity.options.decisions import SimulateOptions
-from posterity.readers.specs import load_model
+from posterity.options.lists import as_list
+from posterity.readers.specs import Spec, load_model
 
 
 def simulate(**options: Unpack[SimulateOptions]) -> Simulation:
     """For a rule, a schedule of `looks` and true `rates`: the chance of each outcome, and the expected size."""
     options = validated(SimulateOptions, options)
-    model = load_model(options.get("model") or "bernoulli")
+    model = load_model(cast(Spec, options.get("model") or "bernoulli"))
     return simulation.simulate(model, read_priors(options.get("prior")), options)
 
 
-def read_priors(priors: Any) -> dict[str, Model]:
+def read_priors(priors: object) -> dict[str, Model]:
     """Each arm's own prior, from a mapping or from KEY=SPEC."""
     if not priors:
         return {}
@@ -29,7 +30,7 @@ def read_priors(priors: Any) -> dict[str, Model]:
     if isinstance(priors, Mapping):
         pairs = list(priors.items())
     else:
-        pairs = [str(each).partition("=")[::2] for each in ([priors] if isinstance(priors, str) else priors)]
+        pairs = [str(each).partition("=")[::2] for each in as_list(priors)]
     found = {}
     for name, spec in pairs:
         if spec == "" or (key := as_name(name, "key")) in found:

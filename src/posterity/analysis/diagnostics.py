@@ -17,7 +17,7 @@ from posterity.models import Model
 from posterity.models.distributions.base import quiet
 
 
-class Tables(NamedTuple):
+class PeriodTables(NamedTuple):
     """The same rows, by periods of up to two lengths."""
 
     fine: Cells
@@ -37,10 +37,10 @@ def needs_squares(family: Model, totals: Totals) -> bool:
     return bool((totals["rows"].ints > 1).any()) and family.squared_outcomes(totals) is None
 
 
-class Course:
+class Diagnostics:
     """The log is read at most once, and only for an answer that needs it."""
 
-    def __init__(self, experiment: Experiment, totals: Totals, read: Callable[[bool], Tables]) -> None:
+    def __init__(self, experiment: Experiment, totals: Totals, read: Callable[[bool], PeriodTables]) -> None:
         """`totals` are without any half-life. `read` is told whether the rows' squares are wanted."""
         self._family, self._keys, self._control = experiment.family, experiment.keys, experiment.control
         self._named_control = experiment.stated_control or named_control(self._keys)
@@ -52,7 +52,7 @@ class Course:
 
     @cached_property
     @quiet
-    def _tables(self) -> Tables:
+    def _tables(self) -> PeriodTables:
         return self._read(self._squares)
 
     @property
@@ -70,7 +70,8 @@ class Course:
         kernel = self._family.kernel
         if kernel is None or (self._family.reduces_to_sums and self._family.squared_outcomes(self._totals) is not None):
             return None
-        return dispersion(kernel, self._tables.fine)
+        lengths = self._tables.fine, self._tables.coarse  # a day's totals may reach the arms in different hours
+        return dispersion(kernel, max(lengths, key=lambda cells: cells.observations[cells.matched].sum()))
 
     @property
     def overdispersion(self) -> Dispersion | None:
@@ -84,7 +85,7 @@ class Course:
         kernel = self._family.kernel
         if kernel is None or kernel.known_variance or self._squares or not self._family.reduces_to_sums:
             return None
-        if np.ptp(self._totals["observations"].rounded()) > 0.5 * self._totals["observations"].rounded().max():
+        if (rows := self._totals["observations"].rounded()).min() < rows.max() / 2:
             return None  # most rows can't be in matched periods, so none need be read
         return within_periods(kernel, self._tables.fine, Sample.of(kernel, self._family, self._totals).variance_factors)
 
@@ -102,7 +103,7 @@ class Course:
     @property
     def may_be_undated_totals(self) -> bool:
         """Rows without times, of which every arm has as many."""
-        return not self._tables.dated and np.ptp(self._totals["observations"].rounded()) == 0
+        return not self._tables.dated and bool(np.ptp(self._totals["observations"].rounded()) == 0)
 
     @cached_property
     @quiet
