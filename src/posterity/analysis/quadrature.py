@@ -19,7 +19,8 @@ def gauss(count: int) -> tuple[Floats, Floats]:
 @cache
 def _series() -> Floats:
     """From a panel's masses to their Legendre coefficients."""
-    return np.polynomial.legendre.legvander(2 * gauss(NODES)[0] - 1, NODES - 1) * (2 * np.arange(NODES) + 1)
+    polynomials = np.polynomial.legendre.legvander(2 * gauss(NODES)[0] - 1, NODES - 1)
+    return np.asarray(polynomials * (2 * np.arange(NODES) + 1), np.float64)
 
 
 @cache
