@@ -26,9 +26,6 @@ __all__ = [
     "NegativeBinomialCount",
     "PoissonCount",
     "Student",
-    "StudentT",
     "solve",
     "transformed",
 ]
-
-StudentT = Student
