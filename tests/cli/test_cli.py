@@ -150,11 +150,10 @@ def test_one_column_beside_its_row_numbers_needs_no_options(cli, tmp_path):
     assert [row["value"] for row in cli("export s")] == [3.5, 4.5]
 
 
-def test_total_among_the_last_keys_is_a_name_unless_it_is_their_sum(cli, tmp_path):
-    (tmp_path / "a.csv").write_text("key,value\nEni,2\nShell,3\nTotal,5\nBP,6\n")
-    assert "totals" in cli.refused("feed s a.csv --model normal")
+def test_a_key_called_total_is_refused_until_it_is_said_to_be_data(cli, tmp_path):
     (tmp_path / "a.csv").write_text("key,value\nEni,2\nShell,3\nTotal,4\nBP,6\n")
-    assert cli("feed s a.csv --model normal")["added"] == 4
+    assert "--keep-totals" in cli.refused("feed s a.csv --model normal")
+    assert cli("feed s a.csv --model normal --keep-totals")["added"] == 4
 
 
 @pytest.mark.parametrize(

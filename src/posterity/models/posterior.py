@@ -178,11 +178,9 @@ class Posterior(Answer, Result):
 
     def as_prior(self, discount: float | str = 1.0) -> Model:
         """The model whose prior is this posterior."""
-        return (
-            self.full_model.inherit(self.totals, discount)
-            if self.basis is None
-            else cast(Model, self.basis.as_prior(discount))
-        )
+        if self.basis:
+            return cast(Model, self.basis.as_prior(discount))
+        return self.full_model.inherit(self.totals, discount)
 
     def to_json(self, **asking: Unpack[SummaryOptions]) -> dict[str, Any]:
         return self.many.to_json(**asking)[0]
@@ -219,6 +217,7 @@ class Posteriors(Answers[Model], Result, Sequence[Posterior]):
         keys: Sequence[str | None] | Objects | Ints,
         stream: str | None = None,
         commit: int | Ints | None = None,
+        *,
         numbers: Ints | None = None,
         times: Ints | None = None,
         asking: SummaryOptions | None = None,

@@ -4,11 +4,11 @@ from typing import Annotated
 
 from typing_extensions import TypedDict
 
-from posterity.options.base import whole_from
+from posterity.options.base import Help, whole_from
 
 
 class PageOptions(TypedDict, total=False):
-    after: Annotated[int, whole_from(0)]
-    start: Annotated[int, whole_from(0)]
-    limit: Annotated[int, whole_from(0)]
-    points: Annotated[int, whole_from(1)]
+    after: Annotated[int, whole_from(0), Help("N", "Begin after the observation with this number.")]
+    start: Annotated[int, whole_from(0), Help("N", "Begin at this commit.")]
+    limit: Annotated[int, whole_from(0), Help("N", "At most so many rows.")]
+    points: Annotated[int, whole_from(1), Help("N", "At most so many rows of each key.")]
