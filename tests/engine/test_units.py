@@ -225,3 +225,16 @@ def test_what_has_no_meaning_is_refused(cli, line, named):
     cli("new s --model bernoulli --per-unit max")
     cli("new plain --model bernoulli")
     assert named in cli.refused(line)
+
+
+def test_units_that_never_get_a_key_are_counted_in_every_view(store):
+    stream = store.new("spelt", "bernoulli", per_unit="max")
+    for unit in "007", "008":
+        stream.observe(0, unit=unit, key="a", time="2026-03-01")
+    for unit, day in ("7", "2026-03-02"), ("8", "2026-03-04"), ("007", "2026-03-04"):
+        stream.observe(1, unit=unit, time=day)
+    assert stream.posterior(key="a").keyless == 2
+    assert stream.posterior(key="a", until="2026-03-03").keyless == 1
+    assert "keyless" not in stream.posterior(key="a", as_of=2).to_json()
+    with pytest.raises(po.InputError, match=r"^The unit is missing"):
+        stream.observe(1)

@@ -74,7 +74,8 @@ class Summing(Spec):
         row = self.read(given)
         for name, holds, template in self.all_rules(row):
             if not holds:
-                raise InputError(f"The {name} {quoted(given.get(name))} {self.complaint(template, row)}.")
+                what = name if given.get(name) is None else f"{name} {quoted(given[name])}"
+                raise InputError(f"The {what} {self.complaint(template, row)}.")
         return row
 
     def read(self, given: Mapping[str, Any], many: bool = False) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from posterity.engine.read.history import History, history, page
 from posterity.engine.read.log import LedgerFacts, Log
 from posterity.engine.read.periods import Stride
 from posterity.engine.read.units import outcomes
+from posterity.engine.read.units import views as unit_views
 from posterity.engine.read.units import views as units
 from posterity.engine.read.units.history import MOST_AFRESH
 from posterity.engine.replay import replay_into, replayed
@@ -109,9 +111,15 @@ def _through(log: Log, steps: History, keys: Objects, asking: SummaryOptions, ba
     )
 
 
-def unit_counts(log: Log, model: Model, totals: Totals) -> tuple[Totals, dict[str, Ints]]:
-    """A model's own totals, and the counts of units that come with them."""
-    return outcomes.split(model, totals) if log.model.per_unit else (totals, {})
+def unit_counts(
+    log: Log, model: Model, totals: Totals, window: views.Window | None = None
+) -> tuple[Totals, dict[str, Any]]:
+    """A model's own totals, and the counts of units that come with them; given a view, of its units with no key too."""
+    if not log.model.per_unit:
+        return totals, {}
+    own, counts = outcomes.split(model, totals)
+    keyless = unit_views.keyless(log, window) if window else 0
+    return own, {**counts, "keyless": keyless} if keyless else {**counts}
 
 
 def outline(ledger: Ledger, key: str | None, points: int, options: ShowOptions) -> Posteriors:
@@ -165,7 +173,7 @@ def posteriors_of(
     if not len(found.codes) and (key is not None or keyless):
         found = Keyed(np.array([window.selection.key or 0]), Totals(model.layout, 1))
     keys, basis = _keys(log, found, NO_KEY if keyless else key), basis_of(log, window, model, found.codes, from_rows)
-    totals, counts = unit_counts(log, model, found.totals)
+    totals, counts = unit_counts(log, model, found.totals, window)
     return Posteriors(model, totals, keys, log.ledger.name, window.commit, asking=asking, basis=basis, **counts)
 
 

@@ -48,8 +48,8 @@ def left_out(log: Log, selection: Selection, from_events: bool = False) -> int |
     if (code := log.code(NO_KEY)) is None or log.head.key_count == 1:
         return None
     if not from_events and (commit := _commit_of(log, selection)) is not None:
-        keyless = log.stored(commit, np.array([code])).totals["rows"].whole().sum()
-        return code if keyless < commit.last_number - commit.all_retracted else None
+        without = log.stored(commit, np.array([code])).totals["rows"].whole().sum()
+        return code if without < commit.last_number - commit.all_retracted else None
     return code if any((rows.full(rows.keys) != code).any() for rows in log.live(events_in(selection), ())) else None
 
 
@@ -69,21 +69,29 @@ def totals(log: Log, window: Window, replay: Model | None = None) -> Keyed:
 
     Given a model to `replay` them under, they come from the events alone.
     """
+    found = _totals(log, window, replay)
+    return found.take((found.totals["_units"].ints > 0) & (found.codes != left_out(log, window.selection)))
+
+
+def keyless(log: Log, window: Window) -> int:
+    """How many of the view's units are left out because they have no key."""
+    if (code := left_out(log, window.selection)) is None:
+        return 0
+    found = _totals(log, window._replace(selection=window.selection._replace(key=code), half_life=None))
+    return int(found.totals["_units"].whole().sum())
+
+
+def _totals(log: Log, window: Window, replay: Model | None = None) -> Keyed:
     selection, model = window.selection, log.model
     commit = None if replay or window.half_life or selection.since != ALWAYS[0] else _commit_of(log, selection)
     if commit is not None:
-        found = stored(log, commit, np.arange(commit.key_count) if selection.key is None else np.array([selection.key]))
-    else:
-        latest, moment = (
-            latest_row_time(log, events_in(selection)),
-            latest_time(log, selection) if window.half_life else 0,
-        )
-        tally = Tally(layout_of(replay or model))
-        for units, _ in _outcomes(log, selection):
-            weights = decay(moment - units.starts, window.half_life) if window.half_life else None
-            tally.add(summed(model, units, units.are_due(model, latest), units.keys, weights, replay))
-        found = tally.result()
-    return found.take((found.totals["_units"].ints > 0) & (found.codes != left_out(log, selection)))
+        return stored(log, commit, np.arange(commit.key_count) if selection.key is None else np.array([selection.key]))
+    latest = latest_row_time(log, events_in(selection))
+    moment, tally = latest_time(log, selection) if window.half_life else 0, Tally(layout_of(replay or model))
+    for units, _ in _outcomes(log, selection):
+        weights = decay(moment - units.starts, window.half_life) if window.half_life else None
+        tally.add(summed(model, units, units.are_due(model, latest), units.keys, weights, replay))
+    return tally.result()
 
 
 def rows(log: Log, selection: Selection) -> Iterator[Rows]:
