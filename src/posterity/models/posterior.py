@@ -84,6 +84,7 @@ class Posterior(Answer, Result):
     fdr: float
     pending: int
     crossed: int
+    keyless: int
     too_early: int
     changed: int
     change: Regime

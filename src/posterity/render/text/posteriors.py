@@ -198,10 +198,12 @@ def _regimes(entries: Sequence[Entry]) -> Columns:
 
 def units_left_out(many: Posteriors) -> str:
     """What a stream of events has not counted, and why."""
-    pending, crossed, early = (int(np.sum(many.extra.get(name, 0))) for name in ("pending", "crossed", "too_early"))
+    names = "pending", "crossed", "keyless", "too_early"
+    pending, crossed, keyless, early = (int(np.sum(many.extra.get(name, 0))) for name in names)
     reasons = {
         f"{counted(pending, 'unit')} pending, whose window is still open": pending,
         f"{counted(crossed, 'unit')} crossed, seen under two keys": crossed,
+        f"{counted(keyless, 'unit')} never seen with a key": keyless,
         f"{counted(early, 'event')} that came before the unit's start": early,
     }
     said = "; ".join(text for text, count in reasons.items() if count)
