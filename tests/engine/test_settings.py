@@ -1,5 +1,7 @@
 """Settings are commits: the log shows them, a view undoes them, and copies carry them."""
 
+from dataclasses import astuple
+
 import pytest
 
 import posterity as po
@@ -16,7 +18,7 @@ def stream(store):
 
 
 def values(settings):
-    return tuple(settings)[2:]
+    return astuple(settings)[2:]
 
 
 SET = True, False, "old", [90, 10], "5%", "crashes"
@@ -61,7 +63,7 @@ def test_a_bad_setting_is_refused(stream, options, message):
 def test_new_takes_settings_and_may_be_repeated(store):
     for _ in range(2):
         made = store.new("s", "bernoulli", lower_is_better=True, margin=0.01)
-    assert made.configure()[1:] == (1, True, False, None, None, 0.01, None)
+    assert astuple(made.configure())[1:] == (1, True, False, None, None, 0.01, None)
     with pytest.raises(po.InputError):
         store.new("t", "bernoulli", margin=-1)
     assert "t" not in store

@@ -38,8 +38,7 @@ def from_spec(spec: Model | Mapping[str, Any] | str) -> Model:
     if isinstance(spec, Model):
         return spec
     fields = fields_of(spec)
-    if isinstance(kind := fields.get("kind"), str):
-        kind = _OTHER_NAMES.get(kind.lower(), kind)
+    kind = fields.get("kind")
     if isinstance(kind, str) and kind.lower() not in REGISTRY:
         from importlib.metadata import entry_points
 
@@ -65,7 +64,8 @@ def fields_of(spec: Any) -> dict[str, Any]:
         level = [each for branch in branches for each in branch if isinstance(each, dict | list | tuple)]
     if level:
         raise ModelError(f"The model's spec is nested more than {_DEEPEST} deep, which no model needs.")
-    return dict(spec)
+    kind = spec.get("kind")
+    return dict(spec) | ({"kind": _OTHER_NAMES.get(kind.lower(), kind)} if isinstance(kind, str) else {})
 
 
 def from_json(text: str) -> Any:

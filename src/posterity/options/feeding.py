@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
-from posterity.core.rows import several
 from posterity.options.base import AS_GIVEN, Help, ReadBy, whole_from
+from posterity.options.lists import as_list
 from posterity.options.reading import ReadOptions
 
 
 def _commits(given: object) -> list[object]:
-    return [whole_from(1).function(each) for each in several(given)]
+    return [whole_from(1).function(each) for each in as_list(given)]
 
 
 class FeedOptions(ReadOptions, total=False):

@@ -7,18 +7,15 @@ from typing import Annotated, Literal
 from typing_extensions import TypedDict
 
 from posterity.options.base import AS_GIVEN, Help, ReadBy, whole_from
+from posterity.options.lists import as_list
 from posterity.options.view import Time
 
 HEAD_ROWS = 1000
 """The header is among this many first rows."""
 
 
-def _items(given: object) -> list[object]:
-    return list(given) if isinstance(given, Sequence) and not isinstance(given, str | bytes) else [given]
-
-
 def _titles(given: object) -> list[str]:
-    return [str(each) for each in _items(given)]
+    return [str(each) for each in as_list(given)]
 
 
 def _one_title(given: object) -> str:
@@ -30,7 +27,7 @@ def _one_title(given: object) -> str:
 def _pairs(given: object) -> list[tuple[str, object]]:
     """From a mapping, or from any number of pairs or of NAME=TEXT."""
     pairs: list[tuple[str, object]] = []
-    for each in given.items() if isinstance(given, Mapping) else _items(given):
+    for each in given.items() if isinstance(given, Mapping) else as_list(given):
         pair = each if isinstance(each, tuple | list) else str(each).split("=", 1)
         if len(pair) != 2:
             raise ValueError("must be a name, an equals sign and a text")

@@ -95,6 +95,11 @@ class Log:
         """The first commit from which a condition holds, or one past the head."""
         return 1 + bisect_left(range(1, self.head.number + 1), True, key=lambda number: reached(self.commit(number)))
 
+    def is_commit_time(self, time: int) -> bool:
+        """Whether some commit was made at this time, as it is of a row that was given none."""
+        number = self.first_commit(lambda commit: commit.time >= time)
+        return number <= self.head.number and self.commit(number).time == time
+
     def commit_of(self, number: int) -> int:
         """The commit that added an observation."""
         return self.first_commit(lambda commit: commit.last_number >= number)
