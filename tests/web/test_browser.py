@@ -186,7 +186,8 @@ def proxy(address, prefix):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             if not self.path.startswith(prefix):
-                return self.send_error(404)
+                self.send_error(404)
+                return
             with closing(HTTPConnection(urlsplit(address).netloc, timeout=60)) as connection:
                 connection.request("GET", "/" + self.path.removeprefix(prefix), headers=dict(self.headers))
                 answer = connection.getresponse()

@@ -18,7 +18,8 @@ from posterity.engine.ledger import Ledger
 from posterity.engine.read import views
 from posterity.errors import InputError, ModelError
 from posterity.models import Model, Posterior, Posteriors
-from posterity.models.summaries import Record, read_level
+from posterity.models.explanation import Explanation
+from posterity.models.summaries import read_level
 from posterity.options.base import only
 from posterity.options.checking import CheckOptions
 from posterity.options.decisions import CompareOptions, ComparisonOptions, Direction
@@ -225,7 +226,7 @@ class ReportData:
     # One step
 
     @cached_property
-    def step(self) -> Record | None:
+    def step(self) -> Explanation | None:
         """With `at`, the view's last observation and what it did."""
         if not self.asked.get("at"):
             return None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from posterity.models.summaries import Record
+from posterity.models.explanation import Explanation
 from posterity.render.figures import Figure, chance, clipped, clipped_all, interval, percent, width
 from posterity.render.text.grid import grid
 from posterity.render.text.posteriors import Columns, in_words, paragraph
@@ -10,7 +10,7 @@ from posterity.render.text.posteriors import Columns, in_words, paragraph
 _HYPOTHESES = 50
 
 
-def text(step: Record) -> str:
+def text(step: Explanation) -> str:
     key = "" if step.key is None else f", key {step.key}"
     title = paragraph(f"{step.stream}{key}, observation {step.number:,}: {as_typed(step.observation)}")
     grids = (grid([each.strip() for each in columns], zip(*columns.values(), strict=True)) for columns in tables(step))
@@ -23,13 +23,13 @@ def as_typed(observation: Mapping[str, str]) -> str:
     return value + "".join(f", {name} {each}" for name, each in others)
 
 
-def parameters(step: Record) -> list[str]:
+def parameters(step: Explanation) -> list[str]:
     """Before the step and after it. Hypotheses have a table instead."""
     names = () if "hypotheses" in step else ("prior", "posterior")
     return [f"{name + ':':11}{in_words(step[name]) or _moments(step[name])}" for name in names]
 
 
-def tables(step: Record) -> Iterator[Columns]:
+def tables(step: Explanation) -> Iterator[Columns]:
     if "hypotheses" in step:
         yield _hypotheses(step)
     if "step" in step:
@@ -46,7 +46,7 @@ def tables(step: Record) -> Iterator[Columns]:
         yield _columns([f"{percent(step.level)} interval of {clipped(step.parameter)}", ""], rows)
 
 
-def _hypotheses(step: Record) -> Columns:
+def _hypotheses(step: Explanation) -> Columns:
     """In the model's own order, so that rows keep their places from step to step."""
     best = sorted(step.hypotheses, key=lambda row: -max(row.prior or 0, row.posterior or 0))[:_HYPOTHESES]
     names = {row.name for row in best}
