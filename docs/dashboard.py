@@ -30,4 +30,4 @@ with tempfile.TemporaryDirectory() as folder, po.Store(Path(folder, "shop.db")) 
         finally:
             server.terminate()
 
-Image.open(picture).convert("RGB").quantize(256, Image.Quantize.FASTOCTREE).save(picture, optimize=True)
+Image.open(picture).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(picture, optimize=True)

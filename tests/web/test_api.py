@@ -307,7 +307,7 @@ def test_the_panel_is_drawn_only_when_its_stream_changes(web, ab):
         ("utm_source=mail", 200, "no such option: utm_source"),
         ("level=95", 400, "between 0 and 1"),
         ("step=x", 400, "whole number"),
-        ("key=nosuch", 404, "No key with"),
+        ("key=nosuch", 200, "No key with"),
         ("key=CONT", 200, "5 observations of control"),
         ("higher-is-better&since=", 200, 'value="false" selected'),
     ],

@@ -56,6 +56,7 @@ def crowded(store, name):
     orders = np.random.default_rng(0).binomial(10**8, np.repeat([1e-5, 2e-5], 30))
     stream = store.stream(name, "bernoulli")
     stream.feed({"key": keys * 30, "value": orders, "trials": [10**8] * 60, "time": days})
+    stream.observe(0, key="東京の店舗での新しい決済ページの三番目の案", trials=10**3, time="2026-03-30")
     stream.retract(number=3, note="https://tickets.example/" + "x" * 90)
     return stream
 
@@ -68,7 +69,7 @@ def unreadable(page, width):
 def test_every_width_is_legible(page, site):
     store, address = site
     crowded(store, "widths")
-    for query in "", "?stream=widths&step=50":
+    for query in "", "?stream=widths&step=61":
         page.goto(address + query)
         for width in 360, 390, 730, 780, 1920:
             assert unreadable(page, width) == []

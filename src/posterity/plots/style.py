@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import io
 import threading
-import unicodedata
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from rich.cells import cell_len
 
 from posterity.core.lazy import require
 from posterity.core.types import Floats
@@ -68,7 +68,7 @@ def labels(names: Iterable[object], longest: int = 28) -> list[str]:
 
 
 def _is_broad(name: str) -> bool:
-    return 3 * sum(unicodedata.east_asian_width(letter) in ("W", "F") for letter in name) > len(name)
+    return cell_len(name) > 1.3 * len(name)
 
 
 def shown_parameter(many: Posteriors, parameter: str | None) -> tuple[str, Distribution]:
@@ -129,8 +129,8 @@ def legend(ax: Axes, entries: Sequence[LegendEntry]) -> None:
     """Under the axes, where it hides nothing."""
     handles, names = zip(*entries, strict=True)
     room = _inches(ax) * 16.5  # in letters
-    fits = sum(len(name) + 7 for name in names) <= room
-    columns = len(names) if fits else max(int(room // (max(map(len, names)) + 7)), 1)
+    fits = sum(cell_len(name) + 7 for name in names) <= room
+    columns = len(names) if fits else max(int(room // (max(map(cell_len, names)) + 7)), 1)
     if len(ax.figure.axes) == 1:
         _lengthen(ax, ax.figure.bbox.height / ax.figure.dpi + 0.19 * -(-len(names) // columns))
     ax.legend(

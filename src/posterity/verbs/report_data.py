@@ -175,7 +175,7 @@ class ReportData:
     def compare(self) -> Comparison:
         if (count := len(self.posteriors)) > MOST_ARMS:
             raise InputError(f"A page or a plot has room for {MOST_ARMS} arms, not {count:,}. `compare` takes more.")
-        return decisions.compare(self.ledger, False, only(CompareOptions, {**self.held, "as_believed": False}))
+        return decisions.comparison(self.ledger, only(CompareOptions, {**self.held, "as_believed": False}))
 
     @property
     def ranked(self) -> bool:

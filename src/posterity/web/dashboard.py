@@ -75,18 +75,21 @@ class _Page:
             text = options.pop("key")
             matches = (data := stream.report_data(**options)).keys_containing(text)
             if len(matches) != 1:
-                return self._html(200 if matches else 404, data=data, matches=matches)
+                return self._unchanged(data) or self._html(200, _version(data), data=data, matches=matches)
             self._query["key"] = matches.keys[0]
             data = stream.report_data(matches.keys[0], **options)
-        return self._of_view(stream, data)
-
-    def _of_view(self, stream: Stream, data: ReportData) -> Response:
-        version = f'"{data.audit.version}"'
-        if _is_among(version, self._request):
-            return Response(None, 304, _HEADERS | {"ETag": version})
+        if unchanged := self._unchanged(data):
+            return unchanged
         if "every" in data.asked:
             check_steps(stream, {**data.asked, "key": data.key})
-        return self._html(version=version, data=data, panels=page_panels(data))
+        return self._html(200, _version(data), data=data, panels=page_panels(data))
+
+    def _unchanged(self, data: ReportData) -> Response | None:
+        """If-None-Match is a list. A proxy that compresses an answer marks its ETag as weak, which is to be ignored."""
+        known = ",".join(self._request.headers.getlist("If-None-Match")).split(",")
+        if {_version(data), "*"}.isdisjoint(each.strip().removeprefix("W/") for each in known):
+            return None
+        return Response(None, 304, _HEADERS | {"ETag": _version(data)})
 
     def _link(self, **changes: object) -> str:
         changed: Mapping[str, object] = {**self._query, **changes}
@@ -98,10 +101,8 @@ class _Page:
         return HTMLResponse(html, status, _HEADERS | ({"ETag": version} if version else {}))
 
 
-def _is_among(version: str, request: Request) -> bool:
-    """If-None-Match is a list. A proxy that compresses an answer marks its ETag as weak, which is to be ignored."""
-    known = ",".join(request.headers.getlist("If-None-Match")).split(",")
-    return not {version, "*"}.isdisjoint(each.strip().removeprefix("W/") for each in known)
+def _version(data: ReportData) -> str:
+    return f'"{data.audit.version}"'
 
 
 def _as_argument(location: str) -> str:

@@ -1,7 +1,7 @@
 """An array is sent a page at a time. If there is more, a Link header leads to it."""
 
 from collections.abc import Callable
-from typing import Protocol, TypeVar
+from typing import Protocol, Self, TypeVar
 from urllib.parse import quote
 
 from fastapi import Request, Response
@@ -12,13 +12,13 @@ from posterity.web import limits
 from posterity.web.guard import as_json, route_of
 from posterity.web.queries import Options
 
-Part = TypeVar("Part")
-Part_co = TypeVar("Part_co", covariant=True)
 
-
-class _Sliceable(Protocol[Part_co]):
+class _Sliceable(Protocol):
     def __len__(self) -> int: ...
-    def __getitem__(self, part: slice, /) -> Part_co: ...
+    def __getitem__(self, part: slice, /) -> Self: ...
+
+
+Whole = TypeVar("Whole", bound=_Sliceable)
 
 
 class Paging:
@@ -31,7 +31,7 @@ class Paging:
         if model:
             self.limit = min(self.limit, max(limits.PAGE_FIGURES // width(model), 1))
 
-    def of(self, whole: _Sliceable[Part], to_json: Callable[[Part], object] = lambda some: some) -> Response:
+    def of(self, whole: Whole, to_json: Callable[[Whole], object] = lambda some: some) -> Response:
         """The page of a result that was worked out whole."""
         end = self.after + self.limit
         return self.answer(to_json(whole[self.after : end]), end if end < len(whole) else None)

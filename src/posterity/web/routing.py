@@ -100,8 +100,5 @@ class Router:
         )
 
 
-Reader = Router
-
-
 async def _refuse(_: Request, error: PosterityError) -> Response:
     return refusal(error)
