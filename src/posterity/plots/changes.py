@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from posterity.analysis.changes.course import Course
+from posterity.analysis.changes.course import RegimePlotData
 from posterity.errors import counted
 from posterity.plots.histories import along, days
 from posterity.plots.style import COLOURS, FAINT, LegendEntry, blank, drawable, dressed, label, labels, legend
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def regimes(courses: Sequence[Course], ax: Axes | None = None, *, zone: tzinfo, which: str = "") -> Axes:
+def regimes(courses: Sequence[RegimePlotData], ax: Axes | None = None, *, zone: tzinfo, which: str = "") -> Axes:
     """Each key's data by period, a line at each regime's level, and a band where each change may have been."""
     count = sum(len(course.changes) for course in courses)
     timed = any(course.timed for course in courses)

@@ -7,6 +7,8 @@ import re
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
+from rich.cells import cell_len
+
 from posterity.core.lazy import require
 from posterity.errors import counted, printable
 from posterity.models import Model
@@ -51,7 +53,9 @@ def _templates() -> Environment:
     found.globals.update(answers=answers, decisions=decisions, explanation=explanation, fleets=fleets)
     found.globals.update(posteriors=posteriors, prior_meaning=prior_meaning, drawn=_drawn, filled=_filled)
     found.filters.update(chance=figures.chance, counted=counted, cell=cell_text, whole="{:,}".format)
-    found.filters.update(text=printable, lines=str.splitlines, key=_key, spec=_spec, pair=lambda each: (each, each))
+    found.filters.update(
+        text=printable, width=cell_len, lines=str.splitlines, key=_key, spec=_spec, pair=lambda each: (each, each)
+    )
     found.tests.update(name=lambda cell: isinstance(cell, figures.Name))
     return found
 

@@ -76,8 +76,6 @@ class Audit:
         """The rows that it retracted, one by one if they are few."""
         with self._ledger.reading() as log:
             blocks = np.flatnonzero(log.block_index.retracts & (log.block_index.commit == correction.commit))
-            if not len(blocks):
-                return [f"{counted(correction.retracted, 'row')}, since purged"]
             if correction.retracted > _SPELLED_OUT:
                 return [_summed_up(log, blocks, correction.retracted)]
             return [

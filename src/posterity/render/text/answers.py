@@ -41,7 +41,8 @@ def estimate(one: Posterior, parameter: str | None = None, label: str | None = N
         return _leader(found, "category" if one.summary else "hypothesis")
     main = next(iter(one.summary))
     name, summary = printable(parameter or main), one.summary[parameter or main]
-    centre, ends, what = summary["median"] if summary["mean"] is None else summary["mean"], summary, name
+    centre, what = summary["median"] if summary["mean"] is None else summary["mean"], name
+    ends: Mapping[str, float | None] = {end: summary[end] for end in ("lower", "upper")}
     if parameter in (None, main):
         if converted := _in_data_units(one.many):
             what, (ends,) = converted

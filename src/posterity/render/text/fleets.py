@@ -5,6 +5,8 @@ from datetime import datetime, time
 from itertools import groupby
 from typing import Any
 
+import numpy as np
+
 from posterity.analysis.changes.report import RegimeChange
 from posterity.analysis.check.findings import Finding
 from posterity.core.clock import zone
@@ -38,7 +40,7 @@ def sizes(found: Posteriors) -> tuple[str, Floats]:
     family = found.model.likelihood_model
     if family.size_input in found.totals.layout:
         return str(family.size_input), family.outcome_and_size(found.totals)[1].rounded()
-    return "observations", found.observations
+    return "observations", found.observations.astype(float)
 
 
 def as_counts(amounts: Floats) -> list[int | Figure]:
@@ -68,6 +70,8 @@ def ranking_title(
         keys = f"{counted(len(found), 'key')} with {name} {side} {found.asking.get(side)}"
         return f"{keys}, at a false discovery rate of {options['fdr']}"
     lowest, by = bool(options.get("lowest")), options.get("by", "mean")
+    if by == "mean" and found.basis and not np.isfinite(found.mean[found.defined]).all():
+        by = "median"
     title = f"the {'lowest' if lowest else 'highest'} {name}, by {by}"
     if lower_is_better is None or transform or by == "p_below":
         return title
