@@ -58,9 +58,10 @@ def verbs(rows, key, seen, few_keys):
         None,
     )
     for verb in ("compare", "choose", "weights", "efficacy") if few_keys else ():
-        yield verb, {}, "compare" if verb == "compare" else None
-    yield "rank", {}, "rank"
-    yield "rank --pooled", {"pooled": True}, None
+        yield verb, {"control": key} if verb == "efficacy" else {}, verb
+    for verb in ("rank", "check", "changes"):
+        yield verb, {}, verb
+    yield "history --as-believed", {**one, "every": "day", "as_believed": True}, None
     yield "log", {}, "log"
     yield "export .parquet", {"output": "out.parquet"}, None
     yield "export --key .jsonl", {**one, "output": "out.jsonl"}, None
@@ -156,13 +157,20 @@ MODELS = {
     "regression": "regression features=x,z",
     "mixture": "mixture components='bernoulli alpha=4 beta=10 weight=1','bernoulli weight=1'",
     "grid": "grid likelihood=bernoulli start=0 stop=1 count=101",
+    "negative-binomial": "negative-binomial",
+    "student-t": "student-t",
+    "changepoint": "changepoint likelihood=bernoulli expected=30d every=hour",
+    "local-level": "local-level",
 }
+
+
+MEASURED = "exponential", "regression", "student-t", "local-level"
 
 
 def models(column, shape, folder):
     path, rng = folder / "s.db", np.random.default_rng(0)
     for kind, spec in MODELS.items():
-        table = pa.concat_tables(tables(**shape, floats="normal" in kind or kind in ("exponential", "regression")))
+        table = pa.concat_tables(tables(**shape, floats="normal" in kind or kind in MEASURED))
         if kind == "diagnostic":
             table = table.set_column(2, "value", pa.array(["negative", "positive"]).take(table["value"]))
         for feature in "xz" * (kind == "regression"):
