@@ -267,3 +267,12 @@ def test_a_family_of_ones_own_gets_a_verdict_and_a_forecast(store):
         assert (stream.compare().verdict.winner, stream.compare().dispersion) == ("b", 1)
         assert stream.forecast(trials=300, control="control", runs=200)[0].p_success == 1
         assert po.simulate(model=Tries(), rates=[0.2, 0.4], looks=300, runs=50).outcomes[1].probability == 1
+
+
+def test_units_that_never_had_a_key_are_said_to_be_left_out(store):
+    stream = store.new("t", "bernoulli", per_unit="max")
+    stream.feed({"user": ["u1", "u2"], "key": ["control", "b"]}, unit="user", as_value=0)
+    stream.feed({"user": ["u3"]}, unit="user", as_value=1)
+    found = stream.compare()
+    assert "Never seen with a key, and so left out: 1 unit." in found.notes
+    assert found["b"].posterior.observations == 1

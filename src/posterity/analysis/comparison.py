@@ -257,6 +257,8 @@ class Comparison(Result):
             said.append(f"Pending, and so left out: {counted(pending, 'unit')}.")
         if crossed := sum(arm.crossed for arm in self.arms):
             said.append(f"Seen under two keys, and so left out: {counted(crossed, 'unit')}.")
+        if keyless := int(np.max(experiment.found.extra.get("keyless", 0))):
+            said.append(f"Never seen with a key, and so left out: {counted(keyless, 'unit')}.")
         if self.logarithmic:
             said.append(
                 "Medians are compared, not means. The ratio is of the medians, and the other figures are of their "

@@ -78,11 +78,13 @@ def read_experiment(
 
     model = log.model.without_units
     arm_totals, counts = unit_counts(
-        log, model, found.totals if np.array_equal(codes, found.codes) else found.at(codes)
+        log, model, found.totals if np.array_equal(codes, found.codes) else found.at(codes), window
     )
     if basis := basis_of(log, window, model, ascending := np.sort(codes)):
         basis = basis.take(ascending.searchsorted(codes))
-    posteriors = Posteriors(model, arm_totals, list(arms), log.ledger.name, window.commit, basis=basis, **counts)
+    posteriors = Posteriors(
+        model, arm_totals, list(arms), log.ledger.name, window.commit, asking={}, basis=basis, **counts
+    )
     return Experiment(posteriors, priors, control, options.get("parameter"), left_out)
 
 

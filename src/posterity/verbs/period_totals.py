@@ -31,7 +31,7 @@ class PeriodReader:
         window, family = window._replace(half_life=None), self._ledger.model.without_units.likelihood_model
         with self._ledger.reading() as log:
             first, last = time_range(log, window) or (0, 0)
-            unit, dated = _unit(last - first), not _is_a_commits_time(log, first)
+            unit, dated = _unit(last - first), not log.is_commit_time(first)
             model = RowSquares(family=family) if squares else log.model
             # Where every row is read anyway, hours cost no more than days, and hourly totals can be matched.
             fine = self._periods(log, window, "hour" if squares and unit == "day" else unit, model, squares)
@@ -65,12 +65,6 @@ class PeriodReader:
 def _unit(length: int) -> _Unit:
     """Days; or, for a test shorter than one, hours; or, for one shorter than that, commits."""
     return "day" if length >= DAY else "hour" if length >= HOUR else "commit"
-
-
-def _is_a_commits_time(log: Log, time: int) -> bool:
-    """As it is of a row that was given none."""
-    number = log.first_commit(lambda commit: commit.time >= time)
-    return number <= log.head.number and log.commit(number).time == time
 
 
 def _added(log: Log, before: Selection, now: Selection) -> Selection | None:
