@@ -299,8 +299,10 @@ def test_units_that_are_not_counted_are_named(store):
     stream = store.new("s", "bernoulli", per_unit="max", within="2d")
     times = ["2026-03-01", "2026-03-01", "2026-03-01", "2026-03-02", "2026-03-09"]
     stream.feed({"unit": list("uvwwx"), "key": list("ababa"), "value": [1, 0, 0, 0, 1], "time": times}, unit="unit")
-    page = Page(stream.report()).text
-    assert all(part in page for part in ("; 2 units", "1 unit pending", "1 unit crossed"))
+    assert all(part in Page(stream.report()).text for part in ("; 2 units", *stream.compare().notes))
+    assert "Not counted: 1 unit pending, whose window is still open; 1 unit crossed" in stream.report(key="a").replace(
+        "\n", " "
+    )
 
 
 def test_a_step_shows_what_was_observed_against_the_step_before(store):

@@ -71,7 +71,7 @@ def test_every_width_is_legible(page, site):
     crowded(store, "widths")
     for query in "", "?stream=widths&step=61":
         page.goto(address + query)
-        for width in 360, 390, 730, 780, 1920:
+        for width in 360, 390, 730, 770, 965, 1920:
             assert unreadable(page, width) == []
     expect(page.get_by_role("heading", name="Changes")).to_be_visible()
     page.add_style_tag(content="svg { width: 200px }")

@@ -3,8 +3,9 @@
 from typing import Annotated
 
 from posterity.options.base import AS_GIVEN, Help, Number, Probability
-from posterity.options.decisions import ControlOption, SplitOption, VerdictOptions
+from posterity.options.decisions import VerdictOptions
 from posterity.options.ranking import RankingOptions
+from posterity.options.settings import ControlOption, SplitOption
 from posterity.options.view import BelievedOption, View
 
 KINDS = ("posterior", "history", "compare", "difference", "rank", "changes")

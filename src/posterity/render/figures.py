@@ -4,7 +4,7 @@ import math
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import groupby, pairwise
+from itertools import pairwise
 from typing import Any, Self
 
 _BLOCKS = " ▁▂▃▄▅▆▇█"
@@ -96,8 +96,9 @@ def _around_differences(names: Sequence[str], length: int) -> Iterator[Name]:
     reach = max((length - 2 * _ENDS - 3) // (2 * len(places)), 1)
     kept = {at for place in places for at in range(place - reach, place + reach + 1)}
     for name in names:
-        stretches = groupby(enumerate(name), lambda each: each[0] in kept or not _ENDS <= each[0] < len(name) - _ENDS)
-        yield Name("".join("".join(c for _, c in part) if shown else "…" for shown, part in stretches), name)
+        shown = kept | {*range(_ENDS), *range(len(name) - _ENDS, len(name))}
+        letters = (letter if at in shown else "…" * (at - 1 in shown) for at, letter in enumerate(name))
+        yield Name("".join(letters), name)
 
 
 def clipped_all(names: Iterable[str | None], length: int = 24) -> list[Name | None]:

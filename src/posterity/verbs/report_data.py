@@ -22,9 +22,10 @@ from posterity.models.explanation import Explanation
 from posterity.models.summaries import read_level
 from posterity.options.base import only
 from posterity.options.checking import CheckOptions
-from posterity.options.decisions import CompareOptions, ComparisonOptions, Direction
+from posterity.options.decisions import CompareOptions, ComparisonOptions
 from posterity.options.plots import PlotOptions
 from posterity.options.ranking import RankingOptions, RankOptions
+from posterity.options.settings import Direction
 from posterity.options.summary import ExplainOptions, ShowOptions, SummaryOptions
 from posterity.options.view import View
 from posterity.plots.bars import MOST_ROWS
