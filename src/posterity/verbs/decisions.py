@@ -50,10 +50,6 @@ _BANDITS: WeakKeyDictionary[Ledger, tuple[bytes, ChooseOptions, Bandit]] = WeakK
 """Each open stream's latest, with the hash of the head and the options that it stands for."""
 
 
-def compare(ledger: Ledger, _: bool, options: CompareOptions) -> Comparison:
-    return comparison(ledger, options)
-
-
 def comparison(ledger: Ledger, options: CompareOptions) -> Comparison:
     if options.get("as_believed"):
         raise InputError("--as-believed goes with --every. For what was believed at one time, use --as-of.")
@@ -83,9 +79,9 @@ def comparisons(ledger: Ledger, every: int | str, options: CompareOptions) -> li
         except ModelError:  # an arm's posterior is not yet defined
             continue
         context = replace(context, arms_are_picked=whole_context.arms_are_picked)
-        comparison = Comparison(replace(experiment, left_out=whole.left_out), diagnostics, settled, context)
-        comparison.number, comparison.time, comparison.as_believed = step.number, step.time, believed
-        found.append(comparison)
+        each = Comparison(replace(experiment, left_out=whole.left_out), diagnostics, settled, context)
+        each.number, each.time, each.as_believed = step.number, step.time, believed
+        found.append(each)
     return found
 
 
@@ -106,7 +102,7 @@ def _parts(
     settled = only(ComparisonOptions, {**defaults, **options, **stated})
     experiment = read_experiment(log, window, settled, priors, totals=totals)
     experiment.check("compare")
-    diagnostics = read_diagnostics(log, window, experiment, periods)
+    diagnostics = read_diagnostics(log, window, experiment, periods or PeriodReader(ledger, experiment.keys))
     partial_view = next((flag(name) for name in ("half_life", "since") if options.get(name) is not None), None)
     context = Context(stored.get("label"), "split" not in options, partial_view, arms_are_picked="arm" in options)
     return experiment, diagnostics, settled, context
@@ -136,7 +132,7 @@ def _bandit(ledger: Ledger, options: ChooseOptions) -> Bandit:
         sign = direction(stated_direction(options, log.settings(window.selection.commit)))
         priors = read_priors(options.get("prior"))
         experiment = read_experiment(log, window, only(ExperimentOptions, options), priors, new=True)
-        diagnostics = read_diagnostics(log, window, experiment)
+        diagnostics = read_diagnostics(log, window, experiment, PeriodReader(ledger, experiment.keys))
     if experiment.keys and (excess := diagnostics.overdispersion):
         experiment = experiment.widened(excess.factors)
     if experiment.family.hazard and not sign:
@@ -162,7 +158,7 @@ def forecast(ledger: Ledger, key: str | None, options: ForecastOptions) -> list[
             arms |= validated(ExperimentOptions, {"arm": [control, key] if paired else [key]})
         experiment = read_experiment(log, window, arms, read_priors(options.get("prior")), keyless=not paired)
         totals = unweighted(log, window, experiment)
-        diagnostics = read_diagnostics(log, window, experiment)
+        diagnostics = read_diagnostics(log, window, experiment, PeriodReader(ledger, experiment.keys))
     if paired and not goal:
         options = only(ForecastOptions, {**options, **stated_direction(options, stored)})
     return forecasting.forecast(experiment, totals, diagnostics.overdispersion if paired else None, options)
@@ -175,5 +171,5 @@ def efficacy(ledger: Ledger, options: EfficacyOptions) -> list[Efficacy]:
         arms["control"] = stated_control(log, arms, log.settings(window.selection.commit))
         experiment = read_experiment(log, window, arms, read_priors(options.get("prior")))
         experiment.check("efficacy")
-        diagnostics = read_diagnostics(log, window, experiment)
+        diagnostics = read_diagnostics(log, window, experiment, PeriodReader(ledger, experiment.keys))
     return vaccine_efficacy(experiment, diagnostics, options)

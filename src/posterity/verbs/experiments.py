@@ -88,10 +88,7 @@ def read_experiment(
     return Experiment(posteriors, priors, control, options.get("parameter"), left_out)
 
 
-def read_diagnostics(
-    log: Log, window: views.Window, experiment: Experiment, periods: PeriodReader | None = None
-) -> Diagnostics:
-    periods = periods or PeriodReader(log.ledger, experiment.keys)
+def read_diagnostics(log: Log, window: views.Window, experiment: Experiment, periods: PeriodReader) -> Diagnostics:
     return Diagnostics(experiment, unweighted(log, window, experiment), partial(periods.tables, window))
 
 
