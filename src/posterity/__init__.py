@@ -11,7 +11,7 @@ from posterity.errors import NotFoundError as NotFoundError
 from posterity.errors import PosterityError as PosterityError
 from posterity.errors import StoreError as StoreError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _ERRORS = ConflictError, DamageError, InputError, ModelError, NotFoundError, PosterityError, StoreError
 _HOMES = {

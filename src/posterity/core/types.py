@@ -21,5 +21,3 @@ Index: TypeAlias = slice | Ints | Mask
 _Pick: TypeAlias = int | np.integer | Index | list[int] | EllipsisType | None
 Picks: TypeAlias = _Pick | tuple[_Pick, ...]
 """What may stand in an array's square brackets, along any number of axes."""
-
-Json: TypeAlias = "bool | int | float | str | list[Json] | dict[str, Json] | None"

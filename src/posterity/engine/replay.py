@@ -1,10 +1,9 @@
 """The raw log again, perhaps under another model."""
 
-import logging
-
 import numpy as np
 
 from posterity.core.keyed import Keyed, Tally
+from posterity.core.notices import warn
 from posterity.engine.ledger import Ledger
 from posterity.engine.merge.commits import Copy
 from posterity.engine.read import views
@@ -59,7 +58,7 @@ def replay_into(log: Log, window: views.Window, model: Model, name: str) -> None
 
 def _warn(change: Change) -> None:
     for note in change.notes:
-        logging.getLogger("posterity").warning(note)
+        warn(note)
 
 
 def _fresh(log: Log, session: Session, name: str, model: Model) -> Writer:

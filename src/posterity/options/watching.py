@@ -5,7 +5,7 @@ from typing import Annotated
 from typing_extensions import TypedDict
 
 from posterity.options.base import AS_GIVEN, Help, Number, Probability
-from posterity.options.decisions import ControlOption, Direction, MarginOption, SplitOption
+from posterity.options.settings import ControlOption, Direction, MarginOption, SplitOption
 from posterity.options.view import Time
 
 

@@ -1,9 +1,9 @@
 """Looking after a whole store."""
 
-import logging
 import os
 from contextlib import closing
 
+from posterity.core.notices import warn
 from posterity.engine.ledger import Ledger, find
 from posterity.engine.verify import verify
 from posterity.errors import PosterityError, StoreError, quoted
@@ -19,9 +19,7 @@ def drop(database: Database, name: str) -> None:
     try:
         database.reclaim()
     except StoreError as error:
-        logging.getLogger("posterity").warning(
-            f"Stream {quoted(name)} is dropped, but its space is not yet given back. {error}"
-        )
+        warn(f"Stream {quoted(name)} is dropped, but its space is not yet given back. {error}")
 
 
 def restore(database: Database, backup: str | os.PathLike[str]) -> None:

@@ -237,6 +237,3 @@ def _shown(key: object) -> str | None:
 
 def _keys(log: Log, found: Keyed, key: str | None) -> Objects:
     return log.names_of(found.codes) if key is None else np.full(len(found.codes), _shown(key), object)
-
-
-with_names = posteriors_of

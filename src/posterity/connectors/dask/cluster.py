@@ -21,7 +21,7 @@ import numpy as np
 
 from posterity.connectors.dask import workers
 from posterity.connectors.dask.scheduler import Scheduler
-from posterity.connectors.dask.workers import Order, Summary
+from posterity.connectors.dask.workers import FileSummary, Order
 from posterity.core import progress
 from posterity.core.arrays import to_numpy
 from posterity.core.lazy import pc
@@ -58,7 +58,7 @@ def on_cluster(ledger: Ledger, inputs: Sequence[object], options: FeedOptions, s
                 yield Change(notes=[f"{job.order.name} was read here, since a worker couldn't: {job.refusal}"])
 
 
-def _commit(ledger: Ledger, job: Job, summary: Summary, options: FeedOptions, alone: bool) -> Change | None:
+def _commit(ledger: Ledger, job: Job, summary: FileSummary, options: FeedOptions, alone: bool) -> Change | None:
     """Commit a file that a worker has read; or nothing, if it is empty or begins with an earlier feed's rows."""
     intake = Intake(job.order.name, summary.record, summary.file, options, alone)
     with Writer(ledger) as writer:
@@ -83,7 +83,7 @@ def _commit(ledger: Ledger, job: Job, summary: Summary, options: FeedOptions, al
     return change
 
 
-def _add_packed(builder: CommitBuilder, job: Job, summary: Summary, intake: Intake) -> None:
+def _add_packed(builder: CommitBuilder, job: Job, summary: FileSummary, intake: Intake) -> None:
     codes = builder.codes(summary.names)
     packs = job.packs(codes, builder.base.last_number)
     # A backfill's files mostly have times, or keys, of their own; then no row need come here.
@@ -125,11 +125,11 @@ class Job:
         return bool(self._summary.done())
 
     @cached_property
-    def _answer(self) -> Summary | str:
-        return cast("Summary | str", self.scheduler.result(self._summary))
+    def _answer(self) -> FileSummary | str:
+        return cast("FileSummary | str", self.scheduler.result(self._summary))
 
     @property
-    def summary(self) -> Summary | None:
+    def summary(self) -> FileSummary | None:
         return None if isinstance(self._answer, str) else self._answer
 
     @property

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from posterity.core.lazy import require
+from posterity.core.notices import warn
 from posterity.errors import InputError, PosterityError, printable, quoted
 
 _PATIENCE = 10  # seconds to wait for a scheduler
@@ -44,7 +45,7 @@ class Scheduler:
             self._client = distributed.Client(address, timeout=_PATIENCE, set_as_default=False)
         stack.callback(self._client.close)
         if not self.threads():
-            logging.getLogger("posterity").warning(f"The cluster {quoted(address)} has no workers yet. Waiting.")
+            warn(f"The cluster {quoted(address)} has no workers yet. Waiting.")
 
     @contextmanager
     def _failing(self, how: str = "failed") -> Iterator[None]:

@@ -40,7 +40,7 @@ class Order(NamedTuple):
     version: str = posterity.__version__
 
 
-class Summary(NamedTuple):
+class FileSummary(NamedTuple):
     """All that the driver learns of a file, unless it asks for the rows."""
 
     file: FedFile
@@ -65,7 +65,7 @@ class Summary(NamedTuple):
 class Held:
     """A file's rows, which stay on the worker. Their keys are positions in the summary's names."""
 
-    summary: Summary | str
+    summary: FileSummary | str
     """Or why there is none."""
     runs: list[Rows] = field(default_factory=list)
 
@@ -112,7 +112,7 @@ def _read(order: Order) -> Held:
     file.path = order.file.path  # links may resolve otherwise here
     names = _rank_keys(parts)
     held = _runs(parts, order.model)
-    summary = Summary(
+    summary = FileSummary(
         file,
         record,
         survey,
@@ -158,7 +158,7 @@ def _runs(parts: list[Rows], model: Model) -> list[Rows]:
     return found
 
 
-def summary(held: Held) -> Summary | str:
+def summary(held: Held) -> FileSummary | str:
     return held.summary
 
 

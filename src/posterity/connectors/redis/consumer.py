@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from posterity.connectors.redis.broker import Arrival, Broker, Unreachable
 from posterity.connectors.redis.entries import CheckedEntries, Entries, reason_of
 from posterity.connectors.redis.positions import START, Entry, Position, parsed, written
 from posterity.core.names import as_name, checked_text
+from posterity.core.notices import warn
 from posterity.engine.ingest.memory import ReadingMemory
 from posterity.engine.ledger import Ledger
 from posterity.engine.read.log import Log
@@ -21,7 +21,7 @@ from posterity.engine.write.chain import CommitInfo
 from posterity.engine.write.commit import Change
 from posterity.engine.write.outages import patiently, pauses, write_once
 from posterity.engine.write.writer import Writer, by_halves
-from posterity.errors import NotFoundError, PosterityError, in_callers_terms, printable, quoted
+from posterity.errors import NotFoundError, PosterityError, printable, quoted
 from posterity.options.base import flag
 from posterity.options.consuming import BATCH, ConsumeOptions
 
@@ -29,10 +29,6 @@ _NAMING = "value", "key", "time", "id", "unit", "failures", "column", "event"
 _KEPT = *_NAMING, "success", "where", "as_trials", "missing", "na", "date_format", "decimal"
 
 Found = TypeVar("Found")
-
-
-def warn(message: str) -> None:
-    logging.getLogger("posterity").warning(in_callers_terms(message))
 
 
 def _words(option: object) -> list[str]:

@@ -36,7 +36,7 @@ class FeedRecord:
     """The record whose rows are its first `inherited`."""
     inherited: int = 0
     added: bool = False
-    """Whether it was fed with `--overlap add`."""
+    """Whether it was fed with `--overlap=add`."""
     copy: bool = False
     """Whether its rows were all known from another path."""
     merged: bool = False

@@ -1,4 +1,4 @@
-"""An input's rows beside the log's: which have a key and time in common, and which `--overlap replace` retracts."""
+"""An input's rows beside the log's: which have a key and time in common, and which `--overlap=replace` retracts."""
 
 from __future__ import annotations
 

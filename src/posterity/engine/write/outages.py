@@ -1,21 +1,18 @@
 """Waiting out an outage of the store's server, for work that runs until it is told to stop."""
 
-import logging
 from collections.abc import Callable, Iterator
 from itertools import chain, repeat
 from threading import Event
 from typing import TypeVar
 
+from posterity.core.notices import warn
 from posterity.engine.ledger import Ledger
 from posterity.engine.read.log import Log
 from posterity.engine.write.writer import Writer
-from posterity.errors import in_callers_terms
 from posterity.storage.commits import Commit
 from posterity.storage.database import Outage
 
 Result = TypeVar("Result")
-
-warn = logging.getLogger("posterity").warning
 
 
 def pauses() -> Iterator[float]:
@@ -32,7 +29,7 @@ def patiently(attempt: Callable[[], Result], stop: Event) -> Result:
         except Outage as outage:
             if not waits:
                 waits = pauses()
-                warn(in_callers_terms(f"{outage.message} Waiting for it to come back."))
+                warn(f"{outage.message} Waiting for it to come back.")
             if stop.wait(next(waits)):
                 raise
         else:

@@ -34,7 +34,7 @@ class Found(NamedTuple):
     verdict: Verdict | None = None
 
 
-class _Page:
+class _CommitPage:
     def __init__(self, posteriors: Posteriors) -> None:
         self.posteriors = posteriors
 
@@ -46,7 +46,7 @@ class _Page:
 class WatchEvent:
     """The JSON's fields are its attributes. `time` is the commit's, and `posterior` is what the commit stored."""
 
-    def __init__(self, place: Place, found: Found, index: int, page: _Page) -> None:
+    def __init__(self, place: Place, found: Found, index: int, page: _CommitPage) -> None:
         self.place, self._page, self._at = place, page, index % _PAGE
         self.id, self.commit, self.verdict = place.id, place.commit, found.verdict
         self.event: Kind = found.kinds[index]
@@ -92,5 +92,5 @@ def numbered(parts: list[Found], end_of: Callable[[Commit], Place]) -> Iterator[
         ends = {number: end_of(commit) for number, commit in part.commits.items()}
         for index, number in enumerate(part.posteriors.commit.tolist()):
             if index % _PAGE == 0:
-                page = _Page(part.posteriors[index : index + _PAGE])
+                page = _CommitPage(part.posteriors[index : index + _PAGE])
             yield WatchEvent(ends[number]._replace(events=next(counts)), part, index, page)

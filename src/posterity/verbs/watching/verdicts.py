@@ -14,20 +14,20 @@ from posterity.analysis.comparison import Comparison
 from posterity.analysis.results import Verdict
 from posterity.analysis.sequential_test import Sample
 from posterity.analysis.verdict import CONTINUE, EQUIVALENT, direction
+from posterity.core.notices import warn
 from posterity.core.rows import NO_KEY
 from posterity.core.totals import Totals
 from posterity.core.types import Ints, Mask
 from posterity.engine.ledger import Ledger
 from posterity.engine.read import views
 from posterity.engine.read.log import Log
-from posterity.engine.write.outages import warn
 from posterity.errors import InputError, ModelError, NotFoundError, in_callers_terms, quoted
 from posterity.models.distributions.base import quiet
 from posterity.options.base import only
 from posterity.options.decisions import MOST_ARMS, CompareOptions
 from posterity.options.watching import Conditions
 from posterity.verbs.decisions import comparison
-from posterity.verbs.views import unit_counts, with_names
+from posterity.verbs.views import posteriors_of, unit_counts
 from posterity.verbs.watching.events import Found
 from posterity.verbs.watching.stored import MOST_ENTRIES, Stored
 
@@ -164,7 +164,7 @@ class VerdictJudge:
         """It is of the arm that has won, or that no longer has."""
         commit, about = log.commit(step.commit), self._standing or step.before
         window = views.resolve(log, {"as_of": commit.number}, key := about and about.key)
-        found = with_names(log, window, key, log.model, views.totals(log, window), {})
+        found = posteriors_of(log, window, key, log.model, views.totals(log, window), {})
         found.commit, found.numbers, found.times = np.array([[commit.number], [commit.last_number], [commit.time]])
         kind, condition = np.array([["raised" if self._standing else "cleared"], ["verdict"]], object)
         return Found(kind, condition, found, {commit.number: commit}, step.verdict)

@@ -12,10 +12,11 @@ from posterity.analysis.verdict import CONFIDENCE
 from posterity.core import json_text
 from posterity.core.lazy import Lazy
 from posterity.core.names import as_name
+from posterity.core.notices import warn
 from posterity.engine.ledger import Ledger
 from posterity.engine.read import views
 from posterity.engine.read.log import Log
-from posterity.engine.write.outages import pauses, warn
+from posterity.engine.write.outages import pauses
 from posterity.errors import InputError, NotFoundError, in_callers_terms, quoted
 from posterity.options.base import flag, only
 from posterity.options.summary import SummaryOptions
