@@ -191,7 +191,7 @@ def test_refusals_are_the_command_lines(web, cli, ab):
         "history?as_believed&",
         "predict?",
         "log?",
-        "rank?",
+        "rank?pooled=false&",  # a pooled figure's last bit depends on how many are worked out together
         "compare?every=8&",
     ],
 )
