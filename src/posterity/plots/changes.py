@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from posterity.analysis.changes.course import RegimePlotData
+from posterity.analysis.changes.regime_plot import RegimePlotData
 from posterity.errors import counted
 from posterity.plots.histories import along, days
 from posterity.plots.style import COLOURS, FAINT, LegendEntry, blank, drawable, dressed, label, labels, legend

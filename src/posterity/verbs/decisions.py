@@ -1,6 +1,5 @@
 """From posteriors to decisions."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from weakref import WeakKeyDictionary
@@ -17,12 +16,13 @@ from posterity.analysis.goals import Goal
 from posterity.analysis.results import Efficacy, Forecast
 from posterity.analysis.verdict import direction
 from posterity.core import progress
+from posterity.core.notices import warn
 from posterity.engine.ledger import Ledger
 from posterity.engine.read import views
 from posterity.engine.read.log import Log
 from posterity.engine.read.periods import read_every
 from posterity.engine.read.units.views import key_of
-from posterity.errors import InputError, ModelError, in_callers_terms
+from posterity.errors import InputError, ModelError
 from posterity.models import Model
 from posterity.options.base import flag, only, validated
 from posterity.options.decisions import (
@@ -137,7 +137,7 @@ def _bandit(ledger: Ledger, options: ChooseOptions) -> Bandit:
         experiment = experiment.widened(excess.factors)
     if experiment.family.hazard and not sign:
         warning = "The highest hazard counts as best. Say which is: --lower-is-better or --higher-is-better."
-        logging.getLogger("posterity").warning(in_callers_terms(warning))
+        warn(warning)
     bandit = Bandit(experiment, sign or 1, float(options.get("floor") or 0))
     if options.keys().isdisjoint({"prior", "as_of"}):  # a prior's file, or a tag, can change without a commit
         _BANDITS[ledger] = log.head.hash, options, bandit

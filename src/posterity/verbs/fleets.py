@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from posterity.analysis import ranking
-from posterity.analysis.changes.course import RegimePlotData, course_of
+from posterity.analysis.changes.regime_plot import RegimePlotData, course_of
 from posterity.analysis.changes.report import RegimeChange, find_changes
 from posterity.analysis.check import findings
 from posterity.analysis.observed import Observed

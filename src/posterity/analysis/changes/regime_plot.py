@@ -52,6 +52,3 @@ def course_of(observed: Observed, position: int, changes: Sequence[RegimeChange]
     return RegimePlotData(
         key, measure, observed.timed, middles, values, np.append(places[firsts], places[-1:]), levels, own
     )
-
-
-Course = RegimePlotData
