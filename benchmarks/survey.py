@@ -13,7 +13,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-import httpx
+import httpx2
 import numpy as np
 import openpyxl
 import pyarrow as pa
@@ -111,7 +111,7 @@ def survey(column, shape, folder):
         seen = store["s"].posterior(key).observations
 
     with serving("-m", "posterity", "serve", "--db", path, "--port") as port:
-        client = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=None, trust_env=False)
+        client = httpx2.Client(base_url=f"http://127.0.0.1:{port}", timeout=None, trust_env=False)
         fetch(client, "GET", "posteriors", params={"key": key})
         for label, options, route in verbs(rows, key, seen, shape.get("keys", 3) < 10):
             verb = label.split()[0]

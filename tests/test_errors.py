@@ -5,9 +5,9 @@ import re
 from contextvars import copy_context
 from importlib import import_module
 from pathlib import Path
+from typing import is_typeddict
 
 import pytest
-from typing_extensions import is_typeddict
 
 import posterity as po
 from posterity.errors import caller, in_callers_terms

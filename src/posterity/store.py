@@ -1,7 +1,5 @@
 """A store: its streams, and what concerns all of them."""
 
-from __future__ import annotations
-
 import builtins
 import os
 import tempfile

@@ -1,14 +1,16 @@
 """A stream's verbs. Each validates its options, and calls one function of `verbs/`."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from threading import Event
-from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
+from typing import Any, Literal, Unpack, overload
+
+lazy import numpy as np
+lazy import pyarrow as pa
+lazy from matplotlib.axes import Axes
 
 from posterity.core.rows import several
 from posterity.engine.ledger import Ledger, find
@@ -30,27 +32,21 @@ from posterity.storage import open_database
 from posterity.verbs import decisions, feeding, pictures, questions, records, results, settings, sources, views, writes
 from posterity.verbs.results import Comparisons, Weights
 from posterity.verbs.watching.watch import Watch
-
-if TYPE_CHECKING:
-    import numpy as np
-    import pyarrow as pa
-    from matplotlib.axes import Axes
-
-    from posterity.analysis.changes.report import RegimeChange
-    from posterity.analysis.check.findings import Finding
-    from posterity.analysis.comparison import Comparison
-    from posterity.analysis.results import Efficacy, Forecast
-    from posterity.connectors.redis.consumer import Consumed, Reject
-    from posterity.core.results import Results
-    from posterity.engine.write.batch import Batch
-    from posterity.engine.write.change import Change
-    from posterity.errors import PosterityError
-    from posterity.models import Model, Posterior, Posteriors
-    from posterity.models.draws import Samples
-    from posterity.models.explanation import Explanation
-    from posterity.models.predictions import Predictions
-    from posterity.models.replays import Replays
-    from posterity.verbs.report_data import ReportData
+lazy from posterity.analysis.changes.report import RegimeChange
+lazy from posterity.analysis.check.findings import Finding
+lazy from posterity.analysis.comparison import Comparison
+lazy from posterity.analysis.results import Efficacy, Forecast
+lazy from posterity.connectors.redis.consumer import Consumed, Reject
+lazy from posterity.core.results import Results
+lazy from posterity.engine.write.batch import Batch
+lazy from posterity.engine.write.change import Change
+lazy from posterity.errors import PosterityError
+lazy from posterity.models import Model, Posterior, Posteriors
+lazy from posterity.models.draws import Samples
+lazy from posterity.models.explanation import Explanation
+lazy from posterity.models.predictions import Predictions
+lazy from posterity.models.replays import Replays
+lazy from posterity.verbs.report_data import ReportData
 
 File = str | os.PathLike[str]
 Overlap = Literal["replace"] | None

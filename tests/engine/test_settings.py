@@ -48,7 +48,7 @@ def test_a_change_is_a_commit_that_a_view_undoes(stream, store):
         ({"split": "a=1,a=2"}, "two arms"),
         ({"split": "a=1,2"}, "two arms"),
         ({"split": [1, 0]}, "above 0"),
-        ({"control": " "}, "blank"),
+        ({"control": " "}, "not a name"),
         ({"clear": "colour"}, "not one of"),
         ({"clear": "control", "control": "new"}, "both"),
         ({"label": "x", "as_of": 1}, "can't be changed"),

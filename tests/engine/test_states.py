@@ -51,7 +51,9 @@ class Fold(po.Updater):
         if 666 in np.concatenate(values):
             raise po.InputError("That value is unlucky.")
         self.rows_read.append(series.rows.size)
-        return States(fold=np.array(list(map(folded, values, states["fold"]))), stepped=states["stepped"] + 1)
+        return States(
+            fold=np.array(list(map(folded, values, states["fold"], strict=True))), stepped=states["stepped"] + 1
+        )
 
     def stale(self, states):
         return states["stepped"] > 7

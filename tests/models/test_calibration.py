@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from posterity.core.rows import Rows
-from posterity.models import REGISTRY, Posteriors, from_spec
+from posterity.models import REGISTRY, Posteriors, Updater, from_spec
 
 KEYS, EACH = 3000, 4
 SHAPE = (KEYS, EACH)
@@ -82,8 +82,10 @@ def posteriors_of(spec, data):
     return Posteriors(model, model.total(rows, np.arange(KEYS) * EACH), [str(key) for key in range(KEYS)])
 
 
-def test_every_kind_is_calibrated():
-    builtin = {kind for kind, family in REGISTRY.items() if family.__module__.startswith("posterity.")}
+def test_every_kind_of_sums_is_calibrated():
+    """Updaters are calibrated beside their other tests."""
+    families = {kind: family for kind, family in REGISTRY.items() if not issubclass(family, Updater)}
+    builtin = {kind for kind, family in families.items() if family.__module__.startswith("posterity.")}
     assert {spec.split()[0] for spec in [*NUMERIC, *TABLES]} == builtin
 
 

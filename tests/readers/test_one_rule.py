@@ -10,7 +10,7 @@ from datetime import date, datetime
 from decimal import Decimal
 from fractions import Fraction
 
-import httpx
+import httpx2
 import numpy as np
 import pandas as pd
 import pytest
@@ -73,7 +73,7 @@ def ways_in(stream, record, folder, client):
         stream.feed(path, **options)
 
     def posted(text):
-        request = httpx.Request("POST", f"http://127.0.0.1:8000/streams/{stream.name}/observations", content=text)
+        request = httpx2.Request("POST", f"http://127.0.0.1:8000/streams/{stream.name}/observations", content=text)
         if (status := asyncio.run(client.handle_async_request(request)).status_code) != 200:
             assert 400 <= status < 500
             raise po.InputError
@@ -108,7 +108,7 @@ def as_texts(record):
 @pytest.fixture(scope="module")
 def served():
     with po.Store(":memory:") as store:
-        yield store, httpx.ASGITransport(application(store))
+        yield store, httpx2.ASGITransport(application(store))
 
 
 @pytest.mark.parametrize(("model", "field", "cell", "expected"), CELLS, ids=lambda each: repr(each)[:20])

@@ -7,7 +7,7 @@ import socket
 from datetime import timedelta
 from threading import Event
 
-import httpx
+import httpx2
 import pytest
 import schemathesis
 from hypothesis import given, settings
@@ -26,11 +26,11 @@ POST = "/streams/ab/observations"
 
 def connected(app, **options):
     async def exchange(request):
-        answer = await httpx.ASGITransport(app).handle_async_request(request)
-        return httpx.Response(answer.status_code, headers=answer.headers, content=await answer.aread())
+        answer = await httpx2.ASGITransport(app).handle_async_request(request)
+        return httpx2.Response(answer.status_code, headers=answer.headers, content=await answer.aread())
 
-    return httpx.Client(
-        transport=httpx.MockTransport(lambda sent: asyncio.run(exchange(sent))), base_url=HOME, **options
+    return httpx2.Client(
+        transport=httpx2.MockTransport(lambda sent: asyncio.run(exchange(sent))), base_url=HOME, **options
     )
 
 
@@ -120,7 +120,7 @@ def test_posts_share_a_commit_and_a_bad_one_fails_alone(store, monkeypatch):
         return append(*arguments, **options)
 
     async def burst():
-        async with httpx.AsyncClient(transport=httpx.ASGITransport(application(store)), base_url=HOME) as client:
+        async with httpx2.AsyncClient(transport=httpx2.ASGITransport(application(store)), base_url=HOME) as client:
             first = asyncio.create_task(client.post(POST, json=1))
             await asyncio.to_thread(held.wait, 30)
             bodies = [*({"value": 1, "id": n} for n in range(40)), {"value": 0, "id": "taken"}, {"value": 5}]
@@ -367,7 +367,7 @@ def test_retract_takes_its_options_from_the_query_or_the_body(web, ab):
 
 def test_writes_that_wait_for_the_lock_hold_up_no_reads(store, ab):
     async def ask():
-        async with httpx.AsyncClient(transport=httpx.ASGITransport(application(store)), base_url=HOME) as client:
+        async with httpx2.AsyncClient(transport=httpx2.ASGITransport(application(store)), base_url=HOME) as client:
             with store._database.write():
                 count = 2 * limits.QUERIES
                 waiting = [asyncio.create_task(client.put(f"/streams/s{n}", content="poisson")) for n in range(count)]

@@ -24,7 +24,7 @@ def test_nothing_acknowledged_is_lost_when_the_server_is_killed(server, store):
                 assert b'"added":1' in connection.getresponse().read()
                 acknowledged.append(str(id))
             server.kill()
-        except (OSError, HTTPException):
+        except OSError, HTTPException:
             pass
         finally:
             connection.close()

@@ -1,18 +1,16 @@
 """Posteriors lined up to be set against each other, and the distribution of one's difference or ratio to another."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
+lazy from scipy import special
 
 from posterity.analysis.continuous import ContinuousArms
 from posterity.analysis.discrete import DiscreteArms
 from posterity.analysis.roots import root
 from posterity.analysis.scales import SCALES
 from posterity.analysis.tabulated import TabulatedArms
-from posterity.core.lazy import special
 from posterity.core.types import Floats
 from posterity.errors import ModelError
 from posterity.models.distributions import Discrete, Distribution, Mixed, transformed

@@ -1,7 +1,5 @@
 """A test's data as a table, with a row for each period and a column for each arm."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

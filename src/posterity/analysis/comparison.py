@@ -1,7 +1,5 @@
 """What `compare` answers. Each figure is worked out when it is first asked for."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,6 +7,7 @@ from functools import cached_property
 from typing import cast
 
 import numpy as np
+lazy import pyarrow as pa
 
 from posterity.analysis.arms import Difference, Growth, Ratio
 from posterity.analysis.bandit import Bandit
@@ -18,7 +17,6 @@ from posterity.analysis.reasons import Reasons, no_verdict
 from posterity.analysis.results import Contrast, Verdict, finite
 from posterity.analysis.sample_ratio import Split
 from posterity.analysis.verdict import Rule
-from posterity.core.lazy import pa
 from posterity.core.results import Result, table_of
 from posterity.core.types import Floats
 from posterity.errors import InputError, ModelError, counted, in_callers_terms, listed, printable, quoted

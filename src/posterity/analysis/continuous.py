@@ -4,8 +4,6 @@ Only densities are evaluated. Their running integrals give the distribution func
 incomplete beta functions, and every sum is of positive terms, so that a chance of 1e-80 keeps its digits.
 """
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Arms whose posteriors lie on a grid's points: the questions of `continuous`, by sums. Here arms can tie."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy import special
 
 from posterity.analysis.cells import Cells
-from posterity.core.lazy import special
 from posterity.core.types import Floats
 from posterity.models.kernels import Kernel
 

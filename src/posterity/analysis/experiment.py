@@ -1,7 +1,5 @@
 """The arms of a test: which keys take part, under which priors, on which parameter, and which is the control."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property

@@ -22,7 +22,7 @@ class Goal(NamedTuple):
     above: bool
 
     @staticmethod
-    def of(options: GoalOptions) -> "Goal | None":
+    def of(options: GoalOptions) -> Goal | None:
         above, below = options.get("above"), options.get("below")
         if above is not None and below is not None:
             raise InputError("Give one threshold: --above X or --below X, not both.")

@@ -118,7 +118,7 @@ def _transform(found: Posteriors) -> Callable[[Floats], Floats]:
     def at(x: float) -> float:
         try:
             return float(transform(x))
-        except (ValueError, ArithmeticError):  # as math.log is at 0
+        except ValueError, ArithmeticError:  # as math.log is at 0
             return np.nan
 
     return np.vectorize(at, otypes=[float])

@@ -1,12 +1,10 @@
 """The results of decisions, trials and simulations. Each is its own JSON, and its fields are also attributes."""
 
-from __future__ import annotations
-
 from typing import Any, Literal
 
 import numpy as np
+lazy import pyarrow as pa
 
-from posterity.core.lazy import pa
 from posterity.core.results import Record, Result, table_of
 from posterity.core.types import Real
 

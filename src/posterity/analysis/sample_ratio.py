@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+lazy from scipy import special
 
 from posterity.analysis.cells import Cells
-from posterity.core.lazy import special
 from posterity.core.totals import starts_of
 from posterity.core.types import Floats
 from posterity.errors import listed, quoted

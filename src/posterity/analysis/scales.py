@@ -6,8 +6,8 @@ Parameters are columns, with a row for each hump.
 """
 
 import numpy as np
+lazy from scipy import special
 
-from posterity.core.lazy import special
 from posterity.core.types import Floats, Ints, Real
 from posterity.errors import ModelError
 from posterity.models.distributions import Beta, Distribution, Gamma, Gaussian, LogGamma, LogOdds, Student

@@ -34,14 +34,14 @@ class Sample(NamedTuple):
     confounding: Confounding | None = None
 
     @staticmethod
-    def of(kernel: Kernel, family: Model, totals: Totals) -> "Sample":
+    def of(kernel: Kernel, family: Model, totals: Totals) -> Sample:
         """What the totals say, taking the model at its word."""
         (outcome, size), factors = family.outcome_and_size(totals), np.ones(totals.size or 0)
         if not kernel.known_variance and (squares := family.squared_outcomes(totals)) is not None:
             factors = (squares * size - outcome * outcome) / (size * (size - 1))
         return Sample(kernel, totals["observations"].rounded(), outcome.rounded(), size.rounded(), factors)
 
-    def dispersed(self, found: Dispersion, dated: bool) -> "Sample":
+    def dispersed(self, found: Dispersion, dated: bool) -> Sample:
         """With the rows' own variance.
 
         A single count may be one user's, and says nothing until others show how counts vary. Rows that state their
@@ -55,7 +55,7 @@ class Sample(NamedTuple):
             freedom = max(found.freedom, 1) / min(doubt, 1) if doubt else np.inf
         return self._replace(variance_factors=found.factors, freedom=freedom)
 
-    def grown(self, factors: Floats) -> "Sample":
+    def grown(self, factors: Floats) -> Sample:
         """A test for each factor: these data, were there so many times as much of them."""
         by = factors[:, None]
         return self._replace(

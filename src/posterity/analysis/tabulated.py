@@ -3,14 +3,12 @@
 Within each of its intervals a posterior is taken as flat, which is how `DiscreteArms` already settles ties.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
+lazy from scipy import special
 
 from posterity.analysis.discrete import DiscreteArms
-from posterity.core.lazy import special
 from posterity.core.types import Floats, Index
 from posterity.models.distributions import Distribution
 from posterity.models.fields import check_cells

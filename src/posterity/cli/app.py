@@ -5,15 +5,15 @@ annotated with one of the option groups (`View`, `FeedOptions`, ...) becomes tha
 of those that were given.
 """
 
+import annotationlib
 import inspect
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import copy_context
 from enum import StrEnum
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple, is_typeddict
 
 import typer
 from typer.core import TyperGroup
-from typing_extensions import is_typeddict
 
 import posterity
 from posterity.cli import signals
@@ -21,8 +21,6 @@ from posterity.cli.output import Output, progress_bar, say
 from posterity.core.results import Result
 from posterity.errors import InputError, PosterityError, caller, quoted
 from posterity.options.base import flag, helps
-
-Function = TypeVar("Function", bound=Callable[..., Result | Output | None])
 
 StreamName = Annotated[str, typer.Argument(metavar="STREAM", help="The stream's name.")]
 Key = Annotated[str | None, typer.Option("--key", metavar="KEY", help="Only this key.")]
@@ -72,7 +70,9 @@ class ByJob(TyperGroup):
                 )
 
 
-def command(*examples: str, numbers: bool = False) -> Callable[[Function], Function]:
+def command[Function: Callable[..., Result | Output | None]](
+    *examples: str, numbers: bool = False
+) -> Callable[[Function], Function]:
     """Register a command under its function's name. `numbers` lets its arguments be negative numbers."""
 
     def register(function: Function) -> Function:
@@ -116,7 +116,9 @@ def _keyword(name: str, annotation: Any, default: Any = None) -> inspect.Paramet
 
 
 def _callback(entry: Command) -> Callable[..., int]:
-    own = list(inspect.signature(entry.function).parameters.values())[1:]
+    own = list(
+        inspect.signature(entry.function, annotation_format=annotationlib.Format.FORWARDREF).parameters.values()
+    )[1:]
     groups = {each.name: each.annotation for each in own if is_typeddict(each.annotation)}
 
     def call(db: str | None, format: Format, **given: Any) -> int:

@@ -17,6 +17,7 @@ from posterity.options.decisions import (
     VaccineOptions,
 )
 from posterity.options.view import BelievedOption, View
+lazy from posterity.verbs import simulation
 
 if TYPE_CHECKING:
     from posterity import Store
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 @command("ab", "ab --split 50/50 --margin 2%", "ab --every day", "trial --control placebo --lower-is-better")
 def compare(
-    store: "Store",
+    store: Store,
     stream: StreamName,
     every: Annotated[
         str | None,
@@ -45,7 +46,7 @@ def compare(
 
 @command("ab", "ab --arm control --arm b --arm c --floor 0.05 --seed 1")
 def choose(
-    store: "Store",
+    store: Store,
     stream: StreamName,
     seed: Annotated[int | None, typer.Option(metavar="N", help="For a choice that can be repeated.")] = None,
     *,
@@ -59,28 +60,26 @@ def choose(
 
 
 @command("ab", "ab --floor 0.05 --half-life 7d")
-def weights(store: "Store", stream: StreamName, *, choosing: BanditOptions, view: View) -> Result:
+def weights(store: Store, stream: StreamName, *, choosing: BanditOptions, view: View) -> Result:
     """Share traffic between the arms by Thompson sampling."""
     return store[stream].weights(**choosing, **view)
 
 
 @command("trial --trials 40 --above 0.6 --confidence 0.9", "trial --trials 300 --control placebo --below 0")
 def forecast(
-    store: "Store", stream: StreamName, key: Key = None, *, forecasting: PredictiveOptions, view: View
+    store: Store, stream: StreamName, key: Key = None, *, forecasting: PredictiveOptions, view: View
 ) -> Result:
     """Give the chance that a trial ends in success."""
     return store[stream].forecast(key, **forecasting, **view)
 
 
 @command("vaccine --control placebo --above 0.3")
-def efficacy(store: "Store", stream: StreamName, *, protecting: VaccineOptions, view: View) -> Result:
+def efficacy(store: Store, stream: StreamName, *, protecting: VaccineOptions, view: View) -> Result:
     """Estimate a vaccine's efficacy from cases and person-time."""
     return store[stream].efficacy(**protecting, **view)
 
 
 @command("--rates 0.10,0.11 --looks 28x1000", "--rates 0.7 --looks 20,30,40 --above 0.6 --futility 0.1")
-def simulate(_: "Store", *, simulating: SimulateOptions) -> Result:
+def simulate(_: Store, *, simulating: SimulateOptions) -> Result:
     """Simulate how a stopping rule behaves."""
-    from posterity.verbs import simulation
-
     return simulation.simulate(**simulating)

@@ -1,7 +1,5 @@
 """Printing a result as a table, JSON or CSV. Results go to standard output, and messages to standard error."""
 
-from __future__ import annotations
-
 import io
 import sys
 import time
@@ -10,12 +8,19 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+lazy import pyarrow as pa
+lazy from rich.console import Console
+lazy from rich.progress import Progress, TextColumn
+
 from posterity.core import progress
-from posterity.core.lazy import pa
 from posterity.core.results import Result, table_of
 from posterity.errors import printable
+lazy from posterity.core import json_text
+lazy from posterity.render import table_files
 
 _LARGE = 2000
+
+type Tables = Iterable[pa.Table | pa.RecordBatch]  # named, since a dataclass would load pyarrow to read the annotation
 
 
 @dataclass
@@ -24,7 +29,7 @@ class Output:
 
     json: Callable[[], Any]
     table: Callable[[], str]
-    arrow: Callable[[], Iterable[pa.Table | pa.RecordBatch]] | None = None
+    arrow: Callable[[], Tables] | None = None
     """Arrow tables for CSV and JSON Lines, where those aren't simply the JSON's entries."""
     large: bool = False
     """Whether to make the JSON from `arrow` too."""
@@ -39,12 +44,8 @@ class Output:
         if form == "table":
             _show(self.table())
         elif form == "json" and not self.large:
-            from posterity.core import json_text
-
             print(json_text.for_terminal(self.json()))
         else:
-            from posterity.render import table_files
-
             sys.stdout.flush()
             file: Any = _Terminal() if form == "csv" and sys.stdout.isatty() else sys.stdout.buffer
             table_files.write(self.arrow() if self.arrow else [table_of(self.json())], form, file)
@@ -95,9 +96,6 @@ def progress_bar() -> Iterator[None]:
 
         def show(work: str, done: float) -> None:
             if not bars and time.monotonic() > started + 0.5:
-                from rich.console import Console
-                from rich.progress import Progress, TextColumn
-
                 columns = TextColumn("{task.description}", markup=False), *Progress.get_default_columns()[1:]
                 bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
                 bars.append((stack.enter_context(bar), bar.add_task("", total=1)))

@@ -10,12 +10,13 @@ from posterity.cli.output import Output, message, say
 from posterity.errors import quoted
 from posterity.options.plots import KINDS, DrawingOptions
 from posterity.options.view import View
+lazy from posterity import web
 
 if TYPE_CHECKING:
     from posterity import Store
 
 
-def _beside(store: "Store", stream: str, suffix: str) -> str:
+def _beside(store: Store, stream: str, suffix: str) -> str:
     """A file in this folder, whatever the stream's name holds. A checksum keeps it from being another stream's.
 
     Names that differ only in case are one file on Windows and macOS.
@@ -32,7 +33,7 @@ def _written(stream: str, output: str) -> Output:
 
 @command("coin", "ab --kind history --every day --output ab.svg", "fleet --kind rank --top 10", "errors --kind changes")
 def plot(
-    store: "Store",
+    store: Store,
     stream: StreamName,
     output: Annotated[str | None, typer.Option(metavar="FILE", help="A .png, .svg or .pdf file (STREAM.png).")] = None,
     kind: Annotated[str | None, typer.Option(metavar="|".join(KINDS), help="Else, those that suit the stream.")] = None,
@@ -48,7 +49,7 @@ def plot(
 
 @command("ab", "trial --as-of interim-2 --output interim.html")
 def report(
-    store: "Store",
+    store: Store,
     stream: StreamName,
     output: Annotated[str | None, typer.Option(metavar="FILE", help="An .html file (STREAM.html).")] = None,
     key: Key = None,
@@ -63,7 +64,7 @@ def report(
 
 @command("", "--port 9000")
 def serve(
-    store: "Store",
+    store: Store,
     host: Annotated[
         str, typer.Option(metavar="ADDRESS", help="Any but loopback needs a token in POSTERITY_TOKEN.")
     ] = "127.0.0.1",
@@ -73,7 +74,6 @@ def serve(
     ] = None,
 ) -> None:
     """Serve the HTTP API and a live dashboard."""
-    from posterity import web
 
     def ready(address: str) -> None:
         say(f"Serving {quoted(store.location)} at {address} (Ctrl-C stops it)")

@@ -10,6 +10,7 @@ from posterity.core.results import Result
 from posterity.errors import InputError, listed
 from posterity.options.summary import ExplainOptions, PredictOptions
 from posterity.options.view import View
+lazy from posterity.render.text.questions import samples
 
 if TYPE_CHECKING:
     from posterity import Store
@@ -18,14 +19,14 @@ Level = Annotated[str | None, typer.Option(metavar="P", help="The probability in
 
 
 @command("bag", "coin --at 3")
-def explain(store: "Store", stream: StreamName, key: Key = None, *, options: ExplainOptions) -> Result:
+def explain(store: Store, stream: StreamName, key: Key = None, *, options: ExplainOptions) -> Result:
     """Show one step, by default the last: prior, evidence, posterior."""
     return store[stream].explain(key, **options)
 
 
 @command("coin --trials 10", "faults --exposure 24 --above 3", "price area=92")
 def predict(
-    store: "Store",
+    store: Store,
     stream: StreamName,
     features: Annotated[list[str] | None, typer.Argument(metavar="[FEATURE=X]...", help="For a regression.")] = None,
     key: Key = None,
@@ -43,7 +44,7 @@ def predict(
 
 @command("coin", "ab --draws 100000 --seed 7 --format csv")
 def sample(
-    store: "Store",
+    store: Store,
     stream: StreamName,
     key: Key = None,
     draws: Annotated[int, typer.Option("--draws", "-n", metavar="N", help="How many, for each key.")] = 1000,
@@ -53,7 +54,5 @@ def sample(
     view: View,
 ) -> Output:
     """Draw from each key's posterior. The table summarises the draws; CSV and JSON hold them."""
-    from posterity.render.text.questions import samples
-
     found = store[stream].sample(key, draws=draws, seed=seed, **view)
     return Output(found.to_json, lambda: samples(found, level), lambda: [found.to_arrow()])

@@ -19,14 +19,14 @@ _SHOWN = 50  # rows of an export, as a table
 
 
 @command("coin", "ab --as-of monday --above 0.1", "fleet --key pump-7 --half-life 7d")
-def show(store: "Store", stream: StreamName, key: Key = None, *, view: View, asking: SummaryOptions) -> Result:
+def show(store: Store, stream: StreamName, key: Key = None, *, view: View, asking: SummaryOptions) -> Result:
     """Show each key's posterior, now or in any view."""
     return store[stream].show(key, **view, **asking)
 
 
 @command("coin", "ab --every day --format csv")
 def history(
-    store: "Store",
+    store: Store,
     stream: StreamName,
     key: Key = None,
     every: Annotated[
@@ -43,7 +43,7 @@ def history(
 
 @command("coin", "coin --model bernoulli --model 'bernoulli alpha=20 beta=20'")
 def replay(
-    store: "Store",
+    store: Store,
     stream: StreamName,
     model: Annotated[list[str] | None, typer.Option(metavar="SPEC", help="Another model; may be repeated.")] = None,
     key: Key = None,
@@ -57,14 +57,14 @@ def replay(
 
 
 @command("ab", "ab --since 2026-03-01 --format json")
-def log(store: "Store", stream: StreamName, *, view: View) -> Result:
+def log(store: Store, stream: StreamName, *, view: View) -> Result:
     """Show each commit: when, by whom, from what, how many."""
     return store[stream].log(**view)
 
 
 @command("ab --output ab.parquet", "ab --since 2026-03-01 --format csv")
 def export(
-    store: "Store",
+    store: Store,
     stream: StreamName,
     output: Annotated[str | None, typer.Option(metavar="FILE", help="A .jsonl, .parquet, .json or .csv file.")] = None,
     key: Key = None,

@@ -11,6 +11,6 @@ if TYPE_CHECKING:
 
 
 @command("crashes --lower-is-better --control old --label 'crashes a session'", "ab --clear margin", "ab")
-def configure(store: "Store", stream: StreamName, *, options: ConfigureOptions) -> Result:
+def configure(store: Store, stream: StreamName, *, options: ConfigureOptions) -> Result:
     """Store what a stream is for, which other commands then use; or show it."""
     return store[stream].configure(**options)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @command("clicks redis://127.0.0.1:6379", "ab redis://127.0.0.1:6379 --source events --value bought --key arm --once")
 def consume(
-    store: "Store",
+    store: Store,
     stream: StreamName,
     url: Annotated[str, typer.Argument(metavar="URL", help="The Redis or Valkey server.")],
     model: Model = None,
@@ -32,6 +32,6 @@ def consume(
 
 
 @command("clicks")
-def rejects(store: "Store", stream: StreamName) -> Result:
+def rejects(store: Store, stream: StreamName) -> Result:
     """List the entries that `consume` set aside, and why."""
     return store[stream].rejects()

@@ -25,7 +25,7 @@ def confirm(question: str, otherwise: str) -> None:
 
 
 @command("", "--db lab.db --format json")
-def list_(store: "Store") -> Result:
+def list_(store: Store) -> Result:
     """List the streams."""
     store.check_exists()
     return store.list()
@@ -33,7 +33,7 @@ def list_(store: "Store") -> Result:
 
 @command("", "ab")
 def verify(
-    store: "Store",
+    store: Store,
     streams: Annotated[list[str] | None, typer.Argument(metavar="STREAM", help="Only these streams.")] = None,
 ) -> Result:
     """Recompute every posterior from the log, and check the chain."""
@@ -41,23 +41,21 @@ def verify(
 
 
 @command("copy.db")
-def backup(store: "Store", file: Annotated[str, typer.Argument(metavar="FILE", help="A new SQLite file.")]) -> Output:
+def backup(store: Store, file: Annotated[str, typer.Argument(metavar="FILE", help="A new SQLite file.")]) -> Output:
     """Copy the store, safely, even while others write."""
     store.backup(file)
     return message({"backup": file}, f"Wrote {quoted(file)}.")
 
 
 @command("site.db")
-def merge(
-    store: "Store", other: Annotated[str, typer.Argument(metavar="OTHER_STORE", help="A file or URL.")]
-) -> Output:
+def merge(store: Store, other: Annotated[str, typer.Argument(metavar="OTHER_STORE", help="A file or URL.")]) -> Output:
     """Apply another store's commits that this one lacks."""
     return of_change(store.merge(other))
 
 
 @command("copy.db", "copy.db --yes")
 def restore(
-    store: "Store",
+    store: Store,
     backup: Annotated[str, typer.Argument(metavar="BACKUP", help="A file that `backup` wrote.")],
     yes: Yes = False,
 ) -> Output:
@@ -69,7 +67,7 @@ def restore(
 
 
 @command("scratch", "scratch --yes")
-def drop(store: "Store", stream: StreamName, yes: Yes = False) -> Output:
+def drop(store: Store, stream: StreamName, yes: Yes = False) -> Output:
     """Delete a stream and its whole history, and give back its space."""
     if not yes:
         stream = store[stream].name
@@ -79,7 +77,7 @@ def drop(store: "Store", stream: StreamName, yes: Yes = False) -> Output:
 
 
 @command("users", "users --yes")
-def purge(store: "Store", stream: StreamName, yes: Yes = False) -> Output:
+def purge(store: Store, stream: StreamName, yes: Yes = False) -> Output:
     """Erase retracted rows, and keys and ids with nothing left, for good."""
     if not yes:
         stream = store[stream].name

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 class _Lines(Output):
     """Events are printed as they come, so that a watcher's place never passes one that has not been written out."""
 
-    def __init__(self, start: Callable[[Event], "Watch"], once: bool) -> None:
+    def __init__(self, start: Callable[[Event], Watch], once: bool) -> None:
         self._start, self._once = start, once
 
     def print(self, form: str) -> int:
@@ -42,6 +42,6 @@ class _Lines(Output):
     "ab --verdict --name nightly --once",
     "errors --changed",
 )
-def watch(store: "Store", stream: StreamName, key: Key = None, *, options: WatchOptions) -> Output:
+def watch(store: Store, stream: StreamName, key: Key = None, *, options: WatchOptions) -> Output:
     """Print a line of JSON for each new posterior, or alert. With --once, the exit status is 3 if any is raised."""
     return _Lines(lambda stop: store[stream].watch(key, stop=stop, **options), bool(options.get("once")))

@@ -2,10 +2,9 @@
 
 import glob
 import os
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict
 
 import typer
-from typing_extensions import TypedDict
 
 from posterity.cli.app import Key, Note, StreamName, command, pairs
 from posterity.cli.output import Output, message, say
@@ -17,6 +16,8 @@ from posterity.options.feeding import FeedOptions
 from posterity.options.settings import SettingOptions
 from posterity.options.units import UnitOptions
 from posterity.options.view import View
+lazy from posterity.render.text.posteriors import paragraph
+lazy from posterity.render.text.priors import prior_meaning
 
 if TYPE_CHECKING:
     from posterity import Change, Store
@@ -45,7 +46,7 @@ class Inputs(TypedDict, total=False):
 
 @command("coin --model 'bernoulli alpha=2 beta=2'", "main --from pilot --discount 0.5")
 def new(
-    store: "Store",
+    store: Store,
     stream: StreamName,
     model: Model = None,
     timezone: Timezone = None,
@@ -60,9 +61,6 @@ def new(
     settings: SettingOptions,
 ) -> Output:
     """Make a stream, from a model or from another's posterior."""
-    from posterity.render.text.posteriors import paragraph
-    from posterity.render.text.priors import prior_meaning
-
     made = store.new(
         stream, model, timezone=timezone, from_=from_, key=key, discount=discount, **view, **units, **settings
     )
@@ -75,7 +73,7 @@ def new(
 
 @command("coin H T H", "trial 8 --trials 20 --key treated", "price 410 area=92", numbers=True)
 def observe(
-    store: "Store",
+    store: Store,
     stream: StreamName,
     values: Annotated[list[str], typer.Argument(metavar="VALUE", help="The values, and any FEATURE=X.")],
     note: Note = None,
@@ -95,7 +93,7 @@ def observe(
 
 @command("bag WWWW=0 BWWW=3 BBWW=2 BBBW=1 BBBB=0")
 def weigh(
-    store: "Store",
+    store: Store,
     stream: StreamName,
     weights: Annotated[list[str], typer.Argument(metavar="NAME=WEIGHT", help="A weight for every hypothesis.")],
     note: Note = None,
@@ -108,7 +106,7 @@ def weigh(
 
 @command("coin flips.csv --model bernoulli", "ab monday.csv --value bought --key arm", "ab fixed.csv --overlap replace")
 def feed(
-    store: "Store",
+    store: Store,
     stream: StreamName,
     files: Annotated[list[str], typer.Argument(metavar="FILE", help="Each is one commit; - is a live pipe.")],
     model: Model = None,
@@ -129,7 +127,7 @@ def _matching(name: str) -> list[str]:
     return [name] if os.path.exists(name) else sorted(glob.glob(name)) or [name]
 
 
-def of_change(change: "Change", stop: Stop | None = None) -> Output:
+def of_change(change: Change, stop: Stop | None = None) -> Output:
     for note in change.notes:
         say(note)
     output = message(change.to_json(), str(change))
@@ -142,7 +140,7 @@ def of_change(change: "Change", stop: Stop | None = None) -> Output:
 
 @command("ab --commit 2", "ab --since 2026-03-02 --until 2026-03-02 --key b --note 'bot traffic'")
 def retract(
-    store: "Store",
+    store: Store,
     stream: StreamName,
     commit: Annotated[list[int] | None, typer.Option(metavar="N", help="What this commit added.")] = None,
     number: Annotated[list[int] | None, typer.Option(metavar="N", help="The observation with this number.")] = None,
@@ -165,7 +163,7 @@ def retract(
 
 @command("trial interim-1")
 def tag(
-    store: "Store", stream: StreamName, name: Annotated[str, typer.Argument(metavar="NAME", help="The tag.")]
+    store: Store, stream: StreamName, name: Annotated[str, typer.Argument(metavar="NAME", help="The tag.")]
 ) -> Output:
     """Name the latest commit, for --as-of."""
     commit = store[stream].tag(name)

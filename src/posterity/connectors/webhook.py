@@ -38,7 +38,7 @@ class Webhook:
             if parts.username is not None:
                 credentials = unquote_to_bytes(f"{parts.username}:{parts.password or ''}")
                 self._headers["Authorization"] = f"Basic {b64encode(credentials).decode()}"
-        except (KeyError, ValueError, http.client.InvalidURL):
+        except KeyError, ValueError, http.client.InvalidURL:
             raise InputError(
                 "--post needs a URL such as https://HOST/PATH, with any @ / ? # in a password as %40 %2F %3F %23. "
                 "This one isn't shown, since it may hold a secret."

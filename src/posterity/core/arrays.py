@@ -1,23 +1,19 @@
 """Between numpy, Arrow and lists. pyarrow's own conversions import pandas wherever it is installed, which is slow."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import Any, TypeVar, overload
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+lazy import pyarrow as pa
 
-from posterity.core.lazy import pa
 from posterity.core.types import Mask
-
-Scalar = TypeVar("Scalar", bound=np.generic)
 
 
 @overload
 def to_numpy(cells: pa.Array, dtype: type[bool]) -> Mask: ...
 @overload
-def to_numpy(cells: pa.Array, dtype: type[Scalar]) -> NDArray[Scalar]: ...
+def to_numpy[Scalar: np.generic](cells: pa.Array, dtype: type[Scalar]) -> NDArray[Scalar]: ...
 def to_numpy(cells: pa.Array, dtype: type) -> NDArray[np.generic]:
     """A view of an Arrow array's values, which must be of this type. Under a null, the value is arbitrary."""
     if not len(cells):

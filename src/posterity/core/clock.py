@@ -52,7 +52,7 @@ def zone(name: str) -> tzinfo:
         return fixed_zone(timedelta(hours=int(found[1] + found[2]), minutes=int(found[1] + found[3])))
     try:
         return ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         raise InputError(f"{quoted(name)} is not a time zone. Give a name such as Europe/Berlin, or UTC.") from None
 
 
@@ -146,7 +146,7 @@ def _read(value: object) -> tuple[datetime, str]:
         return _text((text_of(value) or "").strip())
     except InputError:
         raise
-    except (ValueError, LookupError, OverflowError):
+    except ValueError, LookupError, OverflowError:
         pass
     raise InputError(f"{quoted(value)} is not a time. Write it as 2026-03-14, or 2026-03-14T09:30:00+01:00.")
 

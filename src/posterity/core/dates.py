@@ -7,7 +7,6 @@ arithmetic serves one value, and equally a whole column whose cells differ only 
 import re
 from collections.abc import Callable
 from functools import cache
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +14,7 @@ from numpy.typing import NDArray
 from posterity.core.types import Ints, Mask
 from posterity.errors import InputError, quoted
 
-Field: TypeAlias = int | NDArray[np.int32 | np.int64]
+type Field = int | NDArray[np.int32 | np.int64]
 """One time's year, month or the like; or a whole column's."""
 
 SECOND = 10**6
@@ -101,7 +100,7 @@ def _patterns(form: str | None) -> list[re.Pattern[str]]:
         pattern = re.sub(r"%-?(.)|\s+|.", part, form.replace("%F", "%Y-%m-%d").replace("%T", "%H:%M:%S"))
         if "<year>" in pattern:
             return [re.compile(pattern if "<hour>" in pattern else pattern + _CLOCK, re.I)]
-    except (KeyError, re.error):
+    except KeyError, re.error:
         pass
     raise InputError(
         f"--date-format {quoted(form)} is not a format such as %d/%m/%Y. It needs a year, and may use "

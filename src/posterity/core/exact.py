@@ -4,11 +4,9 @@ A result depends only on the values that went in, never on their order or groupi
 batch and sequential updating agree bit for bit.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeAlias, TypeVar, final
+from typing import Any, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +14,7 @@ from numpy.typing import NDArray
 from posterity.core.types import Floats, Integers, Ints, Picks, Real
 
 Reduce = Callable[[Floats], Floats]
-Operand: TypeAlias = "Exact | Real | Integers"
-_Real = TypeVar("_Real", float, Floats)
+type Operand = "Exact | Real | Integers"
 
 _ROOM = 62  # bits that an int64 holds with one addition to spare
 
@@ -167,7 +164,7 @@ def _quotient(a: int, b: int) -> float:
         return math.inf if (a > 0) == (b > 0) else -math.inf
 
 
-def two_product(a: _Real, b: _Real) -> tuple[_Real, _Real]:
+def two_product[Number: (float, Floats)](a: Number, b: Number) -> tuple[Number, Number]:
     """The rounded product of floats or arrays, and its rounding error (Dekker)."""
     a_high, a_low = _halves(a)
     b_high, b_low = (a_high, a_low) if b is a else _halves(b)
@@ -180,7 +177,7 @@ def two_product(a: _Real, b: _Real) -> tuple[_Real, _Real]:
     return product, error
 
 
-def _halves(values: _Real) -> tuple[_Real, _Real]:
+def _halves[Number: (float, Floats)](values: Number) -> tuple[Number, Number]:
     high = values * 134217729.0  # 2**27 + 1
     high -= high - values
     return high, values - high

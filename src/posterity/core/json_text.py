@@ -1,19 +1,16 @@
 """JSON text: of a whole result, and of every cell of an Arrow column at once. What is not finite is null."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator
 
 import numpy as np
-
-from posterity.core.lazy import pa, pc
+lazy import pyarrow as pa
+lazy import pyarrow.compute as pc
+lazy from pydantic_core import to_json
 
 
 def of_result(result: object, indent: int | None = None) -> bytes:
-    from pydantic_core import to_json
-
     return to_json(result, indent=indent, inf_nan_mode="null")
 
 

@@ -1,7 +1,5 @@
 """Totals that know which keys they belong to, and how to add them up key by key."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 

@@ -33,7 +33,7 @@ def text_of(cell: Any) -> str | None:
         if isinstance(cell, dict | list):
             return json.dumps(cell, default=str, ensure_ascii=False)
         text = cell.isoformat().removesuffix("T00:00:00") if isinstance(cell, date) else str(cell)
-    except (ValueError, TypeError, RecursionError):  # such as an integer of thousands of digits
+    except ValueError, TypeError, RecursionError:  # such as an integer of thousands of digits
         return "\0"
     return None if text in ("NaT", "<NA>") else text
 

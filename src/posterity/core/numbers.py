@@ -20,7 +20,7 @@ def number(value: object) -> float:
             result = float(value)
         else:
             result = float(bool(value)) if type(value).__name__ == "bool" else math.nan  # numpy's is no `Real`
-    except (ZeroDivisionError, OverflowError, ValueError):
+    except ZeroDivisionError, OverflowError, ValueError:
         result = math.nan
     if not math.isfinite(result):
         raise InputError(f"{quoted(value)} is not a finite number")

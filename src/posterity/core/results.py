@@ -1,20 +1,18 @@
 """What every verb's result can do: print as its table, show in a notebook, and give its JSON or a DataFrame."""
 
-from __future__ import annotations
-
 import html
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import asdict, is_dataclass
-from typing import Any, Self, SupportsIndex, TypeVar, dataclass_transform, get_type_hints, overload
+from typing import Any, Self, SupportsIndex, dataclass_transform, get_type_hints, overload
 
-from posterity.core.lazy import Lazy, pa
+lazy import pyarrow as pa
+lazy from pydantic_core import to_jsonable_python
 
-_T = TypeVar("_T")
+lazy from posterity.render.text import results as _text
 
 # The one call upward through the layers: a posterior is made far below `render`, even with no store, and must print.
-_text = Lazy("posterity.render.text.results")
 
 
 class Result:
@@ -50,14 +48,14 @@ class Result:
         return f'<pre class="posterity" style="white-space: pre; overflow-x: auto">{html.escape(str(self))}</pre>'
 
 
-class ResultList(Result, list[_T]):
+class ResultList[T](Result, list[T]):
     """A result that is a list. So is a slice of it."""
 
     @overload
-    def __getitem__(self, index: SupportsIndex) -> _T: ...
+    def __getitem__(self, index: SupportsIndex) -> T: ...
     @overload
     def __getitem__(self, index: slice) -> Self: ...
-    def __getitem__(self, index: SupportsIndex | slice) -> _T | Self:
+    def __getitem__(self, index: SupportsIndex | slice) -> T | Self:
         if not isinstance(index, slice):
             return super().__getitem__(index)
         part = copy(self)
@@ -65,10 +63,10 @@ class ResultList(Result, list[_T]):
         return part
 
 
-class Results(ResultList[_T]):
+class Results[T](ResultList[T]):
     """A list of one `kind` of record, dataclass or named tuple, with the function that makes its table."""
 
-    def __init__(self, kind: type[_T], entries: Iterable[_T], table: Callable[[list[_T]], str]) -> None:
+    def __init__(self, kind: type[T], entries: Iterable[T], table: Callable[[list[T]], str]) -> None:
         super().__init__(entries)
         self._kind, self._table = kind, table
 
@@ -76,8 +74,6 @@ class Results(ResultList[_T]):
         return self._table(self)
 
     def to_json(self) -> list[dict[str, Any]]:
-        from pydantic_core import to_jsonable_python
-
         return list(to_jsonable_python(list(map(_fields, self)), inf_nan_mode="null"))
 
     def to_arrow(self) -> pa.Table:
@@ -95,10 +91,10 @@ class Record(dict[str, Any]):
         vars(self).update(fields)
 
 
-class ByName(dict[str, _T]):
+class ByName[T](dict[str, T]):
     """A dict by names that the model gives, such as those of its parameters. They are also attributes."""
 
-    def __getattr__(self, name: str) -> _T:
+    def __getattr__(self, name: str) -> T:
         if name not in self:
             raise AttributeError(name)
         return self[name]
@@ -119,7 +115,7 @@ def table_of(entries: Mapping[str, object] | Sequence[Mapping[str, object]]) -> 
     def column(cells: list[object]) -> pa.Array:
         try:
             return pa.array(cells)
-        except (pa.ArrowException, OverflowError):  # of mixed types, as several models' specs are
+        except pa.ArrowException, OverflowError:  # of mixed types, as several models' specs are
             return pa.array([json.dumps(cell) for cell in cells])
 
     return pa.table({name: column([entry.get(name) for entry in rows]) for name in names})

@@ -1,15 +1,13 @@
 """Observations as typed columns: what readers produce, storage keeps, and models sum."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+lazy import pyarrow as pa
 
 from posterity.core.arrays import to_arrow
-from posterity.core.lazy import pa
 from posterity.core.totals import starts_of
 from posterity.core.types import Index, Ints
 

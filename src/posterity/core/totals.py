@@ -1,7 +1,5 @@
 """Totals: the exact sums of a model's terms. They are all that a key's state consists of."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeGuard, final
@@ -167,7 +165,7 @@ class Totals:
                 raw = np.ascontiguousarray(term.ints, "<i8").reshape(-1, 1).view(np.uint8)[:, :length]
             else:
                 joined = b"".join([n.to_bytes(length, "little", signed=True) for n in term.ints.ravel().tolist()])
-                raw = np.frombuffer(joined, np.uint8)
+                raw = np.frombuffer(joined, np.uint8).reshape(-1, length)
             columns.append(raw.reshape(self.size, -1))
         matrix = np.hstack([np.broadcast_to(np.frombuffer(head, np.uint8), (self.size, len(head))), *columns])
         blobs: list[bytes] = np.ascontiguousarray(matrix).view(f"V{matrix.shape[1]}").ravel().tolist()

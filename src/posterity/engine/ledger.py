@@ -1,7 +1,5 @@
 """A stream's identity in a store, and the way into a transaction on it."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,16 +1,15 @@
 """Erasing retracted rows for good: the stream is written anew without them, commit for commit."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy import pyarrow as pa
+lazy import pyarrow.compute as pc
 
 from posterity.core.arrays import holds, strings
-from posterity.core.lazy import pa, pc
 from posterity.core.rows import Rows
 from posterity.core.types import Mask
 from posterity.engine.ledger import Ledger

@@ -46,7 +46,7 @@ def replay_into(log: Log, window: views.Window, model: Model, name: str) -> None
             with database.write() as session, _fresh(log, session, name, model) as writer:
                 change = Copy(log, writer).run(selection.commit)
             return _warn(change)
-        except (InputError, ModelError):
+        except InputError, ModelError:
             if not log.head.all_retracted:  # else the model may have refused a retracted row, which needn't be kept
                 raise
     with database.write() as session, _fresh(log, session, name, model) as writer:

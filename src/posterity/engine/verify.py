@@ -1,7 +1,5 @@
 """Checking a stream: the hash chain, every block, and every stored posterior against the log."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import math
@@ -204,5 +202,5 @@ def _agree(stored: Any, fresh: str) -> bool:
     try:
         pairs = zip(leaves(json.loads(stored)), leaves(json.loads(fresh)), strict=True)
         return all(a == b or math.isclose(a, b, rel_tol=1e-9, abs_tol=1e-300) for a, b in pairs)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return False

@@ -1,10 +1,8 @@
 """The figures of a posterior: for many keys at once, and for one."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, Generic, TypeVar, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -21,13 +19,11 @@ from posterity.models.summaries import Summary, read_level, summaries, threshold
 from posterity.options.base import validated
 from posterity.options.summary import SummaryOptions
 
-_F = TypeVar("_F", bound=Family)
 
-
-class Answers(Generic[_F]):
+class Answers[F: Family]:
     """Arrays with NaN where a figure is undefined. `Posteriors` adds whose they are."""
 
-    def __init__(self, model: _F, totals: Totals, asking: SummaryOptions, basis: Basis | None) -> None:
+    def __init__(self, model: F, totals: Totals, asking: SummaryOptions, basis: Basis | None) -> None:
         self.model, self.totals, self.asking, self.basis = model, totals, asking, basis
 
     def __len__(self) -> int:

@@ -1,7 +1,5 @@
 """What a family's file imports. What it may state is in `spec.py`, `summing.py` and `family.py`."""
 
-from __future__ import annotations
-
 from posterity.core.totals import Totals
 from posterity.core.types import Floats
 from posterity.models.distributions import Distribution

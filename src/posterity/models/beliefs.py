@@ -57,11 +57,11 @@ class Basis:
     def beliefs(self) -> Beliefs:
         raise NotImplementedError
 
-    def take(self, index: Ints) -> "Basis":
+    def take(self, index: Ints) -> Basis:
         """That of some of the keys."""
         raise NotImplementedError
 
-    def updated(self, values: object, inputs: Mapping[str, Any]) -> tuple[Totals, "Basis"]:
+    def updated(self, values: object, inputs: Mapping[str, Any]) -> tuple[Totals, Basis]:
         """For one key: the totals of further observations, and the basis after them."""
         raise ModelError("This posterior can't be updated by itself. Add the observations to its stream.")
 

@@ -1,22 +1,20 @@
 """The parts of an observation, and how one typed value becomes a number."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, Protocol
 
 import numpy as np
+lazy import pyarrow as pa
 
-from posterity.core.lazy import pa
 from posterity.core.names import comparable, folded, optional_name, text_of, tidy
 from posterity.core.numbers import number, plain
 from posterity.core.numerals import numeral
 from posterity.errors import InputError, listed, quoted
 
-Rule: TypeAlias = tuple[str, Any, str]
+type Rule = tuple[str, Any, str]
 """A column's name, where the rule holds (a bool, or a mask), and what is wrong elsewhere: "is more than {trials}"."""
 
 WORDS = dict.fromkeys(("true", "yes", "y", "heads", "h", "success"), 1.0) | dict.fromkeys(

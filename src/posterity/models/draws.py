@@ -1,15 +1,13 @@
 """Seeded draws from a posterior, for the questions that have no exact answer."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from hashlib import sha256
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+lazy import pyarrow as pa
 
-from posterity.core.lazy import pa
 from posterity.core.results import ByName, Record, Result, ResultList
 from posterity.errors import InputError, ModelError, listed, quoted
 from posterity.models import serialize

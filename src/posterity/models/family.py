@@ -3,8 +3,6 @@
 `summing.py` has what it states of an observation, and `spec.py` of its prior. `bernoulli.py` is the file to imitate.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from functools import cached_property

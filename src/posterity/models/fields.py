@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
@@ -10,8 +10,6 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 from posterity.core.names import as_name
 from posterity.core.numbers import number, plain
 from posterity.errors import InputError, ModelError, listed, quoted
-
-_Names = TypeVar("_Names", bound=Iterable[object])
 
 MOST_HYPOTHESES = 100_000
 MOST_POINTS = 1_000_001
@@ -53,7 +51,7 @@ def items(value: object) -> Any:
     return value.tolist() if isinstance(value, np.ndarray) else value
 
 
-def distinct(names: _Names) -> _Names:
+def distinct[Listed: Iterable[object]](names: Listed) -> Listed:
     seen = set()
     for name in names:
         if name in seen:

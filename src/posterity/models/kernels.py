@@ -7,8 +7,8 @@ estimates a model's main parameter. A model names its kernel, and so says how an
 from typing import ClassVar
 
 import numpy as np
+lazy from scipy import special
 
-from posterity.core.lazy import special
 from posterity.core.types import Floats, Real
 
 _LOG_EFFECTS = np.array([0.03, 0.1, 0.3, 1])

@@ -1,16 +1,14 @@
 """A model, one key's posterior under it, and many keys'. Each gives the others; their figures are in `answers.py`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Unpack, cast, overload
 
 import numpy as np
+lazy import pyarrow as pa
 
 from posterity.core import clock
-from posterity.core.lazy import pa
 from posterity.core.names import tidy
 from posterity.core.results import ByName, Record, Result, by_name
 from posterity.core.totals import Totals

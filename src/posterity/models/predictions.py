@@ -1,13 +1,11 @@
 """The next observation."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+lazy import pyarrow as pa
 
-from posterity.core.lazy import pa
 from posterity.core.results import ByName, Result, ResultList, table_of
 from posterity.core.types import Floats
 from posterity.errors import InputError, listed, quoted

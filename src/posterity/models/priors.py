@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+lazy from scipy.optimize import brentq
 
 from posterity.core.types import Real
 from posterity.models.distributions import Distribution, solve
@@ -10,7 +11,6 @@ from posterity.models.distributions import Distribution, solve
 
 def fitted(make: Callable[[Real, Real], Distribution], low: float, high: float, tail: float) -> tuple[float, float]:
     """The two parameters that leave `tail` below `low` and above `high`. The second must pull the mass down."""
-    from scipy.optimize import brentq
 
     def second(first: float) -> float:
         return float(solve(lambda b: make(first, b).cdf(low) >= tail, np.array(1e-300), np.array(1e300)))

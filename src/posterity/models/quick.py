@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 import numpy as np
+lazy from scipy import special
 
-from posterity.core.lazy import special
 from posterity.core.types import Floats, Real
 
 Sums = Mapping[str, Floats]

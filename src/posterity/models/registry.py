@@ -1,12 +1,11 @@
 """The families by name, and specs as mappings or in one string."""
 
-from __future__ import annotations
-
 import json
 import re
 import shlex
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
+lazy from importlib.metadata import entry_points
 
 from posterity.errors import ModelError, listed, quoted
 from posterity.models.base import Model
@@ -18,10 +17,8 @@ LONGEST_SPEC = 16 << 20
 _LONGEST_LINE = 1 << 18
 _DEEPEST = 8
 
-_Family = TypeVar("_Family", bound=type[Model])
 
-
-def register(family: _Family) -> _Family:
+def register[Kind: type[Model]](family: Kind) -> Kind:
     """Make a family known by its `kind`, so that specs can name it and stores can reopen it."""
     kind = getattr(family, "kind", None)
     if not isinstance(kind, str) or not re.fullmatch(r"[a-z][a-z0-9_-]*", kind):
@@ -40,8 +37,6 @@ def from_spec(spec: Model | Mapping[str, Any] | str) -> Model:
     fields = fields_of(spec)
     kind = fields.get("kind")
     if isinstance(kind, str) and kind.lower() not in REGISTRY:
-        from importlib.metadata import entry_points
-
         for plugin in entry_points(group="posterity.models", name=kind.lower()):
             register(plugin.load())
     if not isinstance(kind, str) or kind.lower() not in REGISTRY:

@@ -1,14 +1,12 @@
 """The same observations under several models."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from copy import copy
 from typing import Any, overload
 
 import numpy as np
+lazy import pyarrow as pa
 
-from posterity.core.lazy import pa
 from posterity.core.results import Result
 from posterity.models.distributions.base import quiet
 from posterity.models.posterior import Posterior, Posteriors

@@ -1,24 +1,20 @@
 """Results for many keys are trees: dicts and lists whose leaves are arrays, with an entry for each key."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, wraps
 from itertools import repeat
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+lazy import pyarrow as pa
 
 from posterity.core import json_text
-from posterity.core.lazy import pa
 from posterity.core.totals import Totals
 
-Tree: TypeAlias = "Mapping[str, Tree] | Sequence[Tree] | NDArray[np.generic] | str | float | None"
-
-_M = TypeVar("_M")
+type Tree = "Mapping[str, Tree] | Sequence[Tree] | NDArray[np.generic] | str | float | None"
 
 
 def entries(tree: object, size: int) -> list[Any]:
@@ -51,14 +47,14 @@ def arrow(tree: Tree, size: int) -> pa.Array:
         return pa.repeat(tree, size)
     if tree.ndim > 1:
         return pa.FixedSizeListArray.from_arrays(arrow(tree.ravel(), tree.size), tree.shape[1])
-    return pa.array(tree, mask=~np.isfinite(tree) if tree.dtype.kind == "f" else None)
+    return pa.array(tree, mask=~np.isfinite(np.asarray(tree, float)) if tree.dtype.kind == "f" else None)
 
 
-def by_arrays(method: Callable[[_M, Totals], dict[str, Any]]) -> Callable[[_M, Totals], dict[str, Any]]:
+def by_arrays[M](method: Callable[[M, Totals], dict[str, Any]]) -> Callable[[M, Totals], dict[str, Any]]:
     """For `parameters` that are written for many keys' totals only: one key's are an array of one."""
 
     @wraps(method)
-    def either(self: _M, totals: Totals) -> dict[str, Any]:
+    def either(self: M, totals: Totals) -> dict[str, Any]:
         with np.errstate(all="ignore"):
             tree = method(self, totals.lifted())
         return entries(tree, 1)[0] if totals.size is None else tree

@@ -1,7 +1,5 @@
 """A model as a spec: its fields, the words in which its prior may be given, and when two are the same."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Mapping
 from functools import cached_property

@@ -1,7 +1,5 @@
 """What an updater knows of some keys: a few named arrays, with an entry for each key."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any

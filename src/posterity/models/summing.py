@@ -1,7 +1,5 @@
 """From observations to totals: what an observation is, and how rows are read, checked and summed."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property

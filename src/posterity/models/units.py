@@ -1,7 +1,5 @@
 """What `--per-unit` adds to a model: its rows are then events, and each unit's events make one observation."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal
 

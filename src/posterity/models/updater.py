@@ -4,8 +4,6 @@ A key's posterior is a function of its live rows, and its state is only a cache 
 can't be stepped on (a late row, a retraction, a lattice that the posterior has left), the rows are read again.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial

@@ -5,20 +5,17 @@ library's logarithm varies in its last bit from one CPU to the next, which would
 here is built from IEEE addition, multiplication and division, so a float and an array give the same bits anywhere.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from functools import cache, lru_cache
-from typing import Any, TypeAlias, TypeVar, final
+from typing import Any, final
 
 import numpy as np
 
 from posterity.core.exact import Exact, bits, two_product
 from posterity.core.types import Floats, Mask, Picks, Real
 
-_Real = TypeVar("_Real", float, Floats)
-Numeric: TypeAlias = "Wide | Exact | Real"
+type Numeric = "Wide | Exact | Real"
 
 
 @final
@@ -102,7 +99,7 @@ def plus(total: Exact, prior: Real) -> Any:
     return (total + prior).rounded()
 
 
-def on_grid(values: _Real, power: int) -> _Real:
+def on_grid[Number: (float, Floats)](values: Number, power: int) -> Number:
     """The nearest multiples of `2**power`, for values under `2**(power + 51)`."""
     large = math.ldexp(1.5, power + 52)
     return values + large - large

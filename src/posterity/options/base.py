@@ -1,20 +1,19 @@
-"""How an option is declared, and how a caller's options are validated: once, by pydantic, on the way in."""
+"""How an option is declared, and how a caller's options are validated: once, by pydantic, on the way in.
+
+A group is a `TypedDict` of options that travel together. Each field is `Annotated` with a `Help`.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from numbers import Integral
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar, cast, get_type_hints
+from typing import Annotated, Any, NamedTuple, cast, get_type_hints
+
+lazy from pydantic import TypeAdapter, ValidationError
+lazy from pydantic_core import CoreSchema, ErrorDetails, core_schema
 
 from posterity.core.numbers import number
 from posterity.errors import InputError, listed, quoted
-
-if TYPE_CHECKING:
-    from pydantic import TypeAdapter
-    from pydantic_core import CoreSchema, ErrorDetails
-
-Group = TypeVar("Group", bound=Mapping[str, object])
-"""A `TypedDict` of options that travel together. Each field is `Annotated` with a `Help`."""
 
 
 class Help(NamedTuple):
@@ -36,9 +35,7 @@ class ReadBy:
 
     function: Callable[[Any], object]
 
-    def __get_pydantic_core_schema__(self, *_: object) -> "CoreSchema":
-        from pydantic_core import core_schema
-
+    def __get_pydantic_core_schema__(self, *_: object) -> CoreSchema:
         return core_schema.no_info_plain_validator_function(self.function)
 
 
@@ -105,13 +102,11 @@ def check_names(given: Mapping[str, object], *groups: type) -> None:
             raise InputError(f"There is no option {quoted(name)}. The options are {listed(known, 40)}.")
 
 
-def validated(group: type[Group], given: Mapping[str, object]) -> Group:
+def validated[Group: Mapping[str, object]](group: type[Group], given: Mapping[str, object]) -> Group:
     """A caller's options with the types that their group declares. One that is None counts as not given."""
     check_names(given, group)
     if not (present := {name: value for name, value in given.items() if value is not None}):
         return cast(Group, present)
-    from pydantic import ValidationError
-
     try:
         return cast(Group, _adapter(group).validate_python(present))
     except ValidationError as error:
@@ -120,19 +115,17 @@ def validated(group: type[Group], given: Mapping[str, object]) -> Group:
         raise InputError(f"{flag(name)} {quoted(present[name])} {_complaint(first)}.") from None
 
 
-def only(group: type[Group], options: Mapping[str, object]) -> Group:
+def only[Group: Mapping[str, object]](group: type[Group], options: Mapping[str, object]) -> Group:
     """Those of some validated options that belong to one group."""
     return cast(Group, {name: value for name, value in options.items() if name in group.__annotations__})
 
 
 @cache
-def _adapter(group: type) -> "TypeAdapter[object]":
-    from pydantic import TypeAdapter
-
+def _adapter(group: type) -> TypeAdapter[object]:
     return TypeAdapter(group)
 
 
-def _complaint(error: "ErrorDetails") -> str:
+def _complaint(error: ErrorDetails) -> str:
     if error["type"] == "value_error":
         return str(error["ctx"]["error"])
     return error["msg"].replace("Input should", "should").replace("'", '"')

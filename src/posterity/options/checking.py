@@ -1,9 +1,7 @@
 """The options of `check`."""
 
 from collections.abc import Sequence
-from typing import Annotated
-
-from typing_extensions import TypedDict
+from typing import Annotated, TypedDict
 
 from posterity.errors import listed
 from posterity.options.base import Help, ReadBy

@@ -1,9 +1,7 @@
 """The options of `consume`."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal
-
-from typing_extensions import TypedDict
+from typing import Annotated, Literal, TypedDict
 
 from posterity.options.base import Help, whole_from
 from posterity.options.reading import Cell, Pairs, Title

@@ -1,8 +1,6 @@
 """How much of a long result Python asks for."""
 
-from typing import Annotated
-
-from typing_extensions import TypedDict
+from typing import Annotated, TypedDict
 
 from posterity.options.base import Help, whole_from
 

@@ -1,8 +1,6 @@
 """The options of `rank`."""
 
-from typing import Annotated, Literal
-
-from typing_extensions import TypedDict
+from typing import Annotated, Literal, TypedDict
 
 from posterity.options.base import Help, Probability, whole_from
 from posterity.options.summary import ShowOptions

@@ -2,9 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Literal
-
-from typing_extensions import TypedDict
+from typing import Annotated, Literal, TypedDict
 
 from posterity.options.base import AS_GIVEN, Help, ReadBy, whole_from
 from posterity.options.lists import as_list

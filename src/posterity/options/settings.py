@@ -1,9 +1,7 @@
 """What a stream is for: the options that `configure` stores, and that `new` takes too."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Annotated
-
-from typing_extensions import TypedDict
+from typing import Annotated, TypedDict
 
 from posterity.core.names import as_name, tidy
 from posterity.errors import InputError

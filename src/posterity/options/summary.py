@@ -1,9 +1,7 @@
 """What may be asked of a posterior's main parameter."""
 
 from collections.abc import Callable
-from typing import Annotated, Any
-
-from typing_extensions import TypedDict
+from typing import Annotated, Any, TypedDict
 
 from posterity.options.base import AS_GIVEN, Help, Number, Probability
 from posterity.options.view import BelievedOption, View

@@ -1,9 +1,7 @@
 """The options that make a new stream count units, and not rows. They become fields of its model."""
 
 from datetime import timedelta
-from typing import Annotated
-
-from typing_extensions import TypedDict
+from typing import Annotated, TypedDict
 
 from posterity.options.base import AS_GIVEN, Help
 

@@ -1,9 +1,7 @@
 """The options that pick which observations count."""
 
 from datetime import date, timedelta
-from typing import Annotated
-
-from typing_extensions import TypedDict
+from typing import Annotated, TypedDict
 
 from posterity.options.base import AS_GIVEN, Help, whole_from
 

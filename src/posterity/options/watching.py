@@ -1,8 +1,6 @@
 """The options of `watch`."""
 
-from typing import Annotated
-
-from typing_extensions import TypedDict
+from typing import Annotated, TypedDict
 
 from posterity.options.base import AS_GIVEN, Help, Number, Probability
 from posterity.options.settings import ControlOption, Direction, MarginOption, SplitOption

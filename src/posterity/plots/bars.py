@@ -1,11 +1,9 @@
 """Plots with a row for each name: hypotheses, categories, and keys in rank."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from posterity.core.types import Floats, Ints
 from posterity.models import Posteriors
@@ -27,9 +25,6 @@ from posterity.plots.style import (
     shown_parameter,
 )
 from posterity.render.figures import percent
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 MOST_ROWS = 100
 _BARS = 15

@@ -1,20 +1,16 @@
 """Regimes, drawn over the data that they were found in."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from datetime import tzinfo
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from posterity.analysis.changes.regime_plot import RegimePlotData
+from posterity.core.types import Floats, Ints
 from posterity.errors import counted
 from posterity.plots.histories import along, days
 from posterity.plots.style import COLOURS, FAINT, LegendEntry, blank, drawable, dressed, label, labels, legend
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 def regimes(courses: Sequence[RegimePlotData], ax: Axes | None = None, *, zone: tzinfo, which: str = "") -> Axes:
@@ -27,7 +23,10 @@ def regimes(courses: Sequence[RegimePlotData], ax: Axes | None = None, *, zone: 
         return blank(ax, "No observations yet.")
     ax.set_ylabel(", ".join(dict.fromkeys(label(course.measure) for course in courses)))
     ax.grid(axis="y", color=FAINT)
-    placed = days if timed else np.asarray
+
+    def placed(places: Ints) -> Floats:
+        return days(places) if timed else places.astype(float)
+
     entries: list[LegendEntry] = []
     for course, name, colour in zip(courses, labels(course.key for course in courses), COLOURS, strict=False):
         ax.plot(placed(course.places), drawable(course.values), "o", color=colour, ms=2.5, alpha=0.45, mew=0)

@@ -1,12 +1,11 @@
 """Distributions: prior against posterior, arms overlaid, and their differences."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from posterity.core.types import Floats
 from posterity.models import Posterior, Posteriors
@@ -28,11 +27,7 @@ from posterity.plots.style import (
     shown_parameter,
 )
 from posterity.render.figures import percent
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-    from posterity.analysis.comparison import Comparison
+lazy from posterity.analysis.comparison import Comparison
 
 _CELLS = 160
 _STEMS = 60  # a grid with more points in sight is drawn as a curve

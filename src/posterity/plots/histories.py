@@ -1,14 +1,14 @@
 """Beliefs through time: an estimate in its band, or each hypothesis's probability."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from datetime import tzinfo
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+lazy from matplotlib import dates, ticker
+lazy from matplotlib.artist import Artist
+lazy from matplotlib.axes import Axes
 
-from posterity.core.lazy import Lazy
 from posterity.core.types import Floats, Ints
 from posterity.errors import InputError, listed
 from posterity.models import Posteriors
@@ -34,11 +34,6 @@ from posterity.plots.style import (
 )
 from posterity.render.figures import percent
 
-if TYPE_CHECKING:
-    from matplotlib.artist import Artist
-    from matplotlib.axes import Axes
-
-_dates, _ticker = Lazy("matplotlib.dates", "plots"), Lazy("matplotlib.ticker", "plots")
 _DOTS = 30  # a line of no more points shows each of them
 _MOST_POINTS = 2000
 
@@ -112,15 +107,15 @@ def _places(steps: Posteriors, zone: tzinfo | None, as_believed: bool) -> tuple[
 def along(ax: Axes, places: Floats, zone: tzinfo | None) -> None:
     """Ticks for an axis of observations' numbers; or, given a zone, of times."""
     if zone is None:
-        ax.xaxis.set_major_locator(_ticker.MaxNLocator(ticks_for(ax), steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
-        ax.xaxis.set_major_formatter(_ticker.EngFormatter(sep=" ") if np.ptp(places) > 5e5 else "{x:,.0f}")
+        ax.xaxis.set_major_locator(ticker.MaxNLocator(ticks_for(ax), steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
+        ax.xaxis.set_major_formatter(ticker.EngFormatter(sep=" ") if np.ptp(places) > 5e5 else "{x:,.0f}")
     else:
-        ax.xaxis.set_major_locator(locator := _dates.AutoDateLocator(zone, minticks=2, maxticks=ticks_for(ax) + 1))
-        ax.xaxis.set_major_formatter(_dates.ConciseDateFormatter(locator, zone))
+        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(zone, minticks=2, maxticks=ticks_for(ax) + 1))
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))
 
 
 def days(microseconds: Ints) -> Floats:
-    return np.asarray(_dates.date2num(microseconds.astype("datetime64[us]")))
+    return np.asarray(dates.date2num(microseconds.astype("datetime64[us]")))
 
 
 def _thinned(rows: Ints) -> Ints:

@@ -1,15 +1,15 @@
 """The HTML that the report and the dashboard share. Every value is escaped; only a plot's own SVG goes in as it is."""
 
-from __future__ import annotations
-
 import json
 import re
 from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from rich.cells import cell_len
+lazy from jinja2 import Environment
+lazy from matplotlib.axes import Axes
 
-from posterity.core.lazy import require
+from posterity.core.extras import require
 from posterity.errors import counted, printable
 from posterity.models import Model
 from posterity.plots.style import BANNER, TILE, Panel, picture
@@ -17,10 +17,6 @@ from posterity.render import figures
 from posterity.render.text import answers, decisions, explanation, fleets, posteriors
 from posterity.render.text.grid import cell_text
 from posterity.render.text.priors import prior_meaning
-
-if TYPE_CHECKING:
-    from jinja2 import Environment
-    from matplotlib.axes import Axes
 
 
 class Drawing(NamedTuple):

@@ -1,29 +1,25 @@
 """What every plot shares: colours, labels that stay text, and the way from axes to a file's bytes."""
 
-from __future__ import annotations
-
 import io
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from rich.cells import cell_len
+lazy from matplotlib.artist import Artist
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.container import Container
 
-from posterity.core.lazy import require
+from posterity.core.extras import require
 from posterity.core.types import Floats
 from posterity.errors import printable
 from posterity.models import Posteriors
 from posterity.models.distributions import Distribution
 from posterity.models.distributions.mapped import EXP, Mapped
 from posterity.render.figures import clipped_apart
-
-if TYPE_CHECKING:
-    from matplotlib.artist import Artist
-    from matplotlib.axes import Axes
-    from matplotlib.container import Container
 
 Panel = Callable[["Axes"], "Axes"]
 """A plot that lacks only its axes."""
@@ -174,7 +170,8 @@ def blank(ax: Axes, reason: str) -> Axes:
 
 def drawable(values: ArrayLike) -> Floats:
     """With gaps for what is infinite, or so near it that an axis's arithmetic would overflow."""
-    return np.where(np.abs(values) < 1e300, values, np.nan)
+    floats = np.asarray(values, float)
+    return np.where(np.abs(floats) < 1e300, floats, np.nan)
 
 
 def picture(panels: Sequence[Panel], form: str, size: Size = ROOMY) -> tuple[bytes, list[Axes]]:

@@ -14,8 +14,8 @@ from threading import Event, Thread
 from typing import IO, Any, NamedTuple
 
 import numpy as np
+lazy import pyarrow as pa
 
-from posterity.core.lazy import pa
 from posterity.errors import InputError, quoted
 from posterity.readers.limits import LINE_BYTES
 
@@ -181,7 +181,7 @@ class TextInput:
         try:
             self._encoding = codecs.lookup(encoding or "utf-8").name
             b"\n".decode(self._encoding, "ignore")  # refuses codecs that aren't for text, such as zlib
-        except (LookupError, ValueError):
+        except LookupError, ValueError:
             raise InputError(f"--encoding {quoted(encoding)} is unknown. Try cp1252, latin-1 or utf-16.") from None
 
     def undecodable(self, line: int) -> InputError:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
-from typing import TypeAlias, cast
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,7 @@ from posterity.core.arrays import both, holds, parts, present, strings, take, to
 from posterity.core.names import LONGEST_NAME, folded, text_of, tidy
 from posterity.core.types import Ints, Mask
 
-Cells: TypeAlias = pa.Array | list[object]
+type Cells = pa.Array | list[object]
 """Part of one column."""
 
 MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "#N/A", "\\N", "-", ".", "?")
@@ -79,7 +79,7 @@ def values(cells: Cells) -> list[object]:
         return cells
     try:
         return list(cells.to_pylist())
-    except (ValueError, OverflowError, pa.ArrowException):  # a time that Python's types can't hold
+    except ValueError, OverflowError, pa.ArrowException:  # a time that Python's types can't hold
         return list(cells.cast(pa.string()).to_pylist())
 
 
@@ -107,9 +107,9 @@ def tidied(names: pa.Array, nullable: bool) -> tuple[pa.Array, Mask | None]:
     starts, data = parts(names)
     # Printable ASCII without spaces is nearly every column, and needs no more than this look.
     if data and np.frombuffer(data, np.int8).min() <= 32:
-        if unicodedata.is_normalized("NFC", data.decode()):  # up to version 25, pyarrow's own NFC decomposes
+        if unicodedata.is_normalized("NFC", data.decode()):
             names = pc.utf8_trim(names, _WHITESPACE)
-        else:
+        else:  # by Python's Unicode tables, as one name alone is
             names = strings([name and tidy(name) for name in names.to_pylist()])
         starts, data = parts(names)
     lengths = np.diff(starts)

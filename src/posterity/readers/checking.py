@@ -6,10 +6,11 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy import pyarrow as pa
+lazy import pyarrow.compute as pc
 
 from posterity.core.arrays import both, strings, to_arrow
 from posterity.core.clock import instant
-from posterity.core.lazy import pa, pc
 from posterity.core.names import as_name, comparable, text_of
 from posterity.core.rows import NO_KEY, NO_TIME, Rows
 from posterity.core.types import Floats, Ints, Mask
@@ -196,7 +197,7 @@ class Checker:
             checked.faults += [] if fit is None else [Fault("key", fit[rows.keys])]
         rows.ids = self._optional_names(checked, "id")
 
-    def _optional_names(self, checked: CheckedBatch, name: str) -> "pa.Array | None":
+    def _optional_names(self, checked: CheckedBatch, name: str) -> pa.Array | None:
         """An input that is read as ids are: Arrow strings, or None if no row has one."""
         if name not in self._positions:
             return None
@@ -204,7 +205,7 @@ class Checker:
         checked.faults += [] if fit is None else [Fault(name, fit)]
         return names if names.null_count < len(names) else None
 
-    def _tidied(self, names: "pa.Array", blank_is_none: bool = False) -> tuple["pa.Array", Mask | None]:
+    def _tidied(self, names: pa.Array, blank_is_none: bool = False) -> tuple[pa.Array, Mask | None]:
         if blank_is_none := blank_is_none or self._table.header[:5] == _EXPORTED:
             names = pc.if_else(pc.equal(pc.utf8_trim_whitespace(names), strings([""])[0]), strings([None])[0], names)
         return tidied(names, nullable=self._table.typed or blank_is_none)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
-from typing import ClassVar, TypeAlias
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +21,7 @@ from posterity.readers.conventions import Convention, Doubt, Scan, Values
 from posterity.readers.numbers import floats, numbers
 from posterity.readers.tables import Hint
 
-Reading: TypeAlias = tuple[Values, Mask | None]
+type Reading = tuple[Values, Mask | None]
 """A column's values, and a mask of the cells that could be read (None: all of them)."""
 
 FEW = Hint(pa.dictionary(pa.int32(), pa.string()))
@@ -145,7 +145,7 @@ class NumberReader(ColumnReader):
     def _natives(self, cells: list[object]) -> Reading:
         try:
             return floats(to_arrow(np.array(cells, np.float64)))
-        except (OverflowError, ValueError):
+        except OverflowError, ValueError:
             return numbers(texts([int(cell) if isinstance(cell, bool) else cell for cell in cells]), ".")
 
     def _text(self, cells: pa.Array) -> Reading:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
 from threading import RLock
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from posterity.core.types import Mask
 
-Values: TypeAlias = NDArray[np.float64 | np.int64]
+type Values = NDArray[np.float64 | np.int64]
 """A column as read: floats, or times."""
-Scan: TypeAlias = Callable[[], Iterable[tuple[pa.Array, Callable[[int], str]]]]
+type Scan = Callable[[], Iterable[tuple[pa.Array, Callable[[int], str]]]]
 """A column from its start: batches of cells, each with a way to name a row's cell in a message."""
 
 

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+lazy import pyarrow as pa
+lazy import pyarrow.compute as pc
 
 from posterity.core.arrays import holds, parts, take
-from posterity.core.lazy import pa, pc
 from posterity.core.names import folded, text_of
 from posterity.core.types import Floats, Ints
 from posterity.readers.cells import Cells, coded, is_text, texts

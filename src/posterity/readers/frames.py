@@ -69,7 +69,7 @@ def _column(column: Any, name: str) -> Any:
             return column.tolist()
         try:
             return pa.array(column)
-        except (pa.ArrowException, TypeError):
+        except pa.ArrowException, TypeError:
             return column.tolist()
     if isinstance(column, np.ndarray):
         if column.ndim == 1 or column.shape[1:] == (1,):

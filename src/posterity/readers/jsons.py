@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+lazy import pyarrow.json as arrow_json
 
 from posterity.core.arrays import to_numpy
-from posterity.core.lazy import Lazy
 from posterity.core.names import folded, text_of
 from posterity.errors import InputError, quoted
 from posterity.readers.blocks import LineBlock, TextInput
@@ -20,8 +20,6 @@ from posterity.readers.frames import flattened, paths
 from posterity.readers.limits import JSON_DEPTH, LINE_BYTES
 from posterity.readers.records import SAMPLE, fields, record_batch
 from posterity.readers.tables import CellBatch, Hint, InputTable, Part
-
-arrow_json = Lazy("pyarrow.json")
 
 _BLOCK_BYTES = 4 * 2**20
 _RUN_BYTES = 900_000

@@ -4,9 +4,9 @@ from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
+lazy import pyarrow.compute as pc
 
 from posterity.core.arrays import both, holds, parts, present, take, to_numpy
-from posterity.core.lazy import pc
 from posterity.core.numerals import MINUS, ORNAMENTS, PATTERNS
 from posterity.core.types import Floats, Mask
 

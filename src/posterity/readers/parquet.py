@@ -5,13 +5,11 @@ from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
+lazy from pyarrow import parquet
 
-from posterity.core.lazy import Lazy
 from posterity.errors import InputError, printable
 from posterity.readers.frames import check_type, flattened, paths
 from posterity.readers.tables import BATCH_ROWS, CellBatch, Hint, InputTable, Part
-
-parquet = Lazy("pyarrow.parquet")
 
 
 class Parquet(InputTable):

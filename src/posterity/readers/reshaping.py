@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+lazy import pyarrow as pa
+lazy import pyarrow.compute as pc
 
 from posterity.core.arrays import holds, strings, take, to_arrow
-from posterity.core.lazy import pa, pc
 from posterity.core.names import comparable, text_of
 from posterity.core.numerals import under_mark
 from posterity.readers.cells import Cells, any_of, is_number, pick, texts, values

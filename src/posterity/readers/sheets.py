@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
 
-from posterity.core.lazy import require
+from posterity.core.extras import require
 from posterity.core.names import folded, text_of
 from posterity.errors import InputError, PosterityError, listed, printable, quoted
 from posterity.options.reading import HEAD_ROWS

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+lazy import pyarrow.compute as pc
 
 from posterity.core.arrays import both, parts, present, strings, take, to_numpy
 from posterity.core.clock import from_local
@@ -23,7 +24,6 @@ from posterity.core.dates import (
     layout,
     written,
 )
-from posterity.core.lazy import pc
 from posterity.core.names import text_of
 from posterity.core.types import Ints, Mask
 from posterity.errors import InputError, quoted

@@ -1,16 +1,16 @@
 """Arrow tables as JSON, CSV or Parquet, a column at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from itertools import chain
 from typing import IO
 
+lazy import pyarrow as pa
+lazy import pyarrow.compute as pc
+lazy from pyarrow import csv, parquet
+
 from posterity.core import json_text
-from posterity.core.lazy import Lazy, pa, pc
 from posterity.core.results import flattened
 
-_csv, _parquet = Lazy("pyarrow.csv"), Lazy("pyarrow.parquet")
 _AT_ONCE = 100_000
 
 SUFFIXES = {".csv": "csv", ".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
@@ -23,11 +23,11 @@ def write(batches: Iterable[pa.Table | pa.RecordBatch], form: str, file: IO[byte
     tables = (pa.table(batch) for batch in chain([first], batches))
     parts = (table[start : start + _AT_ONCE] for table in tables for start in range(0, len(table), _AT_ONCE))
     if form == "parquet":
-        with _parquet.ParquetWriter(file, schema, compression="zstd") as writer:
+        with parquet.ParquetWriter(file, schema, compression="zstd") as writer:
             for table in tables:
                 writer.write_table(table)
     elif form == "csv":
-        with _csv.CSVWriter(file, _for_spreadsheets(schema.empty_table()).schema) as writer:
+        with csv.CSVWriter(file, _for_spreadsheets(schema.empty_table()).schema) as writer:
             for part in parts:
                 writer.write_table(_for_spreadsheets(part))
     else:

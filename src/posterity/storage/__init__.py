@@ -8,17 +8,15 @@ from pathlib import Path
 
 from posterity.errors import NotFoundError, quoted
 from posterity.storage.database import Database
+lazy from posterity.storage.postgres import Postgres
+lazy from posterity.storage.scratch import MEMORY, Scratch
+lazy from posterity.storage.sqlite import SQLite
 
 
 def open_database(location: str | os.PathLike[str]) -> Database:
     """A PostgreSQL URL, a SQLite file or ":memory:". Nothing is touched until it is read or written."""
     if isinstance(location, str) and "://" in location:
-        from posterity.storage.postgres import Postgres
-
         return Postgres(location)
-    from posterity.storage.scratch import MEMORY, Scratch
-    from posterity.storage.sqlite import SQLite
-
     return Scratch() if location == MEMORY else SQLite(location)
 
 

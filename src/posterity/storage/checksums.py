@@ -27,7 +27,7 @@ def sealed(data: bytes, place: int) -> bytes:
 def hold(blobs: Iterable[bytes], places: Iterable[int]) -> bool:
     """Whether `sealed` wrote these blobs at these places."""
     try:
-        return set(map(crc32, blobs, places)) <= {_RESIDUE}
+        return set(map(crc32, blobs, places, strict=False)) <= {_RESIDUE}
     except TypeError:
         return False
 

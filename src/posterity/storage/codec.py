@@ -1,13 +1,11 @@
 """One column of one block as bytes: narrowed, differenced and compressed wherever that pays."""
 
-from __future__ import annotations
-
 import struct
 
 import numpy as np
+lazy import pyarrow as pa
 
 from posterity.core.arrays import parts, present
-from posterity.core.lazy import pa
 from posterity.core.types import Floats, Ints
 
 _HEAD = struct.Struct("<BBIqq")  # flags, bytes in an entry, bytes before compression, base, step

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy import pyarrow as pa
 
-from posterity.core.lazy import pa
 from posterity.core.rows import Rows
 from posterity.core.types import Ints
 from posterity.storage.checksums import damaged
@@ -94,7 +94,7 @@ def checked(fields: Sequence[Any]) -> Commit:
     try:
         if hashed(fields) == fields[-1]:
             return Commit._make(fields)
-    except (TypeError, struct.error):
+    except TypeError, struct.error:
         pass
     raise damaged(f"commit {fields[1]}")
 

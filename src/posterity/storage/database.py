@@ -1,7 +1,5 @@
 """Connections and transactions. `sqlite.py` and `postgres.py` fill in the little that differs."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,6 +9,8 @@ from types import TracebackType
 from typing import Any, NamedTuple, Protocol, Self
 
 import sqlalchemy as sa
+lazy from alembic import command
+lazy from alembic.config import Config
 
 from posterity.errors import NotFoundError, StoreError, quoted
 from posterity.storage import forks
@@ -200,9 +200,6 @@ class Database:
         self._migrate()
 
     def _migrate(self) -> None:
-        from alembic import command
-        from alembic.config import Config
-
         package = Path(__file__).parents[1]
         shipped = package / "migrations"  # in a wheel; a checkout keeps them at its top
         config = Config()

@@ -3,17 +3,15 @@
 It only finds candidates. The log has the ids themselves, and says whether a row is still live.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
 import sqlalchemy as sa
 from numpy.typing import NDArray
+lazy import pyarrow as pa
 
 from posterity.core.arrays import parts
-from posterity.core.lazy import pa
 from posterity.core.totals import starts_of
 from posterity.core.types import Ints
 from posterity.storage import checksums

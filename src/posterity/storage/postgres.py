@@ -10,7 +10,7 @@ from zlib import crc32
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql.base import PGDialect
 
-from posterity.core.lazy import require
+from posterity.core.extras import require
 from posterity.errors import DamageError, InputError, StoreError, printable, quoted
 from posterity.storage import urls
 from posterity.storage.database import Database, DriverConnection, Outage, Session, Statement
@@ -76,7 +76,7 @@ class Postgres(Database):
         self.errors = (driver.Error,)
         try:
             given = driver.conninfo.conninfo_to_dict("postgresql://" + url.partition("://")[2])
-        except (driver.Error, UnicodeError):
+        except driver.Error, UnicodeError:
             raise urls.unreadable(_SCHEMES[0], "a store") from None
         self._options = _DEFAULTS | given | {"client_encoding": "utf8"}
         super().__init__()

@@ -3,8 +3,6 @@
 A run's directory gives each block's range of keys, numbers and times, and its totals, so that a view reads few blocks.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Callable, Iterable

@@ -229,8 +229,10 @@ def add(
     body = np.frombuffer(b"".join(totals), np.uint8).reshape(len(keys), -1)
     sealed = np.empty(len(keys), [("totals", np.uint8, body.shape[1:]), ("commit", "<i8"), ("crc", "<u4")])
     sealed["totals"], sealed["commit"] = body, commits
-    partial = map(crc32, totals, checksums.seed(tables.stream, keys).tolist())
-    sealed["crc"] = np.fromiter(map(crc32, sealed["commit"].copy().view("V8").tolist(), partial), np.uint32, len(keys))
+    partial = map(crc32, totals, checksums.seed(tables.stream, keys).tolist(), strict=True)
+    sealed["crc"] = np.fromiter(
+        map(crc32, sealed["commit"].copy().view("V8").tolist(), partial, strict=True), np.uint32, len(keys)
+    )
     insert_columns(
         tables.session,
         snapshots,
@@ -245,7 +247,7 @@ def add(
 
 
 def add_states(tables: Tables, keys: Ints, commit: int, blobs: Sequence[bytes]) -> None:
-    data = list(map(checksums.sealed, blobs, checksums.seed(tables.stream, commit, keys).tolist()))
+    data = list(map(checksums.sealed, blobs, checksums.seed(tables.stream, commit, keys).tolist(), strict=True))
     insert_columns(tables.session, states, stream=tables.stream, commit_number=commit, key=keys.tolist(), data=data)
 
 

@@ -69,7 +69,7 @@ class SQLite(Database):
         if self._file and self._file.connections and self._file.is_moved():
             raise self._replaced()
         connection = sqlite3.connect(
-            self.path, _PATIENCE, isolation_level=None, check_same_thread=False, factory=FileConnection
+            self.path, timeout=_PATIENCE, isolation_level=None, check_same_thread=False, factory=FileConnection
         )
         try:
             self._file = self._registered(connection)
@@ -265,7 +265,7 @@ class SQLite(Database):
                 with self._alone() as cursor, closing(copy.connect()) as source:
                     cast(sqlite3.Connection, source).backup(cursor.connection)
                 return
-        except (_Unreadable, DamageError):
+        except _Unreadable, DamageError:
             pass
         self.close()
         try:

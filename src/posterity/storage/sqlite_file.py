@@ -7,8 +7,6 @@ Linux we lock the same bytes again with open file description locks, which only 
 The offsets are those of SQLite's file format and of its WAL's index, the `-shm` file.
 """
 
-from __future__ import annotations
-
 import os
 import sqlite3
 import struct

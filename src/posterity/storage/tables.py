@@ -119,7 +119,7 @@ class Tables:
         try:
             for code, name, crc in self.run(_KEYS, first=first, last=end - 1):  # rows die young, and cost no collection
                 names[code - first] = name if crc == crc32(name.encode(), code) else None
-        except (TypeError, AttributeError, IndexError):
+        except TypeError, AttributeError, IndexError:
             names = [None]
         if None in names:
             raise checksums.damaged("the list of keys")
@@ -128,7 +128,7 @@ class Tables:
     def add_keys(self, names: Sequence[str], first: int) -> None:
         order = sorted(range(len(names)), key=names.__getitem__)  # as the table is, which halves the time
         names, codes = [names[at] for at in order], [first + at for at in order]
-        crcs = list(map(crc32, map(str.encode, names), codes))
+        crcs = list(map(crc32, map(str.encode, names), codes, strict=True))
         insert_columns(self.session, keys, stream=self.stream, name=names, code=codes, crc=crcs)
 
     # Runs and their blocks

@@ -1,7 +1,5 @@
 """A stream's audit trail, as a page shows it: corrections with what they removed, tags, and commits."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterable
 from functools import cached_property

@@ -1,27 +1,24 @@
 """Plots and reports of a stream. What draws them loads on first use."""
 
-from __future__ import annotations
-
 import os
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from matplotlib.axes import Axes
 
 from posterity.core.files import new_file
 from posterity.engine.ledger import Ledger, find
 from posterity.engine.verify import Verified, verify
 from posterity.errors import DamageError, InputError, quoted
 from posterity.options.plots import PlotOptions
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-    from posterity.verbs.report_data import ReportData
+lazy from posterity.plots import style
+lazy from posterity.plots.pages import render
+lazy from posterity.verbs.report_data import ReportData
+lazy from posterity.verbs.report_plots import page_panels, panels_of
 
 
 def report_data(ledger: Ledger, key: str | None, options: PlotOptions) -> ReportData:
-    from posterity.verbs.report_data import ReportData
-
     return ReportData(ledger, key, options)
 
 
@@ -33,9 +30,6 @@ def plot(
     ax: Axes | None,
     options: PlotOptions,
 ) -> Any:
-    from posterity.plots import style
-    from posterity.verbs.report_plots import panels_of
-
     form = None if output is None else Path(output).suffix.lower().removeprefix(".")
     if form is not None and form not in style.FORMATS:
         raise InputError(f"{quoted(output)} should end in one of .{', .'.join(style.FORMATS)}.")
@@ -53,9 +47,6 @@ def plot(
 
 
 def report(ledger: Ledger, output: str | os.PathLike[str] | None, key: str | None, options: PlotOptions) -> str | Path:
-    from posterity.plots.pages import render
-    from posterity.verbs.report_plots import page_panels
-
     if output is not None and Path(output).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{quoted(output)} should end in .html.")
     try:

@@ -1,7 +1,5 @@
 """What a stream holds, as it was given: its commits and its observations."""
 
-from __future__ import annotations
-
 import os
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,9 +8,10 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+lazy import pyarrow as pa
+
 from posterity.core.clock import as_datetime, zone
 from posterity.core.files import new_file
-from posterity.core.lazy import pa
 from posterity.core.results import Results
 from posterity.engine.ingest.feed_records import fed_paths
 from posterity.engine.ledger import Ledger

@@ -1,10 +1,8 @@
 """What a picture or a page shows of a stream: the results of the other verbs, each got when it is first wanted."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cached_property
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -46,10 +44,8 @@ SCANNED_ROWS = 2_000_000
 _NEGATABLE = ("pooled", *Direction.__annotations__)  # False says something too
 _OF_ARMS = ComparisonOptions.__annotations__.keys() - {"level", "parameter", *Direction.__annotations__}
 
-Result = TypeVar("Result")
 
-
-class Attempt(NamedTuple, Generic[Result]):
+class Attempt[Result](NamedTuple):
     """A part of a page; or, where its verb refuses this stream or view, why."""
 
     result: Result | None = None
@@ -64,7 +60,7 @@ class Standing(NamedTuple):
     posterior: Posterior
 
 
-def _attempt(
+def _attempt[Result](
     verb: Callable[[], Result], refusals: tuple[type[Exception], ...] = (ModelError, InputError)
 ) -> Attempt[Result]:
     try:
@@ -219,7 +215,7 @@ class ReportData:
     def changes(self) -> Attempt[list[RegimeChange]]:
         return self._scan("changes", lambda: fleets.changes(self.ledger, self.key, only(View, self.held)))
 
-    def _scan(self, name: str, verb: Callable[[], Result]) -> Attempt[Result]:
+    def _scan[Result](self, name: str, verb: Callable[[], Result]) -> Attempt[Result]:
         if self.rows > SCANNED_ROWS:
             return Attempt(refusal=f"A page doesn't read more than {SCANNED_ROWS:,} rows. `posterity {name}` does.")
         return _attempt(verb) if self.rows else Attempt()

@@ -1,16 +1,15 @@
 """The answers of `decisions.py`, `fleets.py` and `sources.py`, each with the table that it prints as."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import pyarrow as pa
 
 from posterity.analysis.changes.report import RegimeChange
 from posterity.analysis.check.findings import Finding
 from posterity.analysis.comparison import Comparison
 from posterity.analysis.results import Efficacy, Forecast
-from posterity.core.lazy import pa
 from posterity.core.results import Result, ResultList, Results, table_of
 from posterity.engine.ledger import Ledger
 from posterity.models import Posteriors
@@ -23,9 +22,7 @@ from posterity.render.text import fleets as fleet_tables
 from posterity.render.text import upkeep as upkeep_tables
 from posterity.verbs import decisions, fleets, sources
 from posterity.verbs.settings import configure
-
-if TYPE_CHECKING:
-    from posterity.connectors.redis.consumer import Reject
+lazy from posterity.connectors.redis.consumer import Reject
 
 
 class Comparisons(ResultList[Comparison]):
@@ -84,6 +81,4 @@ def rank(ledger: Ledger, options: RankOptions) -> Posteriors:
 
 
 def rejects(ledger: Ledger) -> Results[Reject]:
-    from posterity.connectors.redis.consumer import Reject  # with the readers, which little else needs
-
     return Results(Reject, sources.rejects(ledger), upkeep_tables.rejects)

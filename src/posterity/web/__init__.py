@@ -1,6 +1,6 @@
 """The HTTP server and its dashboard. Importing this needs the extra `serve`."""
 
-from posterity.core.lazy import require
+from posterity.core.extras import require
 
 for _module in ("fastapi", "uvicorn", "jinja2", "matplotlib"):
     require(_module, "serve")

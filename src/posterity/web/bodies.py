@@ -58,6 +58,6 @@ def _values(text: str) -> list[object]:
     except json.JSONDecodeError as error:
         place = f"line {line + error.lineno}, column {error.colno}"
         raise InputError(f"The body is not JSON or JSON Lines: {error.msg.lower()}, {place}.") from None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise InputError("The body's JSON is nested too deeply, or has a number that is too long.") from None
     return found

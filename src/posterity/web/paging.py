@@ -1,7 +1,7 @@
 """An array is sent a page at a time. If there is more, a Link header leads to it."""
 
 from collections.abc import Callable
-from typing import Protocol, Self, TypeVar
+from typing import Protocol, Self
 from urllib.parse import quote
 
 from fastapi import Request, Response
@@ -18,9 +18,6 @@ class _Sliceable(Protocol):
     def __getitem__(self, part: slice, /) -> Self: ...
 
 
-Whole = TypeVar("Whole", bound=_Sliceable)
-
-
 class Paging:
     """Takes `after` and `limit` out of a request's options. A page of a wide `model` has fewer rows."""
 
@@ -31,7 +28,7 @@ class Paging:
         if model:
             self.limit = min(self.limit, max(limits.PAGE_FIGURES // width(model), 1))
 
-    def of(self, whole: Whole, to_json: Callable[[Whole], object] = lambda some: some) -> Response:
+    def of[Whole: _Sliceable](self, whole: Whole, to_json: Callable[[Whole], object] = lambda some: some) -> Response:
         """The page of a result that was worked out whole."""
         end = self.after + self.limit
         return self.answer(to_json(whole[self.after : end]), end if end < len(whole) else None)

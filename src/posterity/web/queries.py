@@ -1,10 +1,9 @@
 """A request's options, read and described from the groups that the command line's flags come from."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypedDict
 
 from starlette.datastructures import QueryParams
-from typing_extensions import TypedDict
 
 from posterity.errors import InputError, quoted
 from posterity.options.base import Help, ReadBy, check_names, helps, only, validated, whole_from

@@ -26,10 +26,10 @@ class PeriodSums(NamedTuple):
     times: Ints
     """Those of each period's first observation."""
 
-    def take(self, index: Ints | Mask) -> "PeriodSums":
+    def take(self, index: Ints | Mask) -> PeriodSums:
         return PeriodSums._make(each[..., index] for each in self)
 
-    def grouped(self, starts: Ints) -> "PeriodSums":
+    def grouped(self, starts: Ints) -> PeriodSums:
         if len(starts) == len(self.keys):
             return self
         outcomes, sizes = (np.add.reduceat(each, starts, axis=-1) for each in (self.outcomes, self.sizes))

@@ -70,7 +70,7 @@ class _Found(NamedTuple):
     inside: Floats
     p_values: Floats
 
-    def take(self, index: Ints | Mask) -> "_Found":
+    def take(self, index: Ints | Mask) -> _Found:
         return _Found._make(each[index] for each in self)
 
 

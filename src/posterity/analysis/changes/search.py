@@ -8,9 +8,9 @@ series shows within its regimes: their variance, their autocorrelation and their
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy import special
 
 from posterity.analysis.changes.series import PeriodSeries, ranges
-from posterity.core.lazy import special
 from posterity.core.types import Floats, Ints, Mask
 
 FALSE_FINDINGS = 0.04

@@ -1,7 +1,5 @@
 """Many series end to end, with the sums and likelihood ratios of any stretches of them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 

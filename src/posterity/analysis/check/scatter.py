@@ -9,9 +9,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy import special
 
 from posterity.analysis.observed import Observed
-from posterity.core.lazy import special
 from posterity.core.rows import Rows, varies
 from posterity.core.totals import starts_of
 from posterity.core.types import Floats, Ints, Real

@@ -8,9 +8,9 @@ from functools import cache
 from itertools import pairwise
 
 import numpy as np
+lazy from scipy import special
 
 from posterity.analysis.roots import root
-from posterity.core.lazy import special
 from posterity.core.types import Floats
 from posterity.models.distributions.series import stirling_error
 
@@ -105,13 +105,14 @@ def best_fit(data: BetaFit | GammaFit) -> tuple[float, float]:
     """Where the keys differ by no more than chance, the best prior is a point. All their data then stand in for it."""
     if data.empty or data.size < 2:
         return data.common()
-    latest = [data.start]
+    latest = float(data.start)
 
     @cache
     def ridge(log_weight: float) -> tuple[float, float]:
+        nonlocal latest
         weight = float(np.exp(log_weight))
-        latest[0] = root(lambda mean: data.excess(mean, weight), latest[0], 0.1, 1e-13)
-        return latest[0], weight
+        latest = root(lambda mean: data.excess(mean, weight), latest, 0.1, 1e-13)
+        return latest, weight
 
     def slope(log_weight: float) -> float:
         return data.slope(*ridge(log_weight))

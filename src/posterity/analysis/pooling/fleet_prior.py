@@ -10,9 +10,9 @@ ladder of spreads, Newton's method finds the best centre, and the trapezoid rule
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy import special
 
 from posterity.analysis.pooling.scales import PriorScale
-from posterity.core.lazy import special
 from posterity.core.totals import starts_of
 from posterity.core.types import Floats, Real
 from posterity.models.distributions import Mixed
@@ -55,7 +55,7 @@ class FleetPrior(NamedTuple):
         weights = np.column_stack([special.expit(odds) * shares, special.expit(-odds) @ shares])
         return Mixed(weights, self.scale.distribution(first[:, None] + self.alpha, second[:, None] + self.beta))
 
-    def simplified(self, most: int) -> "FleetPrior":
+    def simplified(self, most: int) -> FleetPrior:
         """With neighbouring components merged, keeping their mean and variance, until at most so many are left."""
         if len(self.weights) <= most:
             return self
@@ -92,10 +92,10 @@ def fleet_prior(scale: PriorScale, counts: Counts) -> FleetPrior:
     best = int(heights.argmax())
     fleet.learn_unlike(centres[best], spreads[best])
     for _ in range(3):  # the more keys, the fewer rungs hold all the mass
-        held = np.flatnonzero(heights > heights.max() - 9)
-        closer = np.linspace(spreads[max(held[0] - 1, 0)], spreads[min(held[-1] + 1, _RUNGS - 1)], _RUNGS)
+        high = np.flatnonzero(heights > heights.max() - 9).tolist()
+        closer = np.linspace(spreads[max(high[0] - 1, 0)], spreads[min(high[-1] + 1, _RUNGS - 1)], _RUNGS)
         spreads, (centres, steps, heights) = closer, fleet.ridge(closer, np.interp(closer, spreads, centres), rounds=1)
-        if len(held) > 2:
+        if len(high) > 2:
             break
 
     held = np.flatnonzero(heights > heights.max() - 12)

@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+lazy from scipy import special
 
 from posterity.analysis.pooling.fleet_prior import Counts, FleetPrior, fleet_prior
 from posterity.analysis.pooling.scales import PriorScale, counts_of, scale_of
-from posterity.core.lazy import special
 from posterity.core.totals import Totals
 from posterity.core.types import Floats, Ints
 from posterity.errors import ModelError, quoted

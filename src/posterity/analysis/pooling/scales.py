@@ -7,9 +7,9 @@ about 1/concentration. `first` and `second` are what a key's data add to the pri
 from abc import ABC, abstractmethod
 
 import numpy as np
+lazy from scipy import special
 
 from posterity.analysis.pooling.best_fit import BetaFit, GammaFit, best_fit
-from posterity.core.lazy import special
 from posterity.core.totals import Totals
 from posterity.core.types import Floats, Real
 from posterity.models import Model
@@ -72,7 +72,7 @@ class GammaScale(PriorScale):
         return centre / 2
 
     def prior(self, centre: Real, concentration: Real) -> tuple[Floats, Floats]:
-        second = concentration * np.exp(-centre)
+        second = np.asarray(concentration * np.exp(-centre))
         return np.broadcast_to(concentration, np.shape(second)), second
 
     def vague(self, centre: float) -> tuple[float, float]:
@@ -106,7 +106,7 @@ class BetaScale(PriorScale):
         return np.asarray(centre / 2 - np.logaddexp(0, centre))
 
     def prior(self, centre: Real, concentration: Real) -> tuple[Floats, Floats]:
-        return concentration * (1 + np.exp(centre)), concentration * (1 + np.exp(-centre))
+        return np.asarray(concentration * (1 + np.exp(centre))), np.asarray(concentration * (1 + np.exp(-centre)))
 
     def vague(self, centre: float) -> tuple[float, float]:
         return 0.5 + 0.025 * float(np.exp(centre)), 0.5 + 0.025 * float(np.exp(-centre))

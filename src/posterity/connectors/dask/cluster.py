@@ -5,8 +5,6 @@ place that it will get if those before it are added whole; any other is packed o
 may repeat an earlier one, or that is refused, is read by the driver as in any feed.
 """
 
-from __future__ import annotations
-
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -18,13 +16,13 @@ from threading import Event
 from typing import Any, NamedTuple, cast
 
 import numpy as np
+lazy import pyarrow.compute as pc
 
 from posterity.connectors.dask import workers
 from posterity.connectors.dask.scheduler import Scheduler
 from posterity.connectors.dask.workers import FileSummary, Order
 from posterity.core import progress
 from posterity.core.arrays import to_numpy
-from posterity.core.lazy import pc
 from posterity.core.rows import NO_TIME
 from posterity.core.types import Ints
 from posterity.engine.ingest.feed import Feed, as_file, remembered

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from posterity.core.lazy import require
+from posterity.core.extras import require
 from posterity.core.notices import warn
 from posterity.errors import InputError, PosterityError, printable, quoted
 

@@ -1,19 +1,17 @@
 """What a cluster's workers do with a file. No task touches the store or changes its input, so any may run twice."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, cast
 
 import numpy as np
+lazy import pyarrow as pa
 
-import posterity
 from posterity.core.arrays import strings, take, to_numpy
-from posterity.core.lazy import pa
 from posterity.core.rows import NO_TIME, Rows, varies
 from posterity.core.types import Ints
+from posterity.core.version import VERSION
 from posterity.engine.ingest.digests import InputDigests
 from posterity.engine.ingest.feed_records import FeedRecord
 from posterity.engine.ingest.files import FedFile
@@ -37,7 +35,7 @@ class Order(NamedTuple):
     timezone: str
     options: ReadOptions
     remembered: Remembered | None
-    version: str = posterity.__version__
+    version: str = VERSION
 
 
 class FileSummary(NamedTuple):
@@ -85,8 +83,8 @@ class _Collected(Rejects):
 
 
 def read(order: Order) -> Held:
-    if order.version != posterity.__version__:
-        raise PosterityError(f"A worker has Posterity {posterity.__version__}, not {order.version}. Install the same.")
+    if order.version != VERSION:
+        raise PosterityError(f"A worker has Posterity {VERSION}, not {order.version}. Install the same.")
     try:
         return _read(order)
     except (InputError, OSError) as error:

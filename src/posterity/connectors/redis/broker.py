@@ -1,14 +1,12 @@
 """One Redis or Valkey stream. It needs only commands of the ACL category @read, which a full server allows too."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from posterity.connectors.redis.positions import Entry, Gap, Position, Sighting, gap_after, parsed, written
-from posterity.core.lazy import require
+from posterity.core.extras import require
 from posterity.errors import ConflictError, InputError, PosterityError, printable, quoted
 from posterity.storage import urls
 
@@ -59,7 +57,7 @@ class Broker:
             # A bare connection, since the client would make a dict of each entry and lose a field given twice.
             self._connection = redis.ConnectionPool(**options).make_connection()
             self.url, self.key = _address(url), key
-        except (TypeError, ValueError, KeyError, redis.RedisError):
+        except TypeError, ValueError, KeyError, redis.RedisError:
             raise urls.unreadable("redis", "a broker") from None
         self._connected = self._was_absent = False
         self._run: str | None = None

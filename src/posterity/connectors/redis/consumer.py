@@ -1,13 +1,11 @@
 """Consuming: each batch of entries is committed with the position that it reaches, so each entry counts once."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from threading import Event
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from posterity.connectors.redis.broker import Arrival, Broker, Unreachable
 from posterity.connectors.redis.entries import CheckedEntries, Entries, reason_of
@@ -27,8 +25,6 @@ from posterity.options.consuming import BATCH, ConsumeOptions
 
 _NAMING = "value", "key", "time", "id", "unit", "failures", "column", "event"
 _KEPT = *_NAMING, "success", "where", "as_trials", "missing", "na", "date_format", "decimal"
-
-Found = TypeVar("Found")
 
 
 def _words(option: object) -> list[str]:
@@ -111,7 +107,7 @@ class Consumer:
             raise error.reworded(after=kept if total.commit else "") from None
         return total
 
-    def _read(self, look: Callable[[Log], Found]) -> Found:
+    def _read[Found](self, look: Callable[[Log], Found]) -> Found:
         def attempt() -> Found:
             with self.ledger.reading() as log:
                 return look(log)

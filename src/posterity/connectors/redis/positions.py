@@ -4,8 +4,6 @@ Redis reads past trimmed entries in silence, and a key that is made anew looks l
 counters, the last entry that we read, and whether the server has restarted.
 """
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Sequence

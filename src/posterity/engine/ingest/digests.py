@@ -4,17 +4,15 @@ Each row has a 64-bit hash, and a digest is a sum of those: so it needs no order
 Records of feeds hold digests, which makes the hash part of the store's format.
 """
 
-from __future__ import annotations
-
 import zlib
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+lazy import pyarrow as pa
 
 from posterity.core.arrays import strings, take
-from posterity.core.lazy import pa
 from posterity.core.rows import NO_KEY, NO_TIME, Rows, varies
 from posterity.engine.read.block_index import ALWAYS
 from posterity.engine.read.log import Log

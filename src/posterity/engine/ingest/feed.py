@@ -1,7 +1,5 @@
 """Feeding: an input's chunks become one commit, or a commit for every N rows, or for each arrival on a pipe."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections import deque

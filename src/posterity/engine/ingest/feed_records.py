@@ -1,7 +1,5 @@
 """What a stream remembers of each file that it was fed, so as to know its rows again."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

@@ -3,8 +3,6 @@
 Whoever reads the rows (feed.py, or a cluster) calls `begin`, `open_commit`, `inspect` for each piece, and `finish`.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 from dataclasses import replace

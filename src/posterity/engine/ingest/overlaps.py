@@ -1,7 +1,5 @@
 """An input's rows beside the log's: which have a key and time in common, and which `--overlap=replace` retracts."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple

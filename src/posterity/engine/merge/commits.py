@@ -1,15 +1,14 @@
 """Copying commits from one log to another: `merge` between stores, `replay --into` another model, and `purge`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
+lazy import pyarrow as pa
+lazy import pyarrow.compute as pc
 
 from posterity.core import progress
 from posterity.core.arrays import holds
-from posterity.core.lazy import pa, pc
 from posterity.core.rows import Rows
 from posterity.core.types import Ints, Mask
 from posterity.engine.ingest.feed_records import as_spans, numbers_in, rows_in

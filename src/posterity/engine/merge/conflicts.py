@@ -1,7 +1,5 @@
 """What two stores can't both be right about. Each refusal's advice leaves them able to merge, with nothing lost."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterator
 
 import numpy as np

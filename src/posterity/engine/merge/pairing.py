@@ -3,8 +3,6 @@
 A row stands for at most one of the other store's. Equal rows pair off in order, so every store finds the same pairs.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The directory of every block of a stream, in memory, and which of them a selection touches."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

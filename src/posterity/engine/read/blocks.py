@@ -4,8 +4,8 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
+lazy import pyarrow as pa
 
-from posterity.core.lazy import pa
 from posterity.core.rows import Rows
 from posterity.core.types import Ints
 from posterity.engine.read.block_index import BlockIndex, Selection

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+lazy import pyarrow as pa
 
 from posterity.core import progress
-from posterity.core.lazy import pa
 from posterity.core.rows import Rows
 from posterity.engine.read.log import Log
 from posterity.engine.read.times import decay, latest_time

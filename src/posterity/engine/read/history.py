@@ -1,7 +1,5 @@
 """The totals after each observation of a view, or after each stretch of them."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

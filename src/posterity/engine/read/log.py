@@ -1,7 +1,5 @@
 """Reading a stream's log within one transaction: its commits, keys, stored totals and rows."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Collection, Iterator
@@ -11,10 +9,10 @@ from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+lazy import pyarrow as pa
 
 from posterity.core.arrays import strings
 from posterity.core.keyed import Keyed
-from posterity.core.lazy import pa
 from posterity.core.rows import NO_KEY, Rows
 from posterity.core.totals import Totals, distinct, rows_in, starts_of
 from posterity.core.types import Floats, Ints, Objects
@@ -50,6 +48,9 @@ class LedgerFacts(Protocol):
     def reading(self) -> AbstractContextManager[Log]: ...
 
 
+type Texts = pa.Array  # named, since a dataclass would load pyarrow to read the annotation
+
+
 @dataclass
 class Cache:
     """What has been read of a log. It holds for as long as `head` is in the chain, which the ledger sees to."""
@@ -68,7 +69,7 @@ class Cache:
     """An era, and a commit that it is known to reach."""
     erased: list[tuple[str, str, NDArray[np.uint64]]] | None = None
     """Salted hashes of the names that were purged."""
-    arrow_names: pa.Array | None = None
+    arrow_names: Texts | None = None
     totals: dict[int, Totals] = field(default_factory=dict)
     """A writer's latest totals of some keys."""
     event_writer: object = None
@@ -149,7 +150,8 @@ class Log:
             met = {code: name for name, code in self.cache.codes.copy().items()}
             if np.isin(codes, list(met)).all():
                 known = np.array(sorted(met), np.int64)
-                return np.array([met[code] or None for code in known.tolist()], object)[known.searchsorted(codes)]
+                names: Objects = np.array([met[code] or None for code in known.tolist()], object)
+                return names[known.searchsorted(codes)]
         names = np.array(self.names(), object)
         if (code := self.code(NO_KEY)) is not None:
             names[code] = None

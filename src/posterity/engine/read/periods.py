@@ -3,8 +3,6 @@
 Histories, the checks of a split and of a model, and the search for changes all stand on this.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Self
@@ -169,7 +167,7 @@ def periods_of(log: Log, rows: Rows, every: Every, seen: Ints) -> Ints:
     codes, lengths = rows.keys_at(starts), np.diff(starts, append=rows.size)
     places = np.arange(rows.size) + np.repeat(seen[codes] - starts, lengths)
     seen[codes] += lengths
-    return places // every
+    return np.floor_divide(places, every)
 
 
 def _whole_blocks(log: Log, window: Window, every: Every, index: Ints) -> tuple[Periods, Ints]:

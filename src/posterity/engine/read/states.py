@@ -1,7 +1,5 @@
 """The states of an updater's keys in any view: from those stored, stepped on; or else from the rows alone."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

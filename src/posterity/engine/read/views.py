@@ -1,7 +1,5 @@
 """From a view's options to the totals that it stands for. Every reading command comes through here."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator
 from itertools import chain
 from operator import neg

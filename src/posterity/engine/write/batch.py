@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+lazy import pyarrow as pa
 
 from posterity.core import clock
-from posterity.core.lazy import pa
 from posterity.core.names import optional_name
 from posterity.core.rows import NO_KEY, NO_TIME, Rows
 from posterity.engine.ledger import Ledger
@@ -83,7 +83,7 @@ class Batch:
             if row[name] is not None:
                 self._texts[name][len(self) - 1] = row[name]
 
-    def _append(self, numbers: "array[float]", key: object, time: Time | None, id: str | None) -> None:
+    def _append(self, numbers: array[float], key: object, time: Time | None, id: str | None) -> None:
         if not self._open:
             raise PosterityError("This batch has ended. Start another with `with stream.batch() as batch:`.")
         moment = NO_TIME if time is None else clock.instant(time, self._ledger.timezone)
@@ -100,7 +100,7 @@ class Batch:
         self._keys.append(code)
         self._times.append(moment)
 
-    def extend(self, other: "Batch") -> None:
+    def extend(self, other: Batch) -> None:
         if other._model != self._model:
             raise InputError(f"A batch was prepared for the model {quoted(other._model)}, not {quoted(self._model)}.")
         if other._ledger.timezone != self._ledger.timezone:

@@ -1,7 +1,5 @@
 """The end of every write: its commit joins the hash chain, and the posteriors that it changed are stored."""
 
-from __future__ import annotations
-
 import getpass
 import os
 import time
@@ -64,7 +62,7 @@ def tail_is_full(head: Commit) -> bool:
 def _user() -> str:
     try:
         name = os.environ.get("POSTERITY_AUTHOR") or getpass.getuser()
-    except (KeyError, OSError):  # a user id with no name, as in some containers
+    except KeyError, OSError:  # a user id with no name, as in some containers
         name = "unknown"
     return name.encode(errors="replace").decode()
 

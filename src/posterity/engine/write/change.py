@@ -1,7 +1,5 @@
 """What a write did."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any
 

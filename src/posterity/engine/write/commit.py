@@ -1,7 +1,5 @@
 """One commit in the making. Rows go in; runs, keys, snapshots and the commit's own row come out."""
 
-from __future__ import annotations
-
 import hashlib
 from bisect import bisect_left, bisect_right
 from collections import deque
@@ -11,9 +9,9 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+lazy import pyarrow as pa
 
 from posterity.core.keyed import Keyed, Tally
-from posterity.core.lazy import pa
 from posterity.core.rows import NO_TIME, Rows, varies
 from posterity.core.totals import Totals
 from posterity.core.types import Ints

@@ -1,15 +1,14 @@
 """Ids: an observation that comes again is skipped, and one that comes back changed is refused or corrected."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+lazy import pyarrow as pa
+lazy import pyarrow.compute as pc
 
 from posterity.core.arrays import holds, present, strings, take
-from posterity.core.lazy import pa, pc
 from posterity.core.rows import NO_KEY, NO_TIME, Rows
 from posterity.core.totals import distinct
 from posterity.core.types import Ints, Mask

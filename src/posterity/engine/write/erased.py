@@ -1,15 +1,13 @@
 """What `purge` keeps of the names that it erased: salted hashes, by which they are kept out."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 from base64 import b64decode, b64encode
 
 import numpy as np
+lazy import pyarrow as pa
 
 from posterity.core.arrays import take
-from posterity.core.lazy import pa
 from posterity.core.rows import Rows
 from posterity.core.types import Mask
 from posterity.engine.read.log import Log

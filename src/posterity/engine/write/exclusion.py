@@ -1,9 +1,9 @@
 """`retract --unit`: a unit's events are retracted, and one row is added that keeps its later events out."""
 
 import numpy as np
+lazy import pyarrow.compute as pc
 
 from posterity.core.arrays import holds, strings
-from posterity.core.lazy import pc
 from posterity.core.names import as_name
 from posterity.core.rows import NO_KEY, Rows, several
 from posterity.engine.read.periods import time_range

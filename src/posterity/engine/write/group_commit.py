@@ -1,7 +1,5 @@
 """Group commit: the threads that observe while a transaction is under way share the next one, and so its sync."""
 
-from __future__ import annotations
-
 import os
 import threading
 from collections.abc import Sequence

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+lazy import pyarrow as pa
+lazy import pyarrow.compute as pc
 
-from posterity.core.lazy import pa, pc
 from posterity.core.names import folded
 from posterity.core.rows import Rows, varies
 from posterity.core.types import Ints, Mask
@@ -45,7 +46,7 @@ def first_seen(parts: Sequence[Rows], offsets: list[int], unknown: Mask) -> Ints
         if unknown[offset : offset + len(part.names)].any():
             np.minimum.at(first[offset:], part.full(part.keys), np.arange(row, row + part.size))
         row += part.size
-    used = np.flatnonzero(unknown & (first < row))
+    used: Ints = np.flatnonzero(unknown & (first < row))
     return used[np.argsort(first[used])]
 
 

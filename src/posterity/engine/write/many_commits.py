@@ -1,7 +1,5 @@
 """Many small commits at once. Each is an ordinary commit, but their posteriors come from one running sum."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Sequence
 

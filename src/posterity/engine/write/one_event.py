@@ -3,8 +3,6 @@
 The rule is that of `engine/read/units/outcomes.py`, and the tests hold both to one plain group-by.
 """
 
-from __future__ import annotations
-
 import heapq
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -91,7 +89,7 @@ class EventWriter:
                         held = changed.get(found[0]) or self._totals(log, found[0])
                         changed[found[0]] = held + found[1] if sign > 0 else held - found[1]
                         key = found[0] if each == unit and code == no_key else key
-        except (_TooMuch, OverflowError):
+        except _TooMuch, OverflowError:
             return None
         if self.within and latest - self.within < time <= self.horizon:
             heapq.heappush(self.opening, (time, unit))

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from itertools import chain, repeat
 from threading import Event
-from typing import TypeVar
 
 from posterity.core.notices import warn
 from posterity.engine.ledger import Ledger
@@ -12,15 +11,13 @@ from posterity.engine.write.writer import Writer
 from posterity.storage.commits import Commit
 from posterity.storage.database import Outage
 
-Result = TypeVar("Result")
-
 
 def pauses() -> Iterator[float]:
     """The seconds between attempts to reach a server."""
     return chain([0.05, 0.1, 0.2, 0.5, 1.0], repeat(2.0))
 
 
-def patiently(attempt: Callable[[], Result], stop: Event) -> Result:
+def patiently[Result](attempt: Callable[[], Result], stop: Event) -> Result:
     """Try again after each `Outage`, which is raised only once `stop` is set."""
     waits: Iterator[float] | None = None
     while True:
@@ -38,7 +35,7 @@ def patiently(attempt: Callable[[], Result], stop: Event) -> Result:
             return result
 
 
-def write_once(ledger: Ledger, work: Callable[[Writer], Result], stop: Event) -> Result:
+def write_once[Result](ledger: Ledger, work: Callable[[Writer], Result], stop: Event) -> Result:
     """Do some work in one transaction, `patiently`. It may be run again, so it must change nothing but the store.
 
     A connection may be lost after the server has committed, and before it says so. The next attempt gets the stream's

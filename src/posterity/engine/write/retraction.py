@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 import numpy as np
+lazy import pyarrow as pa
 
-from posterity.core.lazy import pa
 from posterity.core.names import as_name
 from posterity.core.rows import Rows, several
 from posterity.core.types import Ints

@@ -1,7 +1,5 @@
 """A commit's effect on units: each one that it touches, or whose window it closes, is worked out before and after."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,11 +1,9 @@
 """The one way to write to a stream: a transaction, and the commits that are chained in it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from types import TracebackType
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -25,9 +23,6 @@ from posterity.options.settings import described
 from posterity.storage import ids, settings
 from posterity.storage.commits import PLAIN_ROWS
 from posterity.storage.database import Session
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _RUNNING_FROM = 8  # commits; fewer are quicker one at a time
 _RUNNING_MOST = 1 << 21  # totals held at once
@@ -135,7 +130,7 @@ class Writer:
         """Commit those of some settings that differ from what is stored. None clears one."""
         held = self.log.settings()
         if changes := {name: value for name, value in changes.items() if held.get(name) != value}:
-            words = "; ".join(filter(None, [*map(described, changes, changes.values()), note]))
+            words = "; ".join(filter(None, [*map(described, changes, changes.values(), strict=True), note]))
             encoded = settings.encoded(self.log.tables, changes, chain.now())
             self.begin(CommitInfo("configure", words, settings=encoded)).finish()
 
@@ -230,7 +225,7 @@ def cut(pieces: Iterable[Piece], every: int) -> Iterator[list[Piece]]:
         yield held
 
 
-def by_halves(
+def by_halves[Item, Result](
     items: Sequence[Item], attempt: Callable[[Sequence[Item]], Result]
 ) -> Iterator[tuple[Sequence[Item], Result | PosterityError]]:
     """Attempt to write items together, and where that is refused, each half in turn.

@@ -1,33 +1,23 @@
 """What every distribution answers, given its two tails, its quantiles and its density."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import wraps
-from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from scipy import stats
 
-from posterity.core.lazy import Lazy
 from posterity.core.types import Floats, Ints, Mask, Picks, Real
 from posterity.errors import ModelError, quoted
 
-if TYPE_CHECKING:
-    from scipy import stats as stats
-else:
-    stats = Lazy("scipy.stats")
 
-_P = ParamSpec("_P")
-_R = TypeVar("_R")
-
-
-def quiet(function: Callable[_P, _R]) -> Callable[_P, _R]:
+def quiet[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Without numpy's warnings: here NaN and infinity are answers, which stand for "undefined"."""
 
     @wraps(function)
-    def quietly(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+    def quietly(*args: P.args, **kwargs: P.kwargs) -> R:
         with np.errstate(all="ignore"):
             return function(*args, **kwargs)
 

@@ -1,15 +1,13 @@
 """The Beta distribution, and that of its log-odds, which stays in range where the rate itself rounds to 0 or 1."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+lazy from scipy import special, stats
 
-from posterity.core.lazy import special
 from posterity.core.types import Floats, Real
-from posterity.models.distributions.base import Distribution, positive, solve, stats
+from posterity.models.distributions.base import Distribution, positive, solve
 from posterity.models.distributions.mapped import EXP, Map, Mapped
 from posterity.models.distributions.series import (
     UNDERFLOW,

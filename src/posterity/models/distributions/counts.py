@@ -1,13 +1,11 @@
 """Distributions on the counts 0, 1, 2..., which predictions use."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from scipy import special
 
-from posterity.core.lazy import special
 from posterity.core.types import Floats, Mask, Real
 from posterity.models.distributions.base import Distribution, positive, solve
 from posterity.models.distributions.beta import Beta, LogOdds
@@ -24,7 +22,7 @@ class Counting(Distribution):
         return count_quantile(self, q, upper)
 
     def below(self, x: ArrayLike) -> Floats:
-        return self.cdf(np.ceil(x) - 1)
+        return self.cdf(np.ceil(np.asarray(x, float)) - 1)
 
 
 def count_quantile(count: Distribution, q: Floats, upper: bool) -> Floats:

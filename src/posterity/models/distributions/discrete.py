@@ -1,17 +1,16 @@
 """Distributions on a list of points."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+lazy from scipy import stats
 
 from posterity.core.types import Floats, Mask
 from posterity.errors import ModelError
-from posterity.models.distributions.base import Distribution, quiet, stats
+from posterity.models.distributions.base import Distribution, quiet
 
 TIE = 1e-13  # a running sum that should land on a quantile may fall this short of it
 

@@ -1,15 +1,13 @@
 """The Gamma distribution, and those that come from it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+lazy from scipy import special, stats
 
-from posterity.core.lazy import special
 from posterity.core.types import Floats, Real
-from posterity.models.distributions.base import Distribution, positive, stats
+from posterity.models.distributions.base import Distribution, positive
 from posterity.models.distributions.mapped import Map, Mapped
 from posterity.models.distributions.series import UNDERFLOW, deviance, patched, stirling_error, uniform_tail
 from posterity.models.wide import HALF_LOG_TAU, Wide

@@ -1,14 +1,12 @@
 """The distribution of a monotone function of a variable, without simulation."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy import special
 
-from posterity.core.lazy import special
 from posterity.core.types import Floats, Real
 from posterity.errors import ModelError, listed, quoted
 from posterity.models.distributions.base import Distribution, quiet, solve
@@ -92,13 +90,13 @@ def _over_arrays(function: Callable[..., Real]) -> Function:
     def one(x: float) -> float:
         try:
             return float(function(x))
-        except (ValueError, ArithmeticError):
+        except ValueError, ArithmeticError:
             return np.nan
 
     def many(x: Floats) -> Floats:
         try:
             return np.asarray(function(x), float) + 0 * np.sign(x)
-        except (TypeError, ValueError, ArithmeticError):
+        except TypeError, ValueError, ArithmeticError:
             return np.vectorize(one, otypes=[float])(x)
 
     return many

@@ -1,7 +1,5 @@
 """A weighted mixture of distributions of one type."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

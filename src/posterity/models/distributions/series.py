@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 import numpy as np
+lazy from scipy import special
 
-from posterity.core.lazy import special
 from posterity.core.types import Floats, Mask, Real
 from posterity.models.wide import HALF_LOG_TAU, stirling_rest
 

@@ -1,14 +1,12 @@
 """The normal distribution and Student's t."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
+lazy from scipy import special, stats
 
-from posterity.core.lazy import special
 from posterity.core.types import Floats, Real
-from posterity.models.distributions.base import Distribution, positive, stats
+from posterity.models.distributions.base import Distribution, positive
 from posterity.models.distributions.series import patched, stirling_error
 from posterity.models.wide import HALF_LOG_TAU
 

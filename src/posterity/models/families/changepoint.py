@@ -1,7 +1,5 @@
 """Any model of sums, whose unknown is now and then drawn anew from its prior."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
@@ -298,9 +296,10 @@ class RegimeBeliefs(Beliefs):
         since = self.states["starts"][np.arange(self.states.size), self._weights.argmax(axis=1)]
         if self.model.every:
             since = np.datetime_as_string(since.astype("M8[us]"), "s", "UTC").astype(object)
+            since[self.states["used"] == 0] = None
         change = {
             "probability": np.minimum(self._weights[:, 1:].sum(axis=1), 1),
-            "since": np.where(self.states["used"] > 0, since, None) if self.model.every else since,
+            "since": since,
             "regime": self.states["regime"] + self._has_changed,
             "pruned": (self._weights * self.states["borrowed"]).sum(axis=1),
         }

@@ -201,5 +201,5 @@ _BAD_WEIGHTS = f'should name each of this model\'s hypotheses, in JSON, and go o
 def _read(table: Table, text: str) -> Floats | None:
     try:
         return table.weights_of(json.loads(text))
-    except (ValueError, AttributeError, RecursionError):
+    except ValueError, AttributeError, RecursionError:
         return None

@@ -6,9 +6,9 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
+lazy from scipy import special
 
 from posterity.core.clock import duration
-from posterity.core.lazy import special
 from posterity.core.types import Floats, Real
 from posterity.models.base import Row
 from posterity.models.beliefs import Beliefs

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
+lazy from scipy import optimize, spatial, special
 
-from posterity.core.lazy import Lazy, special
 from posterity.core.names import folded
 from posterity.core.types import Floats, Ints, Real
 from posterity.errors import listed
@@ -15,8 +15,6 @@ from posterity.models.columns import Column, Rule
 from posterity.models.families.bernoulli import Bernoulli
 from posterity.models.fields import Names
 from posterity.models.lattice import Flat, Likelihood, WeightedRows
-
-optimize, spatial = Lazy("scipy.optimize"), Lazy("scipy.spatial")
 
 _TAKEN = ("value", "trials", "count", "key", "time", "id", "intercept", "features", "kind", "inherited")
 _FLAT = 1e-11  # rows that are this near to a line lie on it, but for their rounding

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
+lazy from scipy import special, stats
 
-from posterity.core.lazy import special
 from posterity.core.types import Floats, Real
 from posterity.models.base import Row
 from posterity.models.columns import Column, Rule
-from posterity.models.distributions.base import stats
 from posterity.models.families.rates import Poisson
 from posterity.models.kernels import POISSON
 from posterity.models.lattice import Between, Flat, Likelihood, WeightedRows

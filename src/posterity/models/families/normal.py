@@ -5,9 +5,9 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field
+lazy from scipy import special
 
 from posterity.core.exact import Exact
-from posterity.core.lazy import special
 from posterity.core.numbers import number
 from posterity.core.totals import Layout, Term, Totals
 from posterity.core.types import Floats, Real

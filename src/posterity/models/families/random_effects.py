@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
+lazy from scipy import stats
 
 from posterity.core.numbers import number
 from posterity.core.types import Floats, Real
 from posterity.models.base import Row
 from posterity.models.columns import Column, Rule
-from posterity.models.distributions.base import stats
 from posterity.models.lattice import Flat, Likelihood, WeightedRows
 
 

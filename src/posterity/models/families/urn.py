@@ -93,7 +93,10 @@ class Urn(Table):
         if self.replace:
             return super().log_draws(counts)
         drawn = counts.hi[:, :-1]
-        return sum(map(self._log_falling, self._marbles, drawn.T), -self._log_falling([self.size], drawn.sum(axis=1)))
+        return sum(
+            map(self._log_falling, self._marbles, drawn.T, strict=True),
+            -self._log_falling([self.size], drawn.sum(axis=1)),
+        )
 
     def log_step(self, before: Totals, step: Totals) -> Wide:
         if self.replace or step["counts"].ints[0, -1]:

@@ -5,8 +5,6 @@ which is fixed when it starts, plus the log mass of the totals since. Nothing is
 period, and pruning comes after fixed counts of periods, so how the rows are cut into steps changes no bit.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -5,8 +5,6 @@ they are evenly spaced, and far from it they spread geometrically, so that few o
 smooth, which keeps the trapezoid rule's error exponentially small.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 

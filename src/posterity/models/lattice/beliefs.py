@@ -1,7 +1,5 @@
 """What some keys' lattices say."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Protocol
 

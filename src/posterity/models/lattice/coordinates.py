@@ -1,13 +1,11 @@
 """Each unknown is integrated over a coordinate that has no ends: itself, its logarithm, its logit, or an integer."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 
 import numpy as np
+lazy from scipy import special
 
-from posterity.core.lazy import special
 from posterity.core.types import Floats
 
 _LOG_RANGE = 690.0  # exp() of this is a float

@@ -1,7 +1,5 @@
 """One key's state: its lattices with the log density at their nodes, or why it has none."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum

@@ -1,7 +1,5 @@
 """A lattice: the product of an axis for each unknown, perhaps sheared to lie along a ridge."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Laying lattices over a posterior: start at its modes, then reach further and look closer until none is missed."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -95,7 +93,7 @@ def _check_direction(survey: Survey) -> None:
 
 def _spreads(frame: Floats) -> tuple[Floats, Floats]:
     """Each coordinate's standard deviation, and the same given all the others."""
-    return np.hypot.reduce(np.abs(frame), axis=1), 1 / np.hypot.reduce(np.abs(np.linalg.inv(frame)), axis=0)
+    return np.hypot.reduce(np.abs(frame), axis=1), np.reciprocal(np.hypot.reduce(np.abs(np.linalg.inv(frame)), axis=0))
 
 
 def _triangular(root: Floats) -> Floats:
@@ -221,11 +219,11 @@ def _trimmed(survey: Survey, logs: Floats, order: int) -> Laid:
     counted = survey.wanted(2) | ~survey.converges
     for axis, profile in zip(survey.lattice.axes, survey.profiles, strict=True):
         shares = profile[counted].max(axis=0)
-        alive = np.flatnonzero((shares.cumsum() > _DEAD) & (shares[::-1].cumsum()[::-1] > _DEAD))
+        alive = np.flatnonzero((shares.cumsum() > _DEAD) & (shares[::-1].cumsum()[::-1] > _DEAD)).tolist()
         spare = max((FEWEST_NODES - alive[-1] + alive[0]) // 2, 1) if axis.foci else 1 + (alive[-1] - alive[0]) // 8
         first, last = max(alive[0] - spare, 0), min(alive[-1] + spare, axis.size - 1)
         if axis.foci and last - first < FEWEST_NODES:
             first, last = 0, axis.size - 1
-        axes.append(replace(axis, first=axis.first + int(first), last=axis.first + int(last)))
+        axes.append(replace(axis, first=axis.first + first, last=axis.first + last))
         cuts.append(slice(first, last + 1))
     return Laid(survey.lattice.with_axes(axes), logs[tuple(cuts)], order)

@@ -1,7 +1,5 @@
 """`Likelihood`: a model that is stated by its priors and one function."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -142,7 +140,7 @@ class Likelihood(Updater):
             return self._from_table(np.empty((len(self._names) + 1, 0)))
         try:
             table = np.array([self.inherited[name] for name in (*self._names, "count")], float)
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             table = np.empty(0)
         if table.ndim != 2 or len(table) != len(self.inherited) or not (np.isfinite(table) & (table[-1] > 0)).all():
             raise ValueError(f"it must inherit a list of numbers for each of {listed([*self._names, 'count'])}")

@@ -1,14 +1,12 @@
 """One unknown's distribution for many keys, from the lattices' sums over the other unknowns."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+lazy from scipy import special
 
-from posterity.core.lazy import special
 from posterity.core.types import Floats, Ints, Mask
 from posterity.models.distributions import Discrete, Distribution, Mapped, transformed
 from posterity.models.distributions.mapped import SCALES
@@ -73,7 +71,8 @@ class Tabulated(Distribution):
 
     def _cell(self, passed: Callable[[Ints], Mask], like: Floats) -> Ints:
         """By bisection, each entry's last knot that is `passed`; but never the last of all."""
-        low, high, _ = np.broadcast_arrays(self.first, self.last, like)
+        shape = np.broadcast_shapes(np.shape(self.first), np.shape(like))
+        low, high = np.broadcast_to(self.first, shape), np.broadcast_to(self.last, shape)
         while (high - low > 1).any():
             middle = (low + high) >> 1
             beyond = passed(middle) | (middle == low)

@@ -1,20 +1,16 @@
 """The next observation: its distribution at each node of a lattice, averaged over the posterior."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy import optimize
 
-from posterity.core.lazy import Lazy
 from posterity.core.types import Floats, Ints
 from posterity.models.distributions import Counting, Distribution
 from posterity.models.lattice.smoothness import interpolated
 from posterity.models.lattice.survey import Survey
-
-optimize = Lazy("scipy.optimize")
 
 _NEGLIGIBLE = 1e-7  # the mass of the lightest nodes, which are left out
 _ON_FACE = 1e-5

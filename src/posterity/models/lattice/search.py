@@ -1,7 +1,5 @@
 """Finding a posterior's modes at any scale, from many starts and with no derivatives."""
 
-from __future__ import annotations
-
 from functools import cache
 from itertools import combinations
 from typing import NamedTuple

@@ -4,8 +4,6 @@ A smooth hump is resolved by far fewer nodes if its logarithm is interpolated, a
 So each node is judged both ways, and the better one counts.
 """
 
-from __future__ import annotations
-
 from functools import cache
 
 import numpy as np

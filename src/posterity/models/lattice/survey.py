@@ -1,7 +1,5 @@
 """What a lattice's values say: the evidence and the moments, and whether the lattice can be trusted for them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple

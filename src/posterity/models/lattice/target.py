@@ -1,7 +1,5 @@
 """The function that a lattice integrates: the prior, times the likelihood of some weighted rows."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import NoReturn

@@ -1,15 +1,13 @@
 """An unknown's prior: a scipy distribution, a flat one, or a 90% interval."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+lazy from scipy import special
 
-from posterity.core.lazy import special
 from posterity.core.numbers import number, plain
 from posterity.core.types import Floats
 from posterity.errors import quoted

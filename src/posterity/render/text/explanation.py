@@ -37,8 +37,10 @@ def tables(step: Explanation) -> Iterator[Columns]:
         # The trailing space tells the two weights' columns apart.
         headers = [f"mean of {clipped(step.parameter, 10)}", "prior", "× weight", "+ data", "× weight ", "= posterior"]
         names = ("prior_mean", "prior_weight", "estimate", "data_weight", "posterior_mean")
-        scales = [width(step.credible), None] * 3
-        yield _columns(headers, [[name, *map(Figure, map(row.get, names), scales)] for name, row in averages.items()])
+        scales = [scale := width(step.credible), None, scale, None, scale]
+        yield _columns(
+            headers, [[name, *map(Figure, map(row.get, names), scales, strict=True)] for name, row in averages.items()]
+        )
     if "credible" in step:
         rows = [["credible", interval(step.credible)]]
         if "classical" in step:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+lazy from rich.cells import cell_len
+
 from posterity.errors import printable
 
 
@@ -11,8 +13,6 @@ def cell_text(cell: object) -> str:
 
 def grid(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Aligned columns, numbers to the right; quick at any length. A column that is all blank is left out."""
-    from rich.cells import cell_len
-
     columns = []
     for header, *cells in zip(headers, *rows, strict=True):
         texts = list(map(cell_text, cells))

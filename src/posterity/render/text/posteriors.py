@@ -236,7 +236,7 @@ def _densities(groups: Sequence[Posteriors], labels: Sequence[str | None]) -> st
         return ""
     edges = np.linspace(low, high, _CELLS + 1)[:, None]
     masses = np.concatenate([np.diff(np.vstack([one.below(edges[:1]), one.cdf(edges[1:])]), axis=0).T for one in each])
-    ends = [str(Figure(end, 10 * (high - low))) for end in (low, high)]
+    ends = [str(Figure(float(end), float(10 * (high - low)))) for end in (low, high)]
     rows = [(label or "-", heights(mass / mass.max())) for label, mass in zip(labels, masses, strict=True)]
     axis = ends[0] + ends[1].rjust(_CELLS - len(ends[0]))
     return grid(["", ""], [*rows, ("", axis)]).partition("\n")[2]
@@ -278,7 +278,7 @@ def _sparklines(many: Posteriors) -> str:
         return ""
     short = clipped_apart(lines, 20)
     cells = [
-        (short[name], heights((values - low) / (span or 1), 1), Figure(values[-1], span))
+        (short[name], heights((values - low) / (span or 1), 1), Figure(values[-1], float(span)))
         for name, values in lines.items()
     ]
     return grid(["", "", ""], cells).partition("\n")[2]

@@ -1,7 +1,5 @@
 """What a watcher reports. Events are found as arrays, and become objects only as they are delivered."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from functools import cached_property

@@ -36,12 +36,12 @@ class Place(NamedTuple):
         return f"{self.commit}-{'end' if self.events is None else self.events}-{self.check}"
 
     @staticmethod
-    def of_id(text: str) -> "Place":
+    def of_id(text: str) -> Place:
         if not (parts := _ID.fullmatch(text)):
             raise InputError(f"{quoted(text)} is not the id of an event. To begin after a commit, use --after.")
         return Place(int(parts[1]), None if parts[2] == "end" else int(parts[2]), parts[3])
 
-    def has_passed(self, other: "Place") -> bool:
+    def has_passed(self, other: Place) -> bool:
         return other.commit == self.commit and (other.events or 0) <= (self.events or 0)
 
 

@@ -33,7 +33,7 @@ class Stored:
         self.log, self.commits, self.codes, self.keyed = log, commits, keyed.codes, keyed
 
     @staticmethod
-    def between(log: Log, first: int, last: int, codes: Ints | None = None) -> "Stored":
+    def between(log: Log, first: int, last: int, codes: Ints | None = None) -> Stored:
         """Of every key, or only of some."""
         if codes is not None and _are_few(log, codes):
             ranges = [range(code, code + 1) for code in codes.tolist()]
@@ -49,10 +49,10 @@ class Stored:
     def __len__(self) -> int:
         return len(self.commits)
 
-    def take(self, index: Index) -> "Stored":
+    def take(self, index: Index) -> Stored:
         return Stored(self.log, self.commits[index], self.keyed.take(index))
 
-    def parts(self) -> list["Stored"]:
+    def parts(self) -> list[Stored]:
         """Each few enough to have its posteriors worked out together. An updater's states are large."""
         size = MOST_AFRESH if isinstance(self.log.model.without_units, Updater) else MOST_ENTRIES
         return [self.take(slice(start, start + size)) for start in range(0, len(self), size)]

@@ -1,16 +1,15 @@
 """A watcher: it follows a stream's log, and hands over each event before it moves its place past that event."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterator
 from itertools import chain, dropwhile, repeat
 from threading import Event, Lock
-from typing import TYPE_CHECKING, Self
+from typing import Self
+lazy import asyncio
+lazy from asyncio import Future
 
 from posterity.analysis.verdict import CONFIDENCE
 from posterity.core import json_text
-from posterity.core.lazy import Lazy
 from posterity.core.names import as_name
 from posterity.core.notices import warn
 from posterity.engine.ledger import Ledger
@@ -27,16 +26,12 @@ from posterity.verbs.watching.events import WatchEvent, numbered
 from posterity.verbs.watching.keys import KeyJudge
 from posterity.verbs.watching.places import Bookmark, Place, Places, last_reached
 from posterity.verbs.watching.verdicts import VerdictJudge
-
-if TYPE_CHECKING:
-    from asyncio import Future
+lazy from posterity.connectors import webhook
 
 POLL = 0.05
 """Seconds between looks at the log's latest hash."""
 SAVE_EVERY = 1.0
 """Seconds between writes of a named watcher's place, each of which takes a turn among the writers."""
-
-_asyncio, _webhook = Lazy("asyncio"), Lazy("posterity.connectors.webhook")
 
 
 def _conditions(key: str | None, options: WatchOptions) -> Conditions:
@@ -66,7 +61,7 @@ class Watch:
         # This refuses a threshold that the model can't have, and loads the libraries before an event must wait.
         ledger.model.without_units.update().to_json(**only(SummaryOptions, self._conditions))
         self._places, self._judge = Places(key, self._conditions), self._new_judge()
-        self._receiver = None if (url := options.get("post")) is None else _webhook.Webhook(url)
+        self._receiver = None if (url := options.get("post")) is None else webhook.Webhook(url)
         if (name := options.get("name")) is None and options.get("reset"):
             raise InputError("--reset goes with --name.")
         after, reset = options.get("after"), bool(options.get("reset"))
@@ -119,15 +114,15 @@ class Watch:
         while isinstance(step := await self._step_in_thread(), float):
             until = time.monotonic() + step
             while not self._stop.is_set() and (left := until - time.monotonic()) > 0:
-                await _asyncio.sleep(min(left, POLL))
+                await asyncio.sleep(min(left, POLL))
         if step is None:
             raise StopAsyncIteration
         return self.hand_over(step)
 
     async def _step_in_thread(self) -> WatchEvent | float | None:
         """A thread can't be cancelled, so the next caller waits for the same step."""
-        stepping = self._stepping = self._stepping or _asyncio.ensure_future(_asyncio.to_thread(self.step))
-        await _asyncio.wait([stepping])
+        stepping = self._stepping = self._stepping or asyncio.ensure_future(asyncio.to_thread(self.step))
+        await asyncio.wait([stepping])
         self._stepping = None
         return stepping.result()
 
@@ -143,7 +138,7 @@ class Watch:
         return self
 
     async def __aexit__(self, kind: object, *_: object) -> None:
-        await _asyncio.to_thread(self.__exit__, kind)
+        await asyncio.to_thread(self.__exit__, kind)
 
     def close(self) -> None:
         """End it, and store its place."""
@@ -167,7 +162,7 @@ class Watch:
             if self._receiver and isinstance(step, WatchEvent):
                 try:
                     self._receiver.post(json_text.of_result(step.to_json()), step.id)
-                except _webhook.Undelivered as failure:
+                except webhook.Undelivered as failure:
                     return self._back_off(failure.message, chain((0.1 * 2**n for n in range(9)), repeat(30.0)))
             if self._waits:
                 warn("The watcher is going again.")

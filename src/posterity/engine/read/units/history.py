@@ -1,8 +1,6 @@
 """The history of a stream of events. A unit has a version for each step that brings it an event: each version's
 terms are added at the step from which it counts, and taken off at the next version's."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

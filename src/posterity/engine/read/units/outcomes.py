@@ -1,7 +1,5 @@
 """From events to each unit's key, start and value, and from those to totals. This is all of the rule."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -159,7 +157,7 @@ def summed(
     starts, layout = starts_of(places := places[order]), layout_of(under)
     units, due = units.take(order), due[order]
     counted = due & ~units.crossed
-    counts = {
+    counts: dict[str, Mask | Ints] = {
         "_pending": ~due & ~units.crossed,
         "_crossed": units.crossed,
         "_too_early": units.too_early,

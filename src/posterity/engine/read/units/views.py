@@ -1,7 +1,5 @@
 """The units in a view: as a commit stored their totals, or else from the view's events."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np
