@@ -1,12 +1,15 @@
 """Change points beside the `changepoint` package, local levels beside simdkalman, and `observe` late in a long life."""
 
+import json
+import subprocess
 from itertools import count
+from pathlib import Path
+from statistics import median
 
-import changepoint
 import numpy as np
 import pyarrow as pa
 import simdkalman
-from harness import report, run, side_by_side, sized
+from harness import report, run, seconds, side_by_side, sized
 
 import posterity as po
 
@@ -24,12 +27,17 @@ def daily(values):
     return pa.table({"time": times, "key": names, "value": values.T.ravel()})
 
 
+def peer_seconds(prior, series):
+    command = "uv", "run", "-q", "--script", Path(__file__).with_name("changepoint_peer.py")
+    return float(subprocess.check_output(command, input=json.dumps([prior, series]), text=True))
+
+
 def change_points(folder):
     keys = sized(1500)
     rates = np.where(np.arange(DAYS) < RNG.integers(0, 2 * DAYS, (keys, 1)), 0.2, 0.5)
     for likelihood, prior, values in [
-        ("bernoulli", changepoint.BetaBernoulli(1.0, 1.0), RNG.random(rates.shape) < rates),
-        ("poisson shape=2 rate=0.5", changepoint.PoissonGamma(2.0, 0.5), RNG.poisson(10 * rates)),
+        ("bernoulli", ["BetaBernoulli", 1.0, 1.0], RNG.random(rates.shape) < rates),
+        ("poisson shape=2 rate=0.5", ["PoissonGamma", 2.0, 0.5], RNG.poisson(10 * rates)),
     ]:
         table, lists = daily(values.astype(np.int64)), values.tolist()
         model = po.from_spec({"kind": "changepoint", "likelihood": likelihood, "expected": "100d", "every": "day"})
@@ -38,13 +46,8 @@ def change_points(folder):
             with po.Store(folder / f"{next(_stores)}.db") as store:
                 store.feed("s", table, model=model)
 
-        def step_through(prior=prior, lists=lists):
-            for each in lists:
-                step = changepoint.Bocpd(prior, 100.0).step
-                for value in each:
-                    step(value)
-
-        ours, theirs = side_by_side(feed, step_through, rounds=3)
+        rounds = [(seconds(feed), peer_seconds(prior, lists)) for _ in range(3)]
+        ours, theirs = map(median, zip(*rounds, strict=True))
         work = f"feed {keys:,} keys by {DAYS} days, change points of {model.likelihood.kind}"
         report(work, ours, "changepoint, in memory", theirs, 5)
 

@@ -40,7 +40,12 @@ def test_one_refusal_reaches_each_caller_in_its_own_terms(store, cli):
 
 def test_messages_join_a_choice_to_its_option_so_that_it_can_be_respelled():
     modules = [import_module(f"posterity.options.{path.stem}") for path in SOURCE.glob("options/[a-z]*.py")]
-    groups = [each for module in modules for each in vars(module).values() if is_typeddict(each)]
+    groups = [
+        each
+        for module in modules
+        for each in vars(module).values()
+        if is_typeddict(each) and each.__module__.startswith("posterity.")
+    ]
     loose = {
         f"{flag(name)} {word}"
         for group in groups

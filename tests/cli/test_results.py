@@ -126,7 +126,8 @@ def test_a_star_import_gives_the_public_names():
     exec("from posterity import *", names)
     del names["__builtins__"]
     assert names.keys() >= {"Store", "Stream", "Change", "Posterior", "Bernoulli", "InputError", "register", "simulate"}
-    assert names == {name: getattr(po, name) for name in dir(po)}
+    assert names == {name: getattr(po, name) for name in po.__all__}
+    assert names.keys() >= set(po.models.__all__)
 
 
 @pytest.mark.parametrize(

@@ -94,9 +94,9 @@ def test_an_interrupt_at_any_step_of_a_write_leaves_the_store_usable(store, loca
     coin.observe(1)
 
     def interrupter(steps):
-        def profile(frame, event, _):
-            # Python looks for signals on entering a function, and on returning from C.
-            if event in ("call", "c_return") and next(steps):
+        def profile(frame, event, called):
+            # Python looks for signals on entering a function, and on returning from C, unless that begins a `with`.
+            if (event == "call" or (event == "c_return" and called.__name__ != "__enter__")) and next(steps):
                 sys.setprofile(None)
                 raise KeyboardInterrupt
 

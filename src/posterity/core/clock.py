@@ -92,8 +92,9 @@ def periods(times: Ints, unit: str, timezone: str) -> Ints:
     if unit == "hour":  # an hour that the clocks repeat is two periods
         return times + (HOUR - 1 - wall % HOUR)
     if unit in ("month", "year"):
-        current = wall.astype("M8[us]").astype("M8[M]" if unit == "month" else "M8[Y]")
-        return from_local((current + 1).astype("M8[us]").astype(np.int64), timezone) - 1
+        kind = "M8[M]" if unit == "month" else "M8[Y]"
+        following = (wall.astype("M8[us]").astype(kind).view(np.int64) + 1).view(kind)
+        return from_local(following.astype("M8[us]").astype(np.int64), timezone) - 1
     length = {"day": DAY, "week": 7 * DAY}[unit]
     return from_local(wall + (length - (wall + 3 * DAY) % length), timezone) - 1  # 1970 began on a Thursday
 

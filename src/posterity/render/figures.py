@@ -1,7 +1,6 @@
 """Numbers and small pictures, as text."""
 
 import math
-import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
@@ -90,9 +89,14 @@ def clipped_apart(names: Iterable[str | None], length: int = 24) -> dict[str | N
     return {name: Name(name, name) if name and counts[short] > 1 else short for name, short in found.items()}
 
 
+def _first_difference(one: str, other: str) -> int:
+    shorter = min(len(one), len(other))
+    return next((at for at in range(shorter) if one[at] != other[at]), shorter)
+
+
 def _around_differences(names: Sequence[str], length: int) -> Iterator[Name]:
     """Any two names first differ at a place where two neighbours in sorted order do."""
-    places = {len(os.path.commonprefix(pair)) for pair in pairwise(sorted(names))}  # noqa: RUF071 (these are no paths)
+    places = {_first_difference(*pair) for pair in pairwise(sorted(names))}
     reach = max((length - 2 * _ENDS - 3) // (2 * len(places)), 1)
     kept = {at for place in places for at in range(place - reach, place + reach + 1)}
     for name in names:

@@ -46,8 +46,9 @@ def first_seen(parts: Sequence[Rows], offsets: list[int], unknown: Mask) -> Ints
         if unknown[offset : offset + len(part.names)].any():
             np.minimum.at(first[offset:], part.full(part.keys), np.arange(row, row + part.size))
         row += part.size
-    used: Ints = np.flatnonzero(unknown & (first < row))
-    return used[np.argsort(first[used])]
+    used = np.flatnonzero(unknown & (first < row))
+    in_order: Ints = used[np.argsort(first[used])]
+    return in_order
 
 
 def _few(log: Log, parts: Sequence[Rows], offsets: list[int]) -> tuple[Ints, list[str]]:
