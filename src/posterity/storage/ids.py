@@ -25,6 +25,8 @@ _BITS = 10
 _AT_ONCE = 32  # buckets read together
 _MOST_PIECES = 32  # a bucket's small pieces are joined once it has this many
 _SMALL = 2048  # bytes
+_HASHED_TOGETHER = 1 << 15  # so that the passes over them stay in the processor's cache
+_LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 
 _bounded = (id_pieces.c.bucket.between(sa.bindparam("first"), sa.bindparam("last")),)
 _READ = Statement(lambda: sa.select(id_pieces.c.bucket, id_pieces.c.data).where(within(id_pieces), *_bounded))
@@ -38,18 +40,29 @@ def hashes_of(ids: pa.Array) -> Hashes:
     """A hash of each Arrow string, eight bytes at a time. It is part of the format."""
     ends, data = parts(ids)
     words = np.ndarray(len(data) + 1, "<u8", data + bytes(8), strides=(1,))
-    at, left = ends[:-1].astype(np.intp), np.diff(ends)
-    masks = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
+    hashes = np.empty(len(ids), np.uint64)
+    for first in range(0, len(ids), _HASHED_TOGETHER):
+        hashes[first : first + _HASHED_TOGETHER] = _hashed(words, ends[first : first + _HASHED_TOGETHER + 1])
+    return hashes
+
+
+def _hashed(words: Hashes, ends: NDArray[np.int32]) -> Hashes:
+    at, left = ends[:-1].astype(np.intp), np.diff(ends).astype(np.intp)
     hashes: Hashes = left.astype(np.uint64) << np.uint64(56)
     rows: slice | Ints = slice(None)
     while len(at):
-        mixed = hashes[rows] ^ words[at] & masks[np.minimum(left, 8)]
+        mixed = hashes[rows] ^ words[at] & _LOW_BYTES.take(left, mode="clip")
         for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
             mixed *= np.uint64(multiplier)
             mixed ^= mixed >> np.uint64(31)
         hashes[rows] = mixed
-        if not (more := left > 8).all():
-            rows, at, left = np.arange(len(hashes))[rows][more], at[more], left[more]
+        if left.min() <= 8:
+            longer = np.flatnonzero(left > 8)
+            rows, at, left = (
+                longer if isinstance(rows, slice) else rows.take(longer),
+                at.take(longer),
+                left.take(longer),
+            )
         at, left = at + 8, left - 8
     return hashes
 

@@ -166,14 +166,16 @@ class Feed:
     def _pieces(self, survey: InputDigests | None = None) -> Iterator[Piece]:
         """The input from its start."""
         self._missing = self._rejected = 0
-        for chunk in self.source.chunks():
-            self._missing += chunk.missing
-            self._rejected += chunk.rejected
-            if survey:
-                survey.add(chunk.rows)
-            if chunk.rows.size:
-                yield Piece(chunk.rows, chunk.where)
-            progress.advance(self.intake.info.source, chunk.done)
+        with ThreadPoolExecutor(1) as hashing:
+            for chunk in self.source.chunks():
+                self._missing += chunk.missing
+                self._rejected += chunk.rejected
+                surveyed = hashing.submit(survey.add, chunk.rows) if survey else None
+                if chunk.rows.size:
+                    yield Piece(chunk.rows, chunk.where)
+                if surveyed:
+                    surveyed.result()
+                progress.advance(self.intake.info.source, chunk.done)
 
     def whole(self, writer: Writer) -> Change:
         """Make one commit of what is new in the input."""
