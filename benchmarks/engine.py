@@ -43,7 +43,7 @@ def look_ups(store, peer, rows, keys, target):
 
         def theirs_at(key, at):
             """A lower bound lets DuckDB skip most of the table, and literals are quicker than parameters."""
-            rows = f"key = '{key}' AND time >= '{START + (at - 30 * keys)}' AND time < '{START + at}'"
+            rows = f"key = '{key}' AND time >= '{START + np.timedelta64(at - 30 * keys, 's')}' AND time < '{START + np.timedelta64(at, 's')}'"
             return connection.execute(f"SELECT n, total FROM log WHERE {rows} ORDER BY time DESC LIMIT 1").fetchone()
 
         names = stream.posteriors().keys
@@ -123,7 +123,7 @@ def days(folder, keys, count):
             opened.feed("s", file, model="bernoulli")
 
     for day in range(count):
-        times, values = np.full(keys, START.astype("M8[D]") + day), rng.integers(0, 2, keys)
+        times, values = np.full(keys, START.astype("M8[D]") + np.timedelta64(day, "D")), rng.integers(0, 2, keys)
         csv.write_csv(pa.table({"time": times, "key": names, "value": values}), file := folder / f"day-{day}.csv")
         before = bytes_written()
         yield seconds(partial(job, file)), bytes_written() - before

@@ -81,7 +81,7 @@ def command(path, *words, **options):
     flags = [w for name, value in options.items() for w in (f"--{name.replace('_', '-')}", value) if w is not True]
     line = [sys.executable, "-m", "posterity", *map(str, [*words, *flags]), "--db", str(path)]
     done = subprocess.run(line, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
-    if done.returncode:
+    if done.returncode not in (0, 3):  # 3 says that there are findings
         raise (RuntimeError if "Traceback" in done.stderr or done.returncode > 1 else po.PosterityError)(done.stderr)
 
 
@@ -171,6 +171,8 @@ def models(column, shape, folder):
     path, rng = folder / "s.db", np.random.default_rng(0)
     for kind, spec in MODELS.items():
         table = pa.concat_tables(tables(**shape, floats="normal" in kind or kind in MEASURED))
+        if kind == "student-t":  # each distinct value costs a pass over a lattice
+            table, kind = table[: max(len(table) // 100, 3)], f"{kind}, a hundredth of the rows"
         if kind == "diagnostic":
             table = table.set_column(2, "value", pa.array(["negative", "positive"]).take(table["value"]))
         for feature in "xz" * (kind == "regression"):

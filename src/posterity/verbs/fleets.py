@@ -111,10 +111,5 @@ def _with_rows(log: Log, window: views.Window, found: Posteriors, codes: Ints) -
 
 def given_times(log: Log, window: views.Window) -> bool:
     """A row that is given no time takes its commit's. If the stream's earliest and latest did, all are taken to."""
-
-    def of_a_commit(time: int) -> bool:
-        number = log.first_commit(lambda commit: commit.time >= time)
-        return number <= log.head.number and log.commit(number).time == time
-
     whole = window._replace(selection=window.selection._replace(since=ALWAYS[0], until=ALWAYS[1]))
-    return not all(map(of_a_commit, time_range(log, whole) or ()))
+    return not all(map(log.is_commit_time, time_range(log, whole) or ()))

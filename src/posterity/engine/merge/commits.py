@@ -77,18 +77,26 @@ class Copy:
     def _apply(self, commit: Commit) -> Change:
         theirs, ours, local = self.theirs, self.ours, self.local
         # A stream that starts as a copy keeps its times; otherwise --as-of must still tell what this store held when.
-        builder = self._writer.begin(CommitInfo.of(commit, keep_time=self._fresh), again=True)
-        gone = local[conflicts.retracted_by(theirs, commit)]
-        for rows in ours.numbered(gone[gone > 0]):
-            builder.retract(rows)
-        added, known = [np.empty(0, np.int64)], 0
-        for rows in theirs.rows_of(commit):
-            known += int((local[rows.numbers] > 0).sum())
-            if (rows := rows.take(self._is_lacking(rows, gone))).size:
-                builder.add(piece_of(theirs, rows, ours.model))
-                added.append(np.sort(rows.numbers))
-        change = builder.finish()
-        self._place(np.concatenate(added), builder.base.last_number + 1, change)
+        info, first = CommitInfo.of(commit, keep_time=self._fresh), ours.head.last_number + 1
+        gone, added = local[conflicts.retracted_by(theirs, commit)], [np.empty(0, np.int64)]
+        known = int(np.count_nonzero(local[commit.last_number - commit.added + 1 : commit.last_number + 1] > 0))
+
+        def lacking() -> Iterator[Piece]:
+            for rows in theirs.rows_of(commit):
+                if (rows := rows.take(self._is_lacking(rows, gone))).size:
+                    added.append(np.sort(rows.numbers))
+                    yield piece_of(theirs, rows, ours.model)
+
+        if commit.added == 1 and not commit.retracted:  # which the writer can commit without arrays
+            change = self._writer.commit(info, list(lacking()), again=True)
+        else:
+            builder = self._writer.begin(info, again=True)
+            for rows in ours.numbered(gone[gone > 0]):
+                builder.retract(rows)
+            for piece in lacking():
+                builder.add(piece)
+            change = builder.finish()
+        self._place(np.concatenate(added), first, change)
         change.duplicates += known
         return change
 
@@ -167,6 +175,8 @@ def piece_of(log: Log, rows: Rows, model: Model) -> Piece:
     rows = rows.by_number()
     if rows.size > log.head.key_count // 4 > 100:
         keys, names = rows.keys, log.arrow_names()
+    elif rows.size == 1:
+        keys, names = 0, [log.names()[rows.full(rows.keys)[0]]]
     else:
         codes, keys = np.unique(rows.full(rows.keys), return_inverse=True)
         names = list(map(log.names().__getitem__, codes.tolist()))

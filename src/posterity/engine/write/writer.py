@@ -175,16 +175,15 @@ class Writer:
         return KeyAfterCommit(totals, log.names()[event.key], log.head.number, event.shown(event.key))
 
     def _as_observation(self, info: CommitInfo, pieces: Sequence[Piece]) -> Observation | None:
-        """A single row without an id, as plain values."""
+        """A single row as plain values."""
         if len(pieces) != 1 or (rows := pieces[0].rows).size != 1:
             return None
         layout = self.log.ledger.format
-        if rows.ids is not None:
-            return None
         key, time = rows.names[int(rows.full(rows.keys)[0])], int(rows.full(rows.times)[0])
         row: dict[str, Any] = {name: float(rows.full(rows.columns[name])[0]) for name in layout.numeric}
         row |= {name: None if (cells := rows.columns[name]) is None else cells[0].as_py() for name in layout.text}
-        return Observation(info, key if type(key) is str else key.as_py(), time, [row])
+        id = None if rows.ids is None else rows.ids[0].as_py()
+        return Observation(info, key if type(key) is str else key.as_py(), time, [row], id)
 
     def _as_piece(self, observation: Observation) -> Piece:
         _, key, time, rows, id, _ = observation
