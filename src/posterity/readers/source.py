@@ -1,9 +1,8 @@
 """The one way in: anything that can be fed becomes a stream of checked `Chunk`s."""
 
 import os
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -156,15 +155,9 @@ class Source:
             self._pipe.release()
         parts = self._table.parts()
         yield from map(self._checker.check, parts if self.live else islice(parts, 1))
-        ahead: deque[Future[CheckedBatch]] = deque()
         pool = ThreadPoolExecutor(_THREADS)
         try:
-            for part in parts:
-                ahead.append(pool.submit(self._checker.check, part))
-                if len(ahead) > _THREADS:
-                    yield ahead.popleft().result()
-            while ahead:
-                yield ahead.popleft().result()
+            yield from pool.map(self._checker.check, parts, buffersize=_THREADS)
         finally:
             # The garbage collector may close this generator in any thread, where waiting for others can deadlock.
             pool.shutdown(wait=False, cancel_futures=True)

@@ -80,8 +80,8 @@ def of_unit(tables: Tables, unit: int) -> tuple[Events, list[BucketPiece]]:
 
 
 def ranges(buckets: NDArray[np.intp], events: int) -> Iterator[tuple[int, int]]:
-    """Ranges that cover some ascending buckets, each of about half a million of a stream's events at most."""
-    width = max((1 << BITS + 19) // max(events, 1), 1)
+    """Ranges that cover some ascending buckets, each of about 130,000 of a stream's events at most."""
+    width = max((1 << BITS + 17) // max(events, 1), 1)
     stretches = np.cumsum(np.diff(buckets, prepend=0) > 2)
     starts = starts_of(stretches, buckets // width)
     lasts = np.append(starts[1:], len(buckets))[: len(starts)] - 1

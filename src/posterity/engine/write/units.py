@@ -1,6 +1,7 @@
 """A commit's effect on units: each one that it touches, or whose window it closes, is worked out before and after."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from posterity.engine.read.block_index import ALWAYS, Selection
 from posterity.engine.read.log import Log
 from posterity.engine.read.times import latest_row_time
 from posterity.engine.read.units import views
-from posterity.engine.read.units.outcomes import by_unit, events_of, layout_of, split, summed
+from posterity.engine.read.units.outcomes import UnitRule, by_unit, events_of, layout_of, split, summed
 from posterity.engine.read.window import Window
 from posterity.models.units import UNIT
 from posterity.models.updater import Updater
@@ -70,15 +71,34 @@ def _has_keyed_events(log: Log, base: Commit, no_key: int) -> bool:
 
 def _changes(log: Log, base: Commit) -> Keyed:
     """Index the head commit's events, and give what it adds to each key's totals, laid out by `layout_of`."""
-    model, tables, touched = log.model, log.tables, _Touched()
+    touched = _Touched()
     for rows in log.rows_of(log.head):
-        unit_events.add(tables, events := events_of(rows), int(rows.numbers.min()))
+        unit_events.add(log.tables, events := events_of(rows), int(rows.numbers.min()))
         touched.add(events["unit"])
     gone = np.concatenate([np.empty(0, RECORD), *map(events_of, _retracted(log, base))])
     touched.add(gone["unit"])
     then, now = _close_windows(log, base, touched)
 
-    tally, gone_buckets = Tally(layout_of(model)), unit_events.buckets_of(gone["unit"])
+    rule, tally = UnitRule.of(log), Tally(layout_of(log.model))
+
+    def totals_of(events: Events, latest: int) -> Keyed:
+        units = by_unit(rule, events)
+        return summed(rule.model, units, units.are_due(rule.model, latest), units.keys)
+
+    def differences(pair: tuple[Events, Events]) -> list[Keyed]:
+        before, after = pair
+        return ([-totals_of(before, then)] if len(before) else []) + ([totals_of(after, now)] if len(after) else [])
+
+    with ThreadPoolExecutor(2) as pool:
+        for parts in pool.map(differences, _before_and_after(log, base, touched, gone), buffersize=2):
+            for part in parts:
+                tally.add(part)
+    return tally.result()
+
+
+def _before_and_after(log: Log, base: Commit, touched: _Touched, gone: Events) -> Iterator[tuple[Events, Events]]:
+    """The touched units' events, some units at a time. Those that are `gone` leave the index on the way."""
+    tables, gone_buckets = log.tables, unit_events.buckets_of(gone["unit"])
     for first, last in unit_events.ranges(np.flatnonzero(touched.buckets), log.head.last_number):
         pieces = unit_events.pieces(tables, first, last)
         old = unit_events.events_in([piece for piece in pieces if piece.first_number <= base.last_number])
@@ -89,13 +109,7 @@ def _changes(log: Log, base: Commit) -> Keyed:
             unit_events.replace(tables, first, last, np.concatenate([old, new]))
         else:
             unit_events.join_small(tables, pieces)
-        if len(before):
-            units = by_unit(log, before)
-            tally.add(-summed(model, units, units.are_due(model, then), units.keys))
-        if len(after := np.concatenate([kept, new])):
-            units = by_unit(log, after)
-            tally.add(summed(model, units, units.are_due(model, now), units.keys))
-    return tally.result()
+        yield before, np.concatenate([kept, new]) if len(kept) else new
 
 
 def _retracted(log: Log, base: Commit) -> Iterator[Rows]:

@@ -6,7 +6,7 @@ from posterity.core.keyed import Tally
 from posterity.engine.read.log import Log
 from posterity.engine.read.times import latest_row_time
 from posterity.engine.read.units import views
-from posterity.engine.read.units.outcomes import by_unit, layout_of, summed
+from posterity.engine.read.units.outcomes import UnitRule, by_unit, layout_of, summed
 from posterity.errors import quoted
 from posterity.storage import checksums, unit_events
 
@@ -16,7 +16,7 @@ def first_wrong(log: Log) -> int | None:
     model, codes, logged = log.model, np.arange(log.head.key_count), 0
     tally, latest = Tally(layout_of(model)), latest_row_time(log, log.whole())
     for events, _ in views.in_groups(log, log.whole()):
-        units, logged = by_unit(log, events), logged + _mixed(events)
+        units, logged = by_unit(UnitRule.of(log), events), logged + _mixed(events)
         tally.add(summed(model, units, units.are_due(model, latest), units.keys))
     ranges = unit_events.ranges(np.arange(1 << unit_events.BITS), log.head.last_number)
     if (logged - sum(_mixed(unit_events.events_in(unit_events.pieces(log.tables, *each))) for each in ranges)) % 2**64:

@@ -14,7 +14,7 @@ from posterity.engine.read.log import Log
 from posterity.engine.read.steps import Every, Stride, step_of
 from posterity.engine.read.times import latest_row_time
 from posterity.engine.read.units import views
-from posterity.engine.read.units.outcomes import layout_of, of_groups, summed
+from posterity.engine.read.units.outcomes import UnitRule, layout_of, of_groups, summed
 from posterity.engine.read.window import Window
 from posterity.errors import InputError
 from posterity.storage.runs import NUMBERS, TIMES
@@ -80,7 +80,9 @@ def _add_versions(log: Log, window: Window, steps: Steps, events: Events, places
     if lengths.sum() > _MOST_REREAD:
         raise InputError("Some units have events in too many of this history's steps. Take longer ones with --every.")
     offsets = np.cumsum(lengths) - lengths
-    versions = of_groups(log, events, order[np.arange(lengths.sum()) + np.repeat(firsts - offsets, lengths)], offsets)
+    versions = of_groups(
+        UnitRule.of(log), events, order[np.arange(lengths.sum()) + np.repeat(firsts - offsets, lengths)], offsets
+    )
     versions = views.chosen(versions, selection)
     begins = places[starts][versions.groups]
     ends = np.where(np.diff(firsts, append=-1) == 0, np.roll(places[starts], -1), count)[versions.groups]

@@ -1,6 +1,7 @@
 """From events to each unit's key, start and value, and from those to totals. This is all of the rule."""
 
 from dataclasses import dataclass, fields
+from typing import NamedTuple
 
 import numpy as np
 
@@ -66,15 +67,29 @@ class Outcomes:
         return Rows(len(self.keys), defaults | {"value": self.values}, self.keys, times=self.starts)
 
 
-def by_unit(log: Log, events: Events) -> Outcomes:
+class UnitRule(NamedTuple):
+    """All that the rule needs to know of a stream. Unlike its log, this may go to another thread."""
+
+    model: Model
+    timezone: str
+    names: list[str]
+    no_key: int
+    """The code of events without a key, or -1."""
+
+    @staticmethod
+    def of(log: Log) -> UnitRule:
+        return UnitRule(log.model, log.ledger.timezone, log.names(), -1 if (code := log.code(NO_KEY)) is None else code)
+
+
+def by_unit(rule: UnitRule, events: Events) -> Outcomes:
     """The outcome of each unit that has events here, which must be all of its events."""
     order = np.argsort(units := events["unit"].copy())
-    return of_groups(log, events, order, starts_of(units[order]))
+    return of_groups(rule, events, order, starts_of(units[order]))
 
 
-def of_groups(log: Log, events: Events, order: Ints, firsts: Ints) -> Outcomes:
+def of_groups(rule: UnitRule, events: Events, order: Ints, firsts: Ints) -> Outcomes:
     """The outcome of each stretch of `events[order]`, given where the stretches begin. Excluded units have none."""
-    model, chosen = log.model, events.take(order)
+    model, chosen = rule.model, events.take(order)
     keys, times, values, timings = (chosen[name].copy() for name in ("key", "time", "value", "timing"))
     lengths = np.diff(firsts, append=len(order))
 
@@ -82,9 +97,9 @@ def of_groups(log: Log, events: Events, order: Ints, firsts: Ints) -> Outcomes:
         return np.repeat(cells, lengths)
 
     # A unit that has no key at all opens with any event, and is kept under no key.
-    keyed = keys != (-1 if (no_key := log.code(NO_KEY)) is None else no_key)
+    keyed = keys != rule.no_key
     opens = keyed if keyed.all() else keyed | ~each(np.logical_or.reduceat(keyed, firsts))
-    ranks = _ranks_by_name(log, keys)
+    ranks = _ranks_by_name(rule.names, keys)
     opening = _least(opens, [times, ranks], firsts, lengths)
     openers = np.minimum.reduceat(np.where(opening, order, _NEVER), firsts)
     unit_keys, starts = events["key"][openers].astype(np.int64), events["time"][openers]
@@ -92,7 +107,7 @@ def of_groups(log: Log, events: Events, order: Ints, firsts: Ints) -> Outcomes:
     began, ends = each(starts), times
     if (dated := timings == DATE).any():
         ends = times.copy()
-        ends[dated] = clock.periods(times[dated], "day", log.ledger.timezone)
+        ends[dated] = clock.periods(times[dated], "day", rule.timezone)
     early = (ends < began) & (timings != UNTIMED)
     counts = ~early
     if model.within is not None:
@@ -121,19 +136,21 @@ def of_groups(log: Log, events: Events, order: Ints, firsts: Ints) -> Outcomes:
     return found.take(~np.logical_or.reduceat(exclusions, firsts)) if exclusions.any() else found
 
 
-def _ranks_by_name(log: Log, keys: Ints) -> Ints:
+def _ranks_by_name(names: list[str], keys: Ints) -> Ints:
     """Ties go by the keys' names, since their codes depend on the order of arrival."""
     codes = np.flatnonzero(np.bincount(keys))
-    ranks = np.zeros(log.head.key_count, np.int64)
-    ranks[codes[np.argsort([name or "" for name in log.names_of(codes)])]] = np.arange(len(codes))
+    ranks = np.zeros(len(names), np.int64)
+    ranks[sorted(codes.tolist(), key=names.__getitem__)] = np.arange(len(codes))
     return ranks[keys]
 
 
 def _least(mask: Mask, marks: list[np.ndarray], firsts: Ints, lengths: Ints) -> Mask:
-    """Among the masked entries of each stretch, those that come first by one mark and then by the next."""
+    """Each stretch has masked entries. Gives those that come first by one mark, and then by the next."""
     for mark in marks:
         masked = np.where(mask, mark, np.inf if mark.dtype.kind == "f" else _NEVER)
         mask = mask & (masked == np.repeat(np.minimum.reduceat(masked, firsts), lengths))
+        if np.count_nonzero(mask) == len(firsts):  # no ties are left
+            break
     return mask
 
 

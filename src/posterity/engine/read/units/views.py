@@ -13,7 +13,7 @@ from posterity.core.types import Ints
 from posterity.engine.read.block_index import ALWAYS, Selection
 from posterity.engine.read.log import Log
 from posterity.engine.read.times import decay, latest_row_time, latest_time
-from posterity.engine.read.units.outcomes import Outcomes, by_unit, events_of, layout_of, summed
+from posterity.engine.read.units.outcomes import Outcomes, UnitRule, by_unit, events_of, layout_of, summed
 from posterity.engine.read.window import Window
 from posterity.models import Model
 from posterity.storage import ids, unit_events
@@ -108,7 +108,7 @@ def rows(log: Log, selection: Selection) -> Iterator[Rows]:
 def key_of(log: Log, unit: str) -> str | None:
     """A unit's key: that of its earliest live event that has one."""
     events, _ = unit_events.of_unit(log.tables, int(ids.hashes_of(strings([unit]))[0]))
-    if not len(events) or not len(keys := by_unit(log, events).keys):
+    if not len(events) or not len(keys := by_unit(UnitRule.of(log), events).keys):
         return None
     return None if keys[0] == log.code(NO_KEY) else str(log.names_of(keys)[0])
 
@@ -116,7 +116,7 @@ def key_of(log: Log, unit: str) -> str | None:
 def _outcomes(log: Log, selection: Selection) -> Iterator[tuple[Outcomes, Ints]]:
     """The selection's units, some at a time, with the numbers of the events that opened them."""
     for events, numbers in in_groups(log, selection):
-        units = chosen(by_unit(log, events), selection)
+        units = chosen(by_unit(UnitRule.of(log), events), selection)
         yield units, numbers[units.openers]
 
 
