@@ -43,7 +43,8 @@ def look_ups(store, peer, rows, keys, target):
 
         def theirs_at(key, at):
             """A lower bound lets DuckDB skip most of the table, and literals are quicker than parameters."""
-            rows = f"key = '{key}' AND time >= '{START + np.timedelta64(at - 30 * keys, 's')}' AND time < '{START + np.timedelta64(at, 's')}'"
+            since, until = START + np.array([at - 30 * keys, at], "m8[s]")
+            rows = f"key = '{key}' AND time >= '{since}' AND time < '{until}'"
             return connection.execute(f"SELECT n, total FROM log WHERE {rows} ORDER BY time DESC LIMIT 1").fetchone()
 
         names = stream.posteriors().keys

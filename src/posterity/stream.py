@@ -12,7 +12,7 @@ lazy import numpy as np
 lazy import pyarrow as pa
 lazy from matplotlib.axes import Axes
 
-from posterity.core.rows import several
+from posterity.core.lists import as_list
 from posterity.engine.ledger import Ledger, find
 from posterity.engine.purge import Purged, purge
 from posterity.options.base import only, validated
@@ -239,7 +239,7 @@ class Stream:
 
         `into` names a new stream that keeps the result.
         """
-        chosen = [load_model(each) for each in (*models, *([] if model is None else several(model)))]
+        chosen = [load_model(each) for each in (*models, *([] if model is None else as_list(model)))]
         return views.replay(self._ledger, chosen or [self.model], key, into, validated(ShowOptions, options))
 
     # Questions

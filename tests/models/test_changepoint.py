@@ -3,6 +3,7 @@
 from itertools import pairwise, product
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from filtering import DAY, HOUR, START, believed, in_pieces, series
 from scipy import special, stats
@@ -10,6 +11,7 @@ from scipy import special, stats
 from posterity.errors import InputError, ModelError
 from posterity.models import Bernoulli, Model, from_spec
 from posterity.models.families.changepoint import ChangePoint
+from posterity.models.filters import regimes
 from posterity.models.filters.segments import Segments
 
 RNG = np.random.default_rng(0)
@@ -258,3 +260,16 @@ def test_the_default_period_is_about_a_fiftieth_and_a_half_life_is_refused():
     assert ChangePoint(**models[1].spec()) == models[1]
     with pytest.raises(ModelError, match="already works out"):
         models[0].check_weighting("half-life")
+
+
+def test_keys_that_are_shared_among_threads_get_the_same_bits(store, monkeypatch):
+    rng = np.random.default_rng(3)
+    rows = {"key": rng.integers(0, 11, 2000).astype(str), "value": rng.poisson(4, 2000)}
+
+    def summaries(name):
+        store.feed(name, pa.table(rows), model="changepoint likelihood=poisson expected=50")
+        return [(each.key, each.summary, each.change) for each in store[name].posteriors()]
+
+    together = summaries("together")
+    monkeypatch.setattr(regimes, "_KEYS", 2)
+    assert summaries("apart") == together

@@ -1,6 +1,6 @@
 """Observations as typed columns: what readers produce, storage keeps, and models sum."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,13 +16,6 @@ NO_KEY = ""
 
 NO_TIME = -(2**63)
 """In `times`, marks a row that takes its commit's time."""
-
-
-def several(given: object) -> list[Any]:
-    """The items of a list, a set, an array, a series or the like; or anything else as the only one."""
-    if isinstance(given, np.ndarray):
-        return list(np.atleast_1d(given))
-    return list(given) if isinstance(given, Collection) and not isinstance(given, str | bytes | Mapping) else [given]
 
 
 @dataclass(slots=True)

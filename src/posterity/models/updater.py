@@ -12,8 +12,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from posterity.core import clock
+from posterity.core.lists import as_list
 from posterity.core.numbers import number
-from posterity.core.rows import Rows, several
+from posterity.core.rows import Rows
 from posterity.core.totals import Layout, Term, Totals
 from posterity.core.types import Floats, Ints, Mask
 from posterity.errors import InputError, ModelError, quoted
@@ -142,7 +143,7 @@ class StateBasis(Basis):
             return Totals(model.layout), self
         before, start = self.series_at(int(self.places[0])), np.zeros(1, np.int64)
         zone, latest = (before.timezone, int(np.max(before.rows.times))) if before else ("UTC", 0)
-        times = [latest] if given is None else [clock.instant(each, zone) for each in several(given)]
+        times = [latest] if given is None else [clock.instant(each, zone) for each in as_list(given)]
         if len(times) not in (1, rows.size):
             raise InputError(f"There are {rows.size:,} values, but {len(times):,} times.")
         rows = replace(rows, times=np.resize(times, rows.size))

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Annotated, Literal, TypedDict
 
+from posterity.core.lists import as_list, split_at_commas
 from posterity.options.base import (
     AS_GIVEN,
     Help,
@@ -15,7 +16,6 @@ from posterity.options.base import (
     positive,
     whole_from,
 )
-from posterity.options.lists import as_list, split_at_commas
 from posterity.options.settings import ControlOption, Direction, MarginOption, SplitOption, read_name
 from posterity.options.summary import LevelOption
 from posterity.options.view import BelievedOption, View

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
+from posterity.core.lists import as_list
 from posterity.options.base import AS_GIVEN, Help, ReadBy, whole_from
-from posterity.options.lists import as_list
 from posterity.options.reading import ReadOptions
 
 

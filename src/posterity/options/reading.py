@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Literal, TypedDict
 
+from posterity.core.lists import as_list
 from posterity.options.base import AS_GIVEN, Help, ReadBy, whole_from
-from posterity.options.lists import as_list
 from posterity.options.view import Time
 
 HEAD_ROWS = 1000

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, TypedDict
 
+from posterity.core.lists import as_list
 from posterity.core.names import as_name, tidy
 from posterity.errors import InputError
 from posterity.options.base import AS_GIVEN, Help, ReadBy, positive
-from posterity.options.lists import as_list
 from posterity.options.view import View
 
 NAMES = ("direction", "control", "split", "margin", "label")

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from posterity.core.lists import as_list
 from posterity.core.names import as_name, checked_text
 from posterity.core.results import Result
-from posterity.core.rows import several
 from posterity.engine.ledger import Ledger
 from posterity.engine.read import views
 from posterity.engine.write.writer import Writer
@@ -43,7 +43,7 @@ class Settings(Result):
 
 def configure(ledger: Ledger, options: ConfigureOptions) -> Settings:
     changes = stated(options)
-    for name in several(options.get("clear") or []):
+    for name in as_list(options.get("clear") or []):
         if changes.setdefault(DIRECTION if name == "direction" else name, None) is not None:
             raise InputError(f"The {name} is both given and named by --clear. Choose one.")
     if not changes:

@@ -5,12 +5,12 @@ from typing import Unpack, cast
 
 from posterity.analysis import simulation
 from posterity.analysis.results import Simulation
+from posterity.core.lists import as_list
 from posterity.core.names import as_name
 from posterity.errors import InputError, quoted
 from posterity.models import Model
 from posterity.options.base import validated
 from posterity.options.decisions import SimulateOptions
-from posterity.options.lists import as_list
 from posterity.readers.specs import Spec, load_model
 
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from posterity.core import clock
+from posterity.core.lists import as_list
 from posterity.core.names import as_name, checked_text, optional_name
-from posterity.core.rows import NO_KEY, NO_TIME, several
+from posterity.core.rows import NO_KEY, NO_TIME
 from posterity.engine.ledger import Ledger
 from posterity.engine.read.units import outcomes
 from posterity.engine.write import erased, exclusion, retraction
@@ -48,7 +49,7 @@ def observe(
     if "value" in inputs:
         values = (*values, inputs.pop("value"))
     if len(values) == 1 and hasattr(values[0], "__len__") and not isinstance(values[0], str):
-        values = tuple(several(values[0]))
+        values = tuple(as_list(values[0]))
     if id is not None and len(values) > 1:
         raise InputError(f"The id {quoted(id)} names one observation, but there are {len(values)} values.")
     if ledger.model.per_unit:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from posterity.core import clock
-from posterity.core.rows import NO_TIME, Rows, several
+from posterity.core.lists import as_list
+from posterity.core.rows import NO_TIME, Rows
 from posterity.core.totals import distinct
 from posterity.core.types import Ints, Mask
 from posterity.engine.ingest.digests import as_read, row_hashes, span_of
@@ -147,7 +148,7 @@ class Overlaps:
     def _named(self) -> list[ReplaceCandidate]:
         """The feeds that `--commit` names. A commit that came from no file stands as a feed of its own."""
         targets: list[ReplaceCandidate] = []
-        for number in several(self.options.get("commit") or []):
+        for number in as_list(self.options.get("commit") or []):
             commit = self._stored_commit(check_commit(self.log, number))
             if not commit.added:
                 raise InputError(f"Commit {commit.number} added no observations, so there are none to replace.")

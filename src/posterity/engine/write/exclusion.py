@@ -4,8 +4,9 @@ import numpy as np
 lazy import pyarrow.compute as pc
 
 from posterity.core.arrays import holds, strings
+from posterity.core.lists import as_list
 from posterity.core.names import as_name
-from posterity.core.rows import NO_KEY, Rows, several
+from posterity.core.rows import NO_KEY, Rows
 from posterity.engine.read.periods import time_range
 from posterity.engine.read.window import Window
 from posterity.engine.write.commit import Change, CommitInfo, Piece
@@ -21,7 +22,7 @@ def exclude(writer: Writer, info: CommitInfo, units: object) -> Change:
         raise InputError(
             f"--unit needs a stream that was made with --per-unit, which {quoted(log.ledger.name)} wasn't."
         )
-    names = list(dict.fromkeys(as_name(each, "unit") for each in several(units)))
+    names = list(dict.fromkeys(as_name(each, "unit") for each in as_list(units)))
     span, seen, excluded = time_range(log, Window(whole, whole.commit, None)), set(), set()
     builder = writer.begin(info)
     for rows in log.live(whole):

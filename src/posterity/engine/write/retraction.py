@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 lazy import pyarrow as pa
 
+from posterity.core.lists import as_list
 from posterity.core.names import as_name
-from posterity.core.rows import Rows, several
+from posterity.core.rows import Rows
 from posterity.core.types import Ints
 from posterity.engine.read import views
 from posterity.engine.read.log import Log
@@ -18,7 +19,7 @@ from posterity.storage import ids
 
 def chosen(log: Log, commit: object, number: object, id: object, key: str | None, times: View) -> Iterator[Rows]:
     """The live rows that meet every condition given. Each of the first three may be a list."""
-    lists = [None if each is None else several(each) for each in (commit, number, id)]
+    lists = [None if each is None else as_list(each) for each in (commit, number, id)]
     if [] in lists:  # no row meets that condition
         return
     commits, numbers, names = (each or [] for each in lists)

@@ -6,7 +6,9 @@ period, and pruning comes after fixed counts of periods, so how the rows are cut
 """
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +17,7 @@ from posterity.core.exact import Exact
 from posterity.core.totals import Layout, Totals
 from posterity.core.types import Floats, Ints, Mask, Objects
 from posterity.models.base import Model
+from posterity.models.distributions.base import quiet
 from posterity.models.filters.pruning import handed_on, survivors
 from posterity.models.filters.segments import Segments
 from posterity.models.wide import on_grid
@@ -23,8 +26,9 @@ SPARE_SLOTS = 16
 """So many periods pass from one pruning to the next, and their log masses are worked out together."""
 
 _SURE = 0.95  # the chance at which a new regime is counted
-_KEYS = 512  # that are worked on together
-_CELLS = 1 << 16  # periods times slots times keys that stay in the processor's cache
+_KEYS = 768  # that are worked on together
+_THREADS = 2
+_CELLS = 1 << 17  # periods times slots times keys that stay in the processor's cache
 
 
 class Arrivals(NamedTuple):
@@ -62,16 +66,23 @@ class Regimes:
 
     def advance(self, arrivals: Arrivals, counts: Ints) -> None:
         """Take in each key's `counts` of the arrivals."""
+        stops, keys = np.cumsum(counts), np.flatnonzero(counts)
+        if len(keys) <= _KEYS:
+            self._advance(keys, arrivals, stops - counts, stops)
+            return
+        groups = np.array_split(keys, _THREADS * -(-len(keys) // (_THREADS * _KEYS)))
+        with ThreadPoolExecutor(_THREADS) as pool:  # each has rows of the arrays to itself
+            list(pool.map(partial(self._advance, arrivals=arrivals, position=stops - counts, stops=stops), groups))
+
+    @quiet
+    def _advance(self, keys: Ints, arrivals: Arrivals, position: Ints, stops: Ints) -> None:
         slots = self.openings.shape[1]
-        stops = np.cumsum(counts)
-        position = stops - counts
-        while len(waiting := np.flatnonzero(position < stops)):
-            for keys in np.split(waiting, range(_KEYS, len(waiting), _KEYS)):
-                if len(full := keys[self.used[keys] == slots]):
-                    self._prune(full, arrivals.ends[position[full]])
-                taken = np.minimum(np.minimum(stops[keys] - position[keys], slots - self.used[keys]), SPARE_SLOTS)
-                self._open(keys, arrivals, position[keys], taken)
-                position[keys] += taken
+        while len(keys := keys[position[keys] < stops[keys]]):
+            if len(full := keys[self.used[keys] == slots]):
+                self._prune(full, arrivals.ends[position[full]])
+            taken = np.minimum(np.minimum(stops[keys] - position[keys], slots - self.used[keys]), SPARE_SLOTS)
+            self._open(keys, arrivals, position[keys], taken)
+            position[keys] += taken
 
     def weights(self, keys: Ints, ends: Ints) -> tuple[Floats, Floats]:
         """Each slot's probability at these running totals, and the log of what they were divided by."""

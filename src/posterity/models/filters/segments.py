@@ -1,5 +1,7 @@
 """The log mass of a stretch of periods, whose totals are the difference of two running totals."""
 
+from threading import Lock
+
 import numpy as np
 
 from posterity.core.exact import Exact, bits
@@ -15,6 +17,7 @@ class Segments:
     def __init__(self, ends: Totals, bases: Totals) -> None:
         self.ends, self.bases = ends, bases
         self._floats: dict[str, tuple[Wide, Wide]] = {}
+        self._splitting = Lock()
 
     def log_mass(self, model: Model, end: Ints, base: Ints, wanted: Mask) -> Floats:
         """Minus infinity where it is undefined, or not `wanted`. The positions broadcast to the shape of that."""
@@ -32,10 +35,11 @@ class Segments:
     def _sum(self, name: str, end: Ints, base: Ints) -> Floats:
         if name not in self.ends.terms and name not in self.bases.terms:
             return Totals(self.ends.layout, 1)[name].ints.astype(float)  # type: ignore[no-any-return]
-        if name not in self._floats:
-            self._floats[name] = _split(self.ends[name]), _split(self.bases[name])
+        with self._splitting:
+            if name not in self._floats:
+                self._floats[name] = _split(self.ends[name]), _split(self.bases[name])
         ends, bases = self._floats[name]
-        found: Floats = ends.hi[end] - bases.hi[base]
+        found: Floats = ends.hi.take(end, axis=0) - bases.hi.take(base, axis=0)
         if np.ndim(ends.lo) or np.ndim(bases.lo):
             low = ends.lo[end] if np.ndim(ends.lo) else 0.0
             found += low - (bases.lo[base] if np.ndim(bases.lo) else 0.0)
