@@ -276,3 +276,19 @@ def test_units_that_never_had_a_key_are_said_to_be_left_out(store):
     found = stream.compare()
     assert "Never seen with a key, and so left out: 1 unit." in found.notes
     assert found["b"].posterior.observations == 1
+
+
+def test_an_open_store_that_reads_only_new_rows_says_what_a_fresh_one_does(store, location):
+    rng, stream = np.random.default_rng(5), store.stream("s", "poisson")
+
+    def more():
+        times = START + rng.integers(0, 9, 300) * DAY
+        stream.feed({"key": rng.choice(["a", "b"], 300), "time": times, "value": rng.poisson(rng.gamma(1, 5, 300))})
+
+    middle = str(START + 4 * DAY)
+    steps = [more, more, lambda: stream.retract(number=7), more, stream.purge, more, more, more, more]
+    views = [{}, {}, {}, {"since": middle}, {}, {"until": middle}, {}, {"as_of": 2}, {}]
+    for step, view in zip(steps, views, strict=True):
+        step()
+        with po.Store(location) as fresh:
+            assert stream.compare(**view).to_json() == fresh["s"].compare(**view).to_json()

@@ -2,6 +2,7 @@
 
 import pytest
 
+import posterity as po
 from posterity.engine.write import chain, commit
 from posterity.storage import runs, snapshots
 
@@ -21,3 +22,18 @@ def miniature(monkeypatch):
     for name, size in {"_SHARED_ROWS": 4, "_OWN_ROWS": 4, "_OWN_FROM": 3}.items():
         monkeypatch.setattr(runs, name, size)
     monkeypatch.setattr(snapshots, "_FEW_KEYS", 1)
+
+
+@pytest.fixture
+def feed(store, tmp_path):
+    """Write a file if lines are given, feed it, and give what was added and retracted."""
+    stream = store.stream("s", po.Bernoulli())
+
+    def feed(name, lines=None, **options):
+        if lines is not None:
+            (tmp_path / name).write_text(lines.replace(" ", "\n") + "\n")
+        feed.last = stream.feed(tmp_path / name, **options)
+        return feed.last.added, feed.last.retracted
+
+    feed.stream = stream
+    return feed

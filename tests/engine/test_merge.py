@@ -15,21 +15,6 @@ def site(tmp_path):
         yield opened
 
 
-@pytest.fixture
-def feed(store, tmp_path):
-    """Write a file if lines are given, feed it, and give what was added and retracted."""
-    stream = store.stream("s", po.Bernoulli())
-
-    def feed(name, lines=None, **options):
-        if lines is not None:
-            (tmp_path / name).write_text(lines.replace(" ", "\n") + "\n")
-        feed.last = stream.feed(tmp_path / name, **options)
-        return feed.last.added, feed.last.retracted
-
-    feed.stream = stream
-    return feed
-
-
 def day(number, a=1, b=0):
     return f"time,key,value 2026-03-0{number},a,{a} 2026-03-0{number},b,{b}"
 

@@ -58,7 +58,8 @@ class ContinuousArms:
             for sign, side in (-1, left), (1, right):
                 points.append(quadrature.snapped(centre + sign * steps, steps / 2)[(steps < side[:, -1:]).ravel()])
         found = np.sort(np.concatenate(points))
-        return np.asarray(found[np.append(True, found[1:] > found[:-1])])
+        rising = np.append(True, found[1:] > found[:-1])
+        return found[rising]
 
     def _ends(self, drops: Floats) -> tuple[Floats, Floats]:
         left, right = self.scale.reach(drops[-1:])

@@ -159,7 +159,9 @@ class StudentScale(GaussianScale):
 
     def reach(self, drops: Floats) -> tuple[Floats, Floats]:
         power = np.where(self.df > 1, self.df - 1, self.df)  # of the tail of the mean's integral, if there is a mean
-        return (np.minimum(self.bend * np.sqrt(np.expm1(np.minimum(2 * drops / power, 690))), 1e300),) * 2
+        exponent = np.minimum(2 * drops / power, 690)
+        distance = self.bend * np.sqrt(np.expm1(exponent))
+        return (np.minimum(distance, 1e300),) * 2
 
     def log_kernel(self, y: Floats) -> Floats:
         return -0.5 * (self.df + 1) * np.log1p(np.square((y - self.centre) / self.bend))

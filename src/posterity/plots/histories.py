@@ -174,7 +174,8 @@ def _marks(
         return []
     marks = np.minimum([made[each] for each in corrections], progress[order[-1]])
     if places is not progress:
-        marks = np.maximum.accumulate(places[order])[np.maximum(progress[order].searchsorted(marks, "right") - 1, 0)]
+        reached = progress[order].searchsorted(marks, "right") - 1
+        marks = np.maximum.accumulate(places[order])[reached.clip(min=0)]
     lines = ax.vlines(marks, 0, 1, transform=ax.get_xaxis_transform(), color=RED, linewidth=1.1, linestyle=":")
     what = f"commit {corrections[0].commit:,}" if len(corrections) == 1 else f"{len(corrections)} corrections"
     return [(lines, f"{what}: {sum(each.retracted for each in corrections):,} retracted")]

@@ -42,7 +42,6 @@ from posterity.verbs.experiments import (
     stated_direction,
     unweighted,
 )
-from posterity.verbs.period_totals import PeriodReader
 from posterity.verbs.simulation import read_priors
 from posterity.verbs.steps import believed_steps, corrected_steps
 
@@ -55,7 +54,7 @@ def comparison(ledger: Ledger, options: CompareOptions) -> Comparison:
         raise InputError("--as-believed goes with --every. For what was believed at one time, use --as-of.")
     priors = read_priors(options.get("prior"))
     with ledger.reading() as log:
-        parts = _parts(ledger, log, options, priors)
+        parts = _parts(log, options, priors)
     return Comparison(*parts)
 
 
@@ -66,16 +65,16 @@ def comparisons(ledger: Ledger, every: int | str, options: CompareOptions) -> li
         window = views.resolve(log, only(View, options))
         steps = (believed_steps if believed else corrected_steps)(log, window, read_every(every))
         last = only(CompareOptions, {**options, **steps[-1].view}) if steps else options
-        whole, _, _, whole_context = _parts(ledger, log, last, priors)
+        whole, _, _, whole_context = _parts(log, last, priors)
     keys = whole.keys
-    periods, totals = PeriodReader(ledger, keys), views.totals if believed or ledger.model.per_unit else views.Growing()
+    totals = views.totals if believed or ledger.model.per_unit else views.Growing()
     found = []
     for at, step in enumerate(steps):
         progress.advance("Comparing", at / len(steps))
         try:
             with ledger.reading() as log:
                 then = only(CompareOptions, {**options, **step.view, "arm": keys})
-                experiment, diagnostics, settled, context = _parts(ledger, log, then, priors, periods, totals)
+                experiment, diagnostics, settled, context = _parts(log, then, priors, totals)
         except ModelError:  # an arm's posterior is not yet defined
             continue
         context = replace(context, arms_are_picked=whole_context.arms_are_picked)
@@ -86,11 +85,9 @@ def comparisons(ledger: Ledger, every: int | str, options: CompareOptions) -> li
 
 
 def _parts(
-    ledger: Ledger,
     log: Log,
     options: CompareOptions,
     priors: Mapping[str, Model],
-    periods: PeriodReader | None = None,
     totals: ReadTotals = views.totals,
 ) -> tuple[Experiment, Diagnostics, ComparisonOptions, Context]:
     """What a comparison is made of. The stream's settings stand in for the options that weren't given."""
@@ -102,7 +99,7 @@ def _parts(
     settled = only(ComparisonOptions, {**defaults, **options, **stated})
     experiment = read_experiment(log, window, settled, priors, totals=totals)
     experiment.check("compare")
-    diagnostics = read_diagnostics(log, window, experiment, periods or PeriodReader(ledger, experiment.keys))
+    diagnostics = read_diagnostics(log, window, experiment)
     partial_view = next((flag(name) for name in ("half_life", "since") if options.get(name) is not None), None)
     context = Context(stored.get("label"), "split" not in options, partial_view, arms_are_picked="arm" in options)
     return experiment, diagnostics, settled, context
@@ -132,12 +129,11 @@ def _bandit(ledger: Ledger, options: ChooseOptions) -> Bandit:
         sign = direction(stated_direction(options, log.settings(window.selection.commit)))
         priors = read_priors(options.get("prior"))
         experiment = read_experiment(log, window, only(ExperimentOptions, options), priors, new=True)
-        diagnostics = read_diagnostics(log, window, experiment, PeriodReader(ledger, experiment.keys))
+        diagnostics = read_diagnostics(log, window, experiment)
     if experiment.keys and (excess := diagnostics.overdispersion):
         experiment = experiment.widened(excess.factors)
     if experiment.family.hazard and not sign:
-        warning = "The highest hazard counts as best. Say which is: --lower-is-better or --higher-is-better."
-        warn(warning)
+        warn("The highest hazard counts as best. Say which is: --lower-is-better or --higher-is-better.")
     bandit = Bandit(experiment, sign or 1, float(options.get("floor") or 0))
     if options.keys().isdisjoint({"prior", "as_of"}):  # a prior's file, or a tag, can change without a commit
         _BANDITS[ledger] = log.head.hash, options, bandit
@@ -158,7 +154,7 @@ def forecast(ledger: Ledger, key: str | None, options: ForecastOptions) -> list[
             arms |= validated(ExperimentOptions, {"arm": [control, key] if paired else [key]})
         experiment = read_experiment(log, window, arms, read_priors(options.get("prior")), keyless=not paired)
         totals = unweighted(log, window, experiment)
-        diagnostics = read_diagnostics(log, window, experiment, PeriodReader(ledger, experiment.keys))
+        diagnostics = read_diagnostics(log, window, experiment)
     if paired and not goal:
         options = only(ForecastOptions, {**options, **stated_direction(options, stored)})
     return forecasting.forecast(experiment, totals, diagnostics.overdispersion if paired else None, options)
@@ -171,5 +167,5 @@ def efficacy(ledger: Ledger, options: EfficacyOptions) -> list[Efficacy]:
         arms["control"] = stated_control(log, arms, log.settings(window.selection.commit))
         experiment = read_experiment(log, window, arms, read_priors(options.get("prior")))
         experiment.check("efficacy")
-        diagnostics = read_diagnostics(log, window, experiment, PeriodReader(ledger, experiment.keys))
+        diagnostics = read_diagnostics(log, window, experiment)
     return vaccine_efficacy(experiment, diagnostics, options)

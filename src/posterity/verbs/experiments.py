@@ -16,7 +16,7 @@ from posterity.errors import InputError, quoted
 from posterity.models import Model, Posteriors
 from posterity.options.decisions import ExperimentOptions
 from posterity.options.settings import DIRECTION, Direction
-from posterity.verbs.period_totals import PeriodReader
+from posterity.verbs.period_totals import period_tables
 from posterity.verbs.views import basis_of, unit_counts
 
 ReadTotals = Callable[[Log, views.Window, Collection[int] | None], Keyed]
@@ -88,8 +88,9 @@ def read_experiment(
     return Experiment(posteriors, priors, control, options.get("parameter"), left_out)
 
 
-def read_diagnostics(log: Log, window: views.Window, experiment: Experiment, periods: PeriodReader) -> Diagnostics:
-    return Diagnostics(experiment, unweighted(log, window, experiment), partial(periods.tables, window))
+def read_diagnostics(log: Log, window: views.Window, experiment: Experiment) -> Diagnostics:
+    read = partial(period_tables, log.ledger, experiment.keys, window)
+    return Diagnostics(experiment, unweighted(log, window, experiment), read)
 
 
 def unweighted(log: Log, window: views.Window, experiment: Experiment) -> Totals:

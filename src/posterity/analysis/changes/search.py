@@ -198,7 +198,8 @@ def _noise(series: PeriodSeries, bounds: Ints, cuts: Ints) -> tuple[Floats, Floa
 
     at, nearby = owners[cuts], (squares[cuts - 1] + squares[cuts]) / (expected[cuts - 1] + expected[cuts])
     overall = np.fmax(all_squares / np.bincount(owners, expected), series.local_dispersion())
-    dispersion = np.nan_to_num(np.fmax(overall[at], nearby), posinf=0)
+    larger: Floats = np.fmax(overall[at], nearby)
+    dispersion = np.nan_to_num(larger, posinf=0)
     trust, freedom = _TRUST * series.modelled[at], freedom[at]
     dispersion = np.fmax((freedom * dispersion + trust) / (freedom + trust), np.where(trust, 1, 1e-24))
     # An inflation that had to be estimated adds to the variance's uncertainty.

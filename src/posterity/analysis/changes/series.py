@@ -112,7 +112,8 @@ class PeriodSeries:
         first, last = self.starts[self.owners], (self.starts + self.lengths - 1)[self.owners]
         middle = np.clip(places, first + 1, last - 1)
         a, b, c, d, e = (residuals[np.clip(middle + step, first, last)] for step in range(-2, 3))
-        low, high = np.maximum(np.minimum(a, b), np.minimum(c, d)), np.minimum(np.maximum(a, b), np.maximum(c, d))
+        lesser, greater = (np.minimum(a, b), np.minimum(c, d)), (np.maximum(a, b), np.maximum(c, d))
+        low, high = np.maximum(lesser[0], lesser[1]), np.minimum(greater[0], greater[1])
         return residuals - np.clip(e, np.minimum(low, high), np.maximum(low, high))
 
     def without_outliers(self) -> PeriodSeries:

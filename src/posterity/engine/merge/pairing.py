@@ -88,8 +88,8 @@ class Pairing:
         ):
             wanted[first : last + 1] = True
         blocks = theirs.block_index.touched(theirs.whole(), retracted_after=0)
-        blocks = blocks[np.isin(theirs.block_index.commit[blocks], [commit.number for commit in lacking])]
-        for rows in theirs.read(blocks, theirs.whole(), [NUMBERS]):
+        are_lacking = np.isin(theirs.block_index.commit[blocks], [commit.number for commit in lacking])
+        for rows in theirs.read(blocks[are_lacking], theirs.whole(), [NUMBERS]):
             wanted[rows.numbers] = True
         return wanted
 

@@ -72,6 +72,8 @@ class Cache:
     arrow_names: Texts | None = None
     totals: dict[int, Totals] = field(default_factory=dict)
     """A writer's latest totals of some keys."""
+    periods: object = None
+    """The totals by period that a comparison last read."""
     event_writer: object = None
     """What a writer of single events keeps from one to the next."""
     feeds: tuple[dict[str, Any], dict[str, int]] = field(default_factory=lambda: ({}, {}))

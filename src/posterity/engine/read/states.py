@@ -60,7 +60,8 @@ class Tracked:
 
     def put(self, places: Ints, states: States, series: Series) -> None:
         self.states = states if len(places) == len(self.latest) else self.states.put(places, states)
-        self.latest[places] = np.maximum(self.latest[places], np.maximum.reduceat(series.rows.times, series.starts))
+        newest: Ints = np.maximum.reduceat(series.rows.times, series.starts)
+        self.latest[places] = newest.clip(min=self.latest[places])
 
     def step(self, places: Ints, series: Series) -> Mask:
         """Step on some keys' states. Gives a mask of those for which that failed, which must be fitted anew."""

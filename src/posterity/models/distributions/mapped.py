@@ -62,7 +62,8 @@ class Mapped(Distribution):
             found = self.base.log_density(at) - self.map.log_slope(at)
         else:
             low, high = self.base.support
-            step = 1e-3 * np.minimum(np.minimum(at - low, high - at), self.base.isf(0.25) - self.base.ppf(0.25))
+            room, spread = np.minimum(at - low, high - at), self.base.isf(0.25) - self.base.ppf(0.25)
+            step = 1e-3 * np.minimum(room, spread)
             near, far = (forward(at + k * step) - forward(at - k * step) for k in (1, 2))
             found = self.base.log_density(at) - np.log(np.abs(8 * near - far) / (12 * step))
         return np.where(np.isnan(found) & self.base.defined, -np.inf, found)

@@ -80,7 +80,8 @@ class Regimes:
         while len(keys := keys[position[keys] < stops[keys]]):
             if len(full := keys[self.used[keys] == slots]):
                 self._prune(full, arrivals.ends[position[full]])
-            taken = np.minimum(np.minimum(stops[keys] - position[keys], slots - self.used[keys]), SPARE_SLOTS)
+            waiting, room = stops[keys] - position[keys], slots - self.used[keys]
+            taken = np.minimum(waiting, room.clip(max=SPARE_SLOTS))
             self._open(keys, arrivals, position[keys], taken)
             position[keys] += taken
 

@@ -105,7 +105,8 @@ def _peaks(points: Floats) -> Ints:
     _, kept = np.unique(points, axis=1, return_index=True)
     if len(points) == 1:  # they are now in order along the line
         beside = np.pad(kept, 1, mode="edge")
-        return np.sort(kept[kept <= np.minimum(beside[:-2], beside[2:])])
+        least = kept <= np.minimum(beside[:-2], beside[2:])
+        return np.sort(kept[least])
     kept.sort()
     ranks = np.array([np.searchsorted(np.sort(u), u) for u in points[:, kept]], np.int32)
     distances = sum(np.square(each[:, None] - each) for each in ranks)

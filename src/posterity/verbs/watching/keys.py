@@ -94,7 +94,9 @@ class NewRegime:
         keys = codes[firsts := starts_of(codes)]
         self._look_up(part.log, int(part.commits[0]) - 1, keys, np.maximum.reduceat(regimes, firsts))
         values, restarts = regimes.copy(), corrections.copy()
-        values[firsts] = np.maximum(regimes[firsts], np.where(corrections[firsts], 0, self._highest[keys]))
+        earlier: Ints = np.where(corrections[firsts], 0, self._highest[keys])
+        highest: Ints = np.maximum(regimes[firsts], earlier)
+        values[firsts] = highest
         restarts[firsts] = True
         lift = np.cumsum(restarts) * (values.max() + 1)  # so that one running maximum starts afresh at each
         highest = np.maximum.accumulate(values + lift) - lift
