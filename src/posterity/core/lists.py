@@ -6,9 +6,10 @@ from typing import Any
 
 def as_list(given: object) -> list[Any]:
     """The items of a list, an array or the like; or anything else, text and mappings too, as the only one."""
-    if isinstance(given, str | bytes | Mapping) or getattr(given, "ndim", 1) == 0:
+    if isinstance(given, str | bytes | Mapping) or not isinstance(given, Collection | Iterator):
         return [given]
-    return list(given) if isinstance(given, Collection | Iterator) else [given]
+    items: Any = given
+    return list(items if getattr(given, "ndim", 1) else items.flat)  # an array of no dimensions has one
 
 
 def split_at_commas(given: object) -> list[Any]:
