@@ -14,9 +14,6 @@ from posterity.core.files import new_file
 from posterity.core.names import as_name
 from posterity.core.results import Results
 from posterity.engine.ledger import Ledger, find
-from posterity.engine.merge.commits import merge
-from posterity.engine.purge import Purged
-from posterity.engine.verify import Verified, verify
 from posterity.engine.write.change import Change
 from posterity.engine.write.writer import Writer
 from posterity.errors import InputError, ModelError, quoted
@@ -27,12 +24,15 @@ from posterity.options.settings import NewOptions
 from posterity.options.units import UnitOptions
 from posterity.options.view import View
 from posterity.readers.specs import Spec, load_model
-from posterity.render.text.upkeep import verified
 from posterity.storage import open_database, streams
 from posterity.storage.tables import Tables
 from posterity.stream import Stream
-from posterity.verbs import listing, settings, upkeep
-from posterity.verbs.listing import Listing as Listing
+lazy from posterity.engine.merge.commits import merge
+lazy from posterity.engine.purge import Purged
+lazy from posterity.engine.verify import Verified, verify
+lazy from posterity.render.text.upkeep import verified
+lazy from posterity.verbs import listing, settings, upkeep
+lazy from posterity.verbs.listing import Listing as Listing
 
 Location = str | os.PathLike[str]
 

@@ -8,13 +8,13 @@ from pathlib import Path
 from threading import Event
 from typing import Any, Literal, Unpack, overload
 
-lazy import numpy as np
+import numpy as np
 lazy import pyarrow as pa
 lazy from matplotlib.axes import Axes
 
 from posterity.core.lists import as_list
 from posterity.engine.ledger import Ledger, find
-from posterity.engine.purge import Purged, purge
+from posterity.errors import PosterityError
 from posterity.options.base import only, validated
 from posterity.options.checking import CheckOptions
 from posterity.options.consuming import ConsumeOptions
@@ -29,24 +29,35 @@ from posterity.options.view import Time, View
 from posterity.options.watching import WatchOptions
 from posterity.readers.specs import Spec, load_model
 from posterity.storage import open_database
-from posterity.verbs import decisions, feeding, pictures, questions, records, results, settings, sources, views, writes
-from posterity.verbs.results import Comparisons, Weights
-from posterity.verbs.watching.watch import Watch
 lazy from posterity.analysis.changes.report import RegimeChange
 lazy from posterity.analysis.check.findings import Finding
 lazy from posterity.analysis.comparison import Comparison
 lazy from posterity.analysis.results import Efficacy, Forecast
 lazy from posterity.connectors.redis.consumer import Consumed, Reject
 lazy from posterity.core.results import Results
+lazy from posterity.engine.purge import Purged, purge
 lazy from posterity.engine.write.batch import Batch
 lazy from posterity.engine.write.change import Change
-lazy from posterity.errors import PosterityError
 lazy from posterity.models import Model, Posterior, Posteriors
 lazy from posterity.models.draws import Samples
 lazy from posterity.models.explanation import Explanation
 lazy from posterity.models.predictions import Predictions
 lazy from posterity.models.replays import Replays
+lazy from posterity.verbs import (
+    decisions,
+    feeding,
+    pictures,
+    questions,
+    records,
+    results,
+    settings,
+    sources,
+    views,
+    writes,
+)
 lazy from posterity.verbs.report_data import ReportData
+lazy from posterity.verbs.results import Comparisons, Weights
+lazy from posterity.verbs.watching.watch import Watch
 
 File = str | os.PathLike[str]
 Overlap = Literal["replace"] | None
