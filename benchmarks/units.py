@@ -91,9 +91,10 @@ def observing(folder):
         plain, events = store.stream("plain", "bernoulli"), month(folder, sized(10_000))
         store.feed("units", events, model="bernoulli", per_unit="max")
         store.feed("windows", events, model=MODEL)
-        moments = (START + np.timedelta64(DAYS * DAY + 2000 * n, "ms") for n in count())
 
         def observe(stream, **inputs):
+            """Events go on at the month's own rate of one in two seconds."""
+            moments = (START + np.timedelta64(DAYS * DAY + 2000 * n, "ms") for n in count())
             return lambda: [
                 stream.observe(0, key="b", time=next(moments), **{name: next(names) for name in inputs})
                 for _ in range(calls)
