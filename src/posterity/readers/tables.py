@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from posterity.readers.cells import Cells, values
 
-BATCH_ROWS = 2**19
+BATCH_ROWS = 2**18
 
 
 class Hint(NamedTuple):
