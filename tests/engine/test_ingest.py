@@ -557,3 +557,12 @@ def test_the_note_s_advice_restores_a_file_without_doubling_it(feed, name):
     feed(name, day(1))
     assert re.search(r"pass again=\S* and overlap=.replace", feed.last.notes[0])
     assert feed(name, again=True, overlap="replace") == (2, 1)
+
+
+@pytest.mark.parametrize(
+    ("other", "noted"), [("EU", True), ("eu.", True), ("ｅｕ", True), ("-eu", False), ("us", False)]
+)
+def test_keys_that_look_alike_are_kept_apart_with_a_note(feed, other, noted):
+    change = feed.stream.feed({"key": ["eu", other], "value": [1, 0]})
+    assert list(feed.stream.posteriors().keys) == ["eu", other]
+    assert change.notes == [f'The keys "eu" and "{other}" look alike, but are kept apart.'] * noted

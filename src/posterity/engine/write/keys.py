@@ -1,5 +1,6 @@
 """Giving keys their codes, in the order first seen."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -30,11 +31,12 @@ def coded(log: Log, parts: Sequence[Rows]) -> tuple[list[Rows], list[str]]:
 
 
 def lookalikes(log: Log, new: list[str]) -> list[str]:
-    """Among a handful of keys, two that differ only in case or spacing are more likely a slip than meant."""
+    """Among a handful of keys, two that look alike are more likely a slip than meant."""
     first: dict[str, str] = {}
     for name in log.names() if log.head.key_count <= 100 else ():
-        if (other := first.setdefault(folded(name), name)) != name and name in new:
-            return [f"The keys {quoted(other)} and {quoted(name)} differ only in case or spacing, and are kept apart."]
+        plain = folded(unicodedata.normalize("NFKC", name)).rstrip(".,;:")
+        if (other := first.setdefault(plain, name)) != name and name in new:
+            return [f"The keys {quoted(other)} and {quoted(name)} look alike, but are kept apart."]
     return []
 
 
