@@ -566,3 +566,11 @@ def test_keys_that_look_alike_are_kept_apart_with_a_note(feed, other, noted):
     change = feed.stream.feed({"key": ["eu", other], "value": [1, 0]})
     assert list(feed.stream.posteriors().keys) == ["eu", other]
     assert change.notes == [f'The keys "eu" and "{other}" look alike, but are kept apart.'] * noted
+
+
+def test_a_correction_under_another_name_says_what_it_left_and_how_to_take_that_back(feed):
+    feed("a.csv", "time,value 2026-03-01T01:00,1 2026-03-01T02:00,0 2026-03-01T03:00,0")
+    assert feed("b.csv", "time,value 2026-03-01T02:00,1 2026-03-01T03:00,0", overlap="replace") == (2, 2)
+    assert "still counted: 1 row of commit 1" in feed.last.notes[0]
+    feed.stream.retract(commit=1)
+    assert feed.stream.posterior().parameters == {"alpha": 2, "beta": 2}

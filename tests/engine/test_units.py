@@ -238,3 +238,22 @@ def test_units_that_never_get_a_key_are_counted_in_every_view(store):
     assert "keyless" not in stream.posterior(key="a", as_of=2).to_json()
     with pytest.raises(po.InputError, match=r"^The unit is missing"):
         stream.observe(1)
+
+
+@pytest.mark.parametrize("split", [None, "50/50", "a=1,b=1,c=1"])
+@pytest.mark.parametrize("model", ["bernoulli", "poisson shape=1 rate=1"])
+def test_a_test_whose_units_are_all_pending_can_be_read(store, model, split):
+    stream = store.new("s", model, per_unit="max", within="3d", split=split)
+    stream.feed({"unit": range(8), "key": ["a", "b"] * 4}, unit="unit", as_value=0, as_time="2026-03-01")
+    assert stream.compare().verdict.decision == "continue"
+    assert "8 units" in str(stream.compare()) and "8 units" in stream.report()
+    stream.observe(0, unit="later", key="a", time="2026-03-09")
+    assert [each.to_json()["verdict"]["decision"] for each in stream.compare(every="day")] == ["continue"] * 2
+
+
+def test_an_outlier_is_named_by_its_unit(store):
+    stream, rng = store.new("s", "normal", per_unit="sum"), random.Random(1)
+    stream.feed({"unit": [f"u{n}" for n in range(200)], "value": [rng.gauss() for _ in range(200)]}, unit="unit")
+    stream.observe(90, unit="u17")
+    (found,) = stream.check(test="outliers")
+    assert found.finding.startswith('Unit "u17" is ')

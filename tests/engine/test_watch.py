@@ -274,3 +274,13 @@ def test_an_await_that_is_cancelled_loses_nothing(fleet):
             return [each.key async for each in events]
 
     assert asyncio.run(follow()) == list("abc")
+
+
+def test_late_events_clear_a_verdict_that_they_undo(store, short_spans):
+    stream, users = store.new("s", "bernoulli per_unit=max within=3d"), np.arange(600)
+    stream.feed({"unit": users, "key": np.where(users % 2, "b", "a")}, unit="unit", as_value=0, as_time="2026-03-01")
+    stream.observe(0, unit="later", key="a", time="2026-03-09")
+    for first, day in (1, "2026-03-02"), (0, "2026-03-03"):  # as many of each arm, but b's come sooner
+        stream.feed({"unit": users[first::4]}, unit="unit", as_value=1, as_time=day)
+    assert brief(seen(stream, verdict=True)) == [(3, "b", "raised"), (4, "b", "cleared")]
+    assert_same_from_anywhere(stream, range(1, 5), verdict=True)

@@ -293,3 +293,12 @@ def test_a_column_that_postgresql_wrote_as_all_true_is_not_taken_for_tails(store
         store.feed("s", path, model="bernoulli")
     store.feed("s", path, model="bernoulli", success="t")
     assert store["s"].posterior().parameters == {"alpha": 3, "beta": 1}
+
+
+@pytest.mark.parametrize("options", [{}, {"event": "CNSR"}])
+def test_a_trials_cnsr_column_needs_its_label(store, options):
+    stream, rows = store.stream("s", "exponential"), {"AVAL": [3, 5, 8], "CNSR": [0, 1, 1]}
+    with pytest.raises(po.InputError, match="CNSR"):
+        stream.feed(rows, value="AVAL", **options)
+    stream.feed(rows, value="AVAL", event="CNSR=0")
+    assert stream.posterior().parameters == {"shape": 1, "rate": 16}

@@ -49,6 +49,8 @@ class Observed:
     span: int
     """The microseconds from the earliest row to the latest, or 0 if they were given no times."""
     timezone: str
+    unit_of: Callable[[int], str] | None = None
+    """Where the rows are units, the name of the one that began with an event of this number."""
 
     @property
     def family(self) -> Model:

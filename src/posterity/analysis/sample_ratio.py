@@ -64,7 +64,7 @@ def _holds_totals(cells: Cells) -> bool:
     rows = cells.observations
     most = rows.max(axis=1, keepdims=True)
     alike = ((rows == most) | (rows == 0)).all(axis=1)
-    together = rows.max() == 1 or ((rows == most).sum(axis=1) > 1).any()
+    together = rows.max(initial=0) == 1 or ((rows == most).sum(axis=1) > 1).any()
     return bool((rows != cells.size).any() and together and alike.mean() > 0.8)
 
 

@@ -70,7 +70,7 @@ def history(
     ax = dressed(ax, title, measure)
     if not len(steps):
         return blank(ax, "No observations yet.")
-    rows = {key: _thinned(np.flatnonzero(steps.keys == key)) for key in keys[:FEW]}
+    rows = {key: _thinned(_rows_of(steps, key)) for key in keys[:FEW]}
     ax.grid(axis="y", color=FAINT)
 
     if not parameter and bars.shares(steps[:1]):
@@ -116,6 +116,12 @@ def along(ax: Axes, places: Floats, zone: tzinfo | None) -> None:
 
 def days(microseconds: Ints) -> Floats:
     return np.asarray(dates.date2num(microseconds.astype("datetime64[us]")))
+
+
+def _rows_of(steps: Posteriors, key: str | None) -> Ints:
+    """A key's steps, from the first at which any unit counts. The prior before that would flatten the rest."""
+    rows: Ints = np.flatnonzero(steps.keys == key)
+    return rows[np.argmax(steps.observations[rows] > 0) :] if "pending" in steps.extra and len(rows) else rows
 
 
 def _thinned(rows: Ints) -> Ints:

@@ -16,7 +16,7 @@ from posterity.readers.tables import InputTable
 
 _LABELS = ("key", "time", "id")
 _OPTIONS = (*_LABELS, "unit", "count", "trials", "failures", "exposure", "event", "sigma")
-_CENSORED = re.compile(r"(?<![a-z])(is)?cens(?!us)")
+_CENSORED = re.compile(r"(?<![a-z])(is)?(cens(?!us)|cnsr)")  # CNSR is its name in clinical trials' files
 _OUTCOME = re.compile(r"(?<![a-z])(is)?(status|failed|dead|died)(?![a-z])")
 
 

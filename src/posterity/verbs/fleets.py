@@ -1,6 +1,7 @@
 """Looking over many keys for trouble: `rank`, `check` and `changes`."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from posterity.analysis.check import findings
 from posterity.analysis.observed import Observed
 from posterity.analysis.own_data import counts_in_rows, counts_only_in_rows
 from posterity.analysis.pooling.posteriors import pooled, pools_by_default
+from posterity.core.notices import warn
 from posterity.core.totals import Totals
 from posterity.core.types import Ints
 from posterity.engine.ledger import Ledger
@@ -18,9 +20,10 @@ from posterity.engine.read import views
 from posterity.engine.read.block_index import ALWAYS
 from posterity.engine.read.log import Log
 from posterity.engine.read.periods import time_range
-from posterity.errors import InputError, ModelError, quoted
+from posterity.errors import InputError, ModelError, listed, quoted
 from posterity.models import Posteriors
 from posterity.models.distributions.base import quiet
+from posterity.models.units import UNIT
 from posterity.options.base import only
 from posterity.options.checking import TESTS, CheckOptions
 from posterity.options.ranking import RankOptions
@@ -54,6 +57,8 @@ def _with_squared_weights(log: Log, window: views.Window, codes: Ints) -> Totals
 def check(ledger: Ledger, key: str | None, options: CheckOptions) -> list[findings.Finding]:
     with ledger.reading() as log:
         observed = _observed(log, key, only(View, options), "check")
+        if skipped := [name for name in options.get("test") or () if name not in findings.applicable(observed)]:
+            warn(f"Not run, since it has no meaning for this model or these rows: {listed(skipped)}.")
         return findings.check(observed, options.get("test") or TESTS)
 
 
@@ -106,7 +111,13 @@ def _with_rows(log: Log, window: views.Window, found: Posteriors, codes: Ints) -
         timed=tabulated or given,
         span=latest - earliest,
         timezone=log.ledger.timezone,
+        unit_of=partial(_unit_of, log) if log.model.per_unit else None,
     )
+
+
+def _unit_of(log: Log, number: int) -> str:
+    (event,) = log.numbered(np.array([number]))
+    return str(event.columns[UNIT.name][0].as_py())
 
 
 def given_times(log: Log, window: views.Window) -> bool:

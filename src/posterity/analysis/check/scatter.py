@@ -15,6 +15,7 @@ from posterity.analysis.observed import Observed
 from posterity.core.rows import Rows, varies
 from posterity.core.totals import starts_of
 from posterity.core.types import Floats, Ints, Real
+from posterity.errors import quoted
 
 _STAKES = (0.03, 0.2, 0.7)
 _MATTERS = 1.1  # times the model's variance: less is no reason to change models, however sure
@@ -179,8 +180,10 @@ class OutlierTest(RowTest):
         else:
             side = "above" if self.gaps[at] > 0 else "below"
             how = f"is {_rounded(self._times[at])} standard deviations {side} the others"
+        number, unit_of = int(self.numbers[at]), self.observed.unit_of
+        row = f"Unit {quoted(unit_of(number))}" if unit_of else f"Observation {number}"
         return (
-            f"Observation {self.numbers[at]} {how}, which the model can't explain. "
+            f"{row} {how}, which the model can't explain. "
             "If it is a mistake, retract it; if not, the tails are heavier than the model's."
         )
 

@@ -191,6 +191,7 @@ class Intake:
             reread = [old for old in match.ambiguous_feeds if old.name in self._begun]
             for rows in log.numbered(self.overlaps.replaced(name, new, match, reread)):
                 builder.retract(rows)
+            builder.change.notes += self.overlaps.notes
         change, prefix_feed = builder.finish(), self.prefix_feed
         if same and prefix_feed:
             change = self.nothing_new(prefix_feed)

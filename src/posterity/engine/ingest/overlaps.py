@@ -19,7 +19,7 @@ from posterity.engine.read.log import Log
 from posterity.engine.read.views import check_commit
 from posterity.engine.write.commit import Piece
 from posterity.engine.write.dedupe import has_id
-from posterity.errors import ConflictError, InputError
+from posterity.errors import ConflictError, InputError, counted
 from posterity.models.units import UNIT
 from posterity.options.feeding import FeedOptions
 from posterity.storage import ids
@@ -49,6 +49,7 @@ class Overlaps:
         self._until, self._since = ALWAYS
         self._keys = self._ids = np.empty(0, np.uint64)
         self._clashes = _NONE
+        self.notes: list[str] = []
 
     def overlapping_spans(self, since: int, until: int, all_named: bool) -> Spans:
         """Where the files' rows are that could share a time with some rows, which may all have ids."""
@@ -111,6 +112,13 @@ class Overlaps:
                 f"span ({len(counts['span']):,}), or --scope=all for all of them ({len(counts['all']):,})."
             )
         numbers = self._in_scope(targets, scopes)
+        elsewhere = [each for each in targets if each.record.path != new.path and not each.named_by_ids]
+        left = np.setdiff1d(self._in_scope(elsewhere, ["all"] * len(elsewhere)), numbers)
+        if len(left) and not self.options.get("scope"):
+            self.notes.append(
+                f"Outside the span of time of {name}, and so still counted: {counted(len(left), 'row')} of "
+                f"{self._commits(elsewhere)}. If it replaces all of that feed, `retract --commit` takes those back."
+            )
         if prefix_feed and self.repeated_spans and len(numbers):
             skipped = self.before._replace(numbers=numbers, since=prefix_feed.since, until=prefix_feed.until)
             if sum(rows.size for rows in self._live(self.repeated_spans)) < match.shared and any(

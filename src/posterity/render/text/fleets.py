@@ -22,7 +22,7 @@ _SHOWN = 10  # findings of one test
 
 def ranking(found: Posteriors, options: Mapping[str, Any], label: str | None, lower_is_better: bool | None) -> str:
     if not len(found):
-        return "There are no observations in this view."
+        return "No key is listed." if "fdr" in options else "There are no observations in this view."
     lines = [f"{found.stream}: {ranking_title(found, options, label, lower_is_better)}", pooling(found)]
     heading, table = "\n".join(map(paragraph, filter(None, lines))), columns_of(ranking_columns(found, options))
     return "\n\n".join(filter(None, (heading, table, reasons([found]))))

@@ -1,10 +1,11 @@
 """The condition that a test is decided.
 
 A verdict stands once it is reached, as an always-valid test's does, though the evidence may then dip. Only another
-verdict replaces it; and only a correction, or a change of settings, that leaves the test undecided clears it.
+verdict replaces it; and only a correction, or a change of settings, that leaves the test undecided clears it. So does
+a late event, which may change a unit that the verdict had counted.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -20,12 +21,15 @@ from posterity.core.totals import Totals
 from posterity.core.types import Ints, Mask
 from posterity.engine.ledger import Ledger
 from posterity.engine.read import views
+from posterity.engine.read.block_index import Selection
 from posterity.engine.read.log import Log
+from posterity.engine.read.times import latest_row_time
 from posterity.errors import InputError, ModelError, NotFoundError, in_callers_terms, quoted
 from posterity.models.distributions.base import quiet
 from posterity.options.base import only
 from posterity.options.decisions import MOST_ARMS, CompareOptions
 from posterity.options.watching import Conditions
+from posterity.storage.runs import TIMES
 from posterity.verbs.decisions import comparison
 from posterity.verbs.views import posteriors_of, unit_counts
 from posterity.verbs.watching.events import Found
@@ -100,7 +104,8 @@ class VerdictJudge:
     def judge(self, log: Log, first: int, last: int) -> tuple[list[Found], int]:
         """The events of some commits from `first` on, and the last of those commits."""
         last = _span_end(log, first, last)
-        if not self._known and not _revisions(log, first, last).any() and not any(self._steps(log, first, last)):
+        may_clear = log.model.per_unit or _revisions(log, first, last).any()
+        if not (self._known or may_clear or any(self._steps(log, first, last))):
             return [], last  # whatever stood before, which may take long to find, stands yet
         self.prepare(log, first - 1)
         return [self._event(log, step) for step in self._steps(log, first, last)], last
@@ -147,14 +152,22 @@ class VerdictJudge:
         else:
             return
         outcomes, keys = held.outcomes(log, opening, slice(start, span.stop)), opening.experiment.keys
-        for at in range(span.stop - start) if outcomes is None else np.flatnonzero(outcomes != CONTINUE).tolist():
-            if outcomes is not None and self._standing:
-                is_tie = self._standing.decision == "equivalent"
-                if is_tie if outcomes[at] == EQUIVALENT else not is_tie and keys[outcomes[at]] == self._standing.key:
-                    continue
-            test = self._compare(log, first + start + at) if at else opening
-            if test and (decided := _decided(test)) and decided != self._standing:
-                yield self._step(first + start + at, decided, test.verdict)
+        for at, commit in enumerate(range(first + start, first + span.stop)):
+            if outcomes is not None and not self._may_change(log, commit, int(outcomes[at]), keys):
+                continue
+            test = self._compare(log, commit) if at else opening
+            if test and (decided := _decided(test)) != self._standing and (decided or _has_late_events(log, commit)):
+                yield self._step(commit, decided, test.verdict)
+
+    def _may_change(self, log: Log, commit: int, outcome: int, keys: Sequence[str]) -> bool:
+        """Whether what stands could give way to the rule's outcome after a commit."""
+        if outcome == CONTINUE:
+            return self._standing is not None and _has_late_events(log, commit)
+        if self._standing is None:
+            return True
+        if self._standing.decision == "equivalent":
+            return outcome != EQUIVALENT
+        return outcome == EQUIVALENT or keys[outcome] != self._standing.key
 
     def _step(self, commit: int, decided: _Decided | None, verdict: Verdict) -> _Step:
         step, self._standing = _Step(commit, self._standing, verdict), decided
@@ -173,6 +186,14 @@ class VerdictJudge:
 def _revisions(log: Log, first: int, last: int) -> Mask:
     """Which commits retract rows, or change the settings."""
     return np.array([bool(each.retracted or each.settings) for each in log.tables.commits(first, last)])
+
+
+def _has_late_events(log: Log, number: int) -> bool:
+    """Whether a commit to a stream of units adds an event from before the latest one that it had."""
+    if not log.model.per_unit:
+        return False
+    latest = latest_row_time(log, Selection(number - 1, log.commit(number - 1).last_number))
+    return any(np.min(rows.times) < latest for rows in log.rows_of(log.commit(number), [TIMES]))
 
 
 def _span_end(log: Log, first: int, last: int) -> int:
