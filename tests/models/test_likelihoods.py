@@ -258,3 +258,26 @@ def test_a_few_counts_have_a_posterior_though_its_tail_passes_the_range_of_float
     chances = [weights @ stats.beta.sf(size / (end + size), len(counts) * size, events) for end in ends]
     assert chances == pytest.approx([0.5, 0.025, 0.975], abs=2e-4)
     assert found.mean is None
+
+
+@pytest.mark.parametrize("counts", [[3], [9], [0, 3], [4, 7, 1, 12, 5, 9]])
+def test_a_prediction_from_few_counts_has_the_quantiles_of_its_own_tails(counts):
+    posterior = po.NegativeBinomial().update(counts)
+    found = posterior.predict(level=0.8)
+    for end, share in (found.lower, 0.1), (found.median, 0.5), (found.upper, 0.9):
+        assert posterior.predict(below=end).p_below < share <= 1 - posterior.predict(above=end).p_above
+
+
+def test_a_predicted_count_may_be_negative():
+    class Margin(po.Likelihood):
+        kind = "margin"
+        priors = {"goals": stats.uniform(1, 0.001)}  # noqa: RUF012
+
+        def log_likelihood(self, row, goals):
+            return stats.skellam.logpmf(row["value"], goals, 9)
+
+        def sampling(self, given, goals):
+            return stats.skellam(goals, 9)
+
+    found = Margin().update([-7]).predict()
+    assert [found.lower, found.median, found.upper] == stats.skellam(1, 9).ppf([0.025, 0.5, 0.975]).tolist()

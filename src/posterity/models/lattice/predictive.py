@@ -1,5 +1,6 @@
 """The next observation: its distribution at each node of a lattice, averaged over the posterior."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from posterity.models.lattice.survey import Survey
 
 _NEGLIGIBLE = 1e-7  # the mass of the lightest nodes, which are left out
 _ON_FACE = 1e-5
+_VAST = 1e300
 
 
 class Cloud(NamedTuple):
@@ -58,11 +60,12 @@ class Average(NamedTuple):
         return float(np.log(np.sum(self.weights * each)))
 
     def quantile(self, q: float, upper: bool) -> float:
-        """It lies among the parts' own. The search is over those first, since they may differ by any factor."""
-
         def past(x: float) -> float:
             return (q - self.tail(x, True)) if upper else (self.tail(x, False) - q)
 
+        if hasattr(self.parts, "pmf"):  # scipy can take minutes over the quantiles of a vast count
+            return _least_whole(lambda x: past(x) >= 0)
+        # It lies among the parts' own. The search is over those first, since they may differ by any factor.
         own = np.unique(self.parts.isf(q) if upper else self.parts.ppf(q))
         own = own[~np.isnan(own)]
         below, above = -1, len(own) - 1
@@ -70,13 +73,26 @@ class Average(NamedTuple):
             middle = (below + above) // 2
             below, above = (below, middle) if past(own[middle]) >= 0 else (middle, above)
         low, high = own[max(below, 0)], own[above]
-        if not np.isfinite(high - low):
-            return float(high)
-        while hasattr(self.parts, "pmf") and low < (whole := (low + high) // 2) < high:
-            low, high = (low, whole) if past(whole) >= 0 else (whole, high)
-        if hasattr(self.parts, "pmf") or not past(low) < 0 < past(high):
+        if not np.isfinite(high - low) or not past(low) < 0 < past(high):
             return float(high)
         return float(optimize.brentq(past, low, high, xtol=(high - low) * 1e-9))
+
+
+def _least_whole(reached: Callable[[float], bool]) -> float:
+    """The least whole number from which something holds. It is bracketed by squaring, since it may be of any size."""
+    if reached(-1.0):
+        return 1 - _least_whole(lambda x: x > 0 and not reached(-x))
+    low, high = -1.0, 0.0
+    while not reached(high):
+        if high == _VAST:
+            return math.inf
+        low, high = high, min(high * high + 2, _VAST)
+    while True:
+        far_apart = low > 1 and high > 4 * low
+        middle = float(math.floor(math.sqrt(low) * math.sqrt(high) if far_apart else (low + high) / 2))
+        if not low < middle < high:
+            return high
+        low, high = (low, middle) if reached(middle) else (middle, high)
 
 
 def average_moments(survey: Survey, parts: Any) -> tuple[float, float]:
