@@ -240,6 +240,7 @@ def test_the_drivers_memory_does_not_grow_with_the_input(twins):
             tracemalloc.stop()
 
     files = [write(f"{day}.parquet", day, rows=80_000) for day in range(16)]
+    peak("first", files[:2])  # which loads the code
     assert peak("many", files) < peak("few", files[:4]) + 3 * 80_000 * 8  # three files' values, of twelve more
 
 

@@ -172,6 +172,7 @@ def test_a_read_only_folder_refuses_writes_and_serves_a_backup(path):
         import os, sys, tempfile, posterity
         with tempfile.TemporaryDirectory() as folder, posterity.Store(sys.argv[1]) as store:
             store["s"].posterior("a").parameters
+            store["s"].observe(1)  # loads its code, which the other user may not be able to read
             copy = posterity.Store(store.backup(folder + "/copy.db"))
             store.close()
             os.chmod(folder, 0o555)
