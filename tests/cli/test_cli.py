@@ -188,3 +188,24 @@ def test_csv_cannot_drive_a_terminal(cli, store):
 def test_a_full_or_closed_stream_is_no_traceback(cli, coin, line, status):
     done = subprocess.run(["sh", "-c", f'"$0" -m posterity {line}', sys.executable], capture_output=True, text=True)
     assert (done.returncode, "Traceback" in done.stderr) == (status, False)
+
+
+@pytest.mark.parametrize(
+    ("flags", "warning", "shown"),
+    [
+        ([], "The `size` parameter is deprecated.", False),
+        (["-W", "default"], "The `size` parameter is deprecated.", True),
+        ([], "The integral may be inaccurate.", True),
+    ],
+)
+def test_a_library_s_deprecation_is_shown_only_to_those_who_ask(cli, coin, flags, warning, shown):
+    script = f"""if True:
+        import warnings
+        from posterity import Store
+        from posterity.cli import main
+        listed = Store.list
+        Store.list = lambda store: warnings.warn({warning!r}, UserWarning) or listed(store)
+        main()
+    """
+    done = subprocess.run([sys.executable, *flags, "-c", script, "list"], capture_output=True, text=True, check=True)
+    assert (warning in done.stderr) == shown

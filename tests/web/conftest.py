@@ -16,7 +16,9 @@ def serving(location):
     command = [sys.executable, "-m", "posterity", "serve", "--port", "0", "--db", location]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=os.environ | {"POSTERITY_TOKEN": TOKEN}) as p:
         try:
-            p.address = re.search(r"http://127\.0\.0\.1:\d+/", p.stderr.readline())[0]
+            said = p.stderr.readline()
+            assert said.startswith("Serving"), said
+            p.address = re.search(r"http://127\.0\.0\.1:\d+/", said)[0]
             yield p
         finally:
             p.kill()

@@ -411,3 +411,8 @@ def test_a_change_is_found_as_on_the_command_line(web, store, cli):
     assert [each["number"] for each in web.get("/streams/calls/changes").json()] == [61]
     findings = web.get("/streams/calls/check?test=change").json()
     assert findings and findings == json.loads(cli.raw("check calls --test change --format json").out)
+
+
+@pytest.mark.parametrize("path", ["/docs", "/redoc"])
+def test_pages_that_load_scripts_from_another_site_are_not_served(web, path):
+    assert web.get(path).status_code == 404

@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+import warnings
 
 from posterity.cli import (  # noqa: F401  (each registers its commands)
     decisions,
@@ -31,6 +32,8 @@ class _WithoutPandas:
 
 def main() -> None:
     gc.set_threshold(100_000)  # collections during imports cost a tenth of the start-up
+    # Python hides deprecations from a program's users, but some libraries get round that with a class of their own.
+    warnings.filterwarnings("ignore", "(?s).*deprecat", append=True)  # last, so that `-W` still shows them
     sys.meta_path.insert(0, _WithoutPandas())
     for name in ("stdin", "stdout", "stderr"):  # one that the shell has closed
         if getattr(sys, name) is None:

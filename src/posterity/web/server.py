@@ -30,9 +30,7 @@ def _application(
 ) -> ASGIApp:
     """Listeners end once `stopping` is set, and queries once `closing` is."""
     # FastAPI's own pages of documentation load their scripts from another site.
-    app = FastAPI(
-        title="Posterity", version=posterity.__version__, docs_url=None, redoc_url=None, redirect_slashes=False
-    )
+    app = FastAPI(title="Posterity", version=posterity.__version__, docs=None, redirect_slashes=False)
     router = Router(app, store, closing)
     api.add_routes(router)
     decisions.add_routes(router)
