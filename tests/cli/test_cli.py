@@ -209,3 +209,17 @@ def test_a_library_s_deprecation_is_shown_only_to_those_who_ask(cli, coin, flags
     """
     done = subprocess.run([sys.executable, *flags, "-c", script, "list"], capture_output=True, text=True, check=True)
     assert (warning in done.stderr) == shown
+
+
+def test_a_first_row_of_totals_far_from_the_end_stores_nothing_from_a_file_and_is_told_of_on_a_pipe(cli, tmp_path):
+    text = "site,value\n,200000\n" + "a,1\n" * 200_000
+    (tmp_path / "a.csv").write_text(text)
+    cli("new s --model poisson")
+    assert "line 2" in cli.refused("feed s a.csv --commit-every 50000")
+    assert cli("log s") == []
+    done = subprocess.run(
+        [sys.executable, "-m", "posterity", "feed", "s", "-"], input=text.encode(), capture_output=True
+    )
+    assert done.returncode == 1 and b"retract it" in done.stderr
+    cli("retract s --number 1")
+    assert {row["value"] for row in cli("export s")} == {1}

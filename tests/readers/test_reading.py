@@ -311,6 +311,26 @@ def test_totals_are_found_far_down_and_above_blank_rows(read, small_blocks):
     assert "line 4" in refusal(read, "site,key,value\nx,a,1\nx,b,3\nTotal,a,1\nTotal,b,3\n")
 
 
+@pytest.mark.parametrize("label", ["", "All", "Both"])
+@pytest.mark.parametrize("first", [True, False])
+def test_unlabelled_totals_are_found_wherever_the_batches_end(read, small_blocks, label, first):
+    for size in range(3, 90):
+        data, totals = "a,1,5\n" * size, f"{label},{size},{5 * size}\n"
+        text = "site,value,trials\n" + (totals + data if first else data + totals) + ",,\n" * (size % 2 * 3)
+        said = refusal(read, text, "bernoulli")
+        assert f"line {2 if first else size + 2}:" in said and "totals" in said
+        if "Take it out" in said:  # it showed only after its batch had been read
+            assert refusal(read, text, "bernoulli", rejects=Rejects()) == said
+        else:
+            assert read(text, "bernoulli", rejects=Rejects()).value == [1] * size
+        assert len(read(text, "bernoulli", keep_totals=True).value) == size + 1
+
+
+def test_one_success_that_equals_the_only_other_is_no_total(read, small_blocks):
+    for text in (",1\n" + "a,0\n" * 500 + "a,1\n", "a,1\n" + "a,0\n" * 500 + ",1\n"):
+        assert sum(read("site,value\n" + text, "bernoulli").value) == 2
+
+
 def test_totals_that_lack_a_time_are_called_totals(read):
     assert "totals" in refusal(read, "time,value\n2026-03-01,1\nTotal,1\n")
 

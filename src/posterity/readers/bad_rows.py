@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 
-import numpy as np
-
 from posterity.core.names import LONGEST_NAME, comparable, folded, text_of
 from posterity.core.rows import varies
 from posterity.errors import InputError, quoted
@@ -11,7 +9,7 @@ from posterity.models.base import Model
 from posterity.readers.cells import absent
 from posterity.readers.checking import CheckedBatch, Checker
 from posterity.readers.choices import Choices
-from posterity.readers.extra_rows import is_sum, looks_like_header, marked_as_whole, set_apart, totals_label
+from posterity.readers.extra_rows import looks_like_header, set_apart, totals_label
 from posterity.readers.header import filled
 from posterity.readers.sheets import UNCALCULATED
 from posterity.readers.tables import InputTable
@@ -24,30 +22,6 @@ _RARE = 0.02
 class BadRows:
     def __init__(self, checker: Checker, table: InputTable, model: Model, choices: Choices) -> None:
         self._checker, self._table, self._model, self._choices = checker, table, model, choices
-
-    def with_unlabelled_totals(self, batches: Iterable[CheckedBatch]) -> Iterator[CheckedBatch]:
-        """The batches, with a first or last row marked as bad if it is the sum of the rest and stands out."""
-        earlier = 0.0
-        for index, checked in enumerate(batches):
-            if self._checker.finds_totals and checked.batch.size and checked.batch.repeats == 1:
-                values = checked.rows.full(checked.rows.columns["value"])
-                with np.errstate(all="ignore"):
-                    earlier += values[slice(None) if checked.good is None else checked.good].sum()
-                    if (checked.batch.last or checked.trailing) and self._model.columns[0].kind != "label":
-                        self._mark_sum(checked, earlier, alone=not index)
-            yield checked
-
-    def _mark_sum(self, checked: CheckedBatch, total: float, alone: bool) -> None:
-        columns, batch = checked.rows.columns, checked.batch
-        good = np.ones(batch.size, bool) if checked.good is None else checked.good
-        rows, values = np.flatnonzero(good), columns["value"]
-        sizes = [columns[name] for name in ("trials", "exposure") if varies(columns.get(name))]
-        if len(rows) < 2 or (alone and np.count_nonzero(values[rows]) < 3):
-            return
-        for row in (int(rows[-1]), int(rows[0]))[: 1 + alone]:
-            if is_sum(total - values[row], values[row]) and (text := marked_as_whole(batch, row, rows, sizes)):
-                checked.totals[row], good[row] = text, False
-                checked.good, checked.bad = good, np.union1d(checked.bad, [row])
 
     def of_one_table(self, batches: Iterable[CheckedBatch]) -> Iterator[CheckedBatch]:
         """The batches, unless good rows follow a second header. Setting that aside would feed another table's rows."""

@@ -1,7 +1,7 @@
 """What people put among their data: totals, which would count everything twice, and the header of another table."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 lazy import pyarrow as pa
@@ -9,32 +9,30 @@ lazy import pyarrow.compute as pc
 
 from posterity.core.arrays import holds, parts, take
 from posterity.core.names import folded, text_of
-from posterity.core.types import Floats, Ints
+from posterity.core.types import Ints
 from posterity.readers.cells import Cells, coded, is_text, texts
 from posterity.readers.header import filled
 from posterity.readers.tables import CellBatch
 
-_TOTAL = (
+TOTAL = (
     r"(?:grand |sub-? ?)?(?:totals?|totale|totaal|totaux|total général|total general|sum|summe|suma|somme"
     r"|zwischensumme|gesamt(?:summe|ergebnis)?|insgesamt|σ|∑|合计|合計|итого)"
 )
 _AVERAGE = "average|avg|mean|median|mittelwert"
 _STEMS = f"(?i)tota|sum|somme|gesamt|σ|∑|合计|合計|итого|{_AVERAGE}"
-_LABEL = re.compile(rf"\W*(?:{_TOTAL}|(?P<average>{_AVERAGE}))(?:\W*| ?\(.*\)| all .*|: .*)")
-_SUBTOTAL = re.compile(rf"(.+?)\W+{_TOTAL}\W*|{_TOTAL}(?: for| of)?\W+(.+)")
-_WHOLE = re.compile(rf"\b({_TOTAL}|all|overall)\b")
-_JOINT = re.compile(r"both|combined|together")
+_LABEL = re.compile(rf"\W*(?:{TOTAL}|(?P<average>{_AVERAGE}))(?:\W*| ?\(.*\)| all .*|: .*)")
+_SUBTOTAL = re.compile(rf"(.+?)\W+{TOTAL}\W*|{TOTAL}(?: for| of)?\W+(.+)")
 _FIGURE = re.compile(r"(?!.*[^\W\d]{3})\W*\d")
-_NEARBY = 200
+NEARBY = 200
 
 
-def _texts(batch: CellBatch, row: int) -> list[str]:
+def row_texts(batch: CellBatch, row: int) -> list[str]:
     return [(text_of(cell) or "").strip() for cell in batch.row(row)]
 
 
 def totals_label(batch: CellBatch, row: int) -> str | None:
     """A row's first text, if it is a word such as Total."""
-    first = next(filter(None, _texts(batch, row)), "")
+    first = next(filter(None, row_texts(batch, row)), "")
     return first if _LABEL.fullmatch(folded(first)) else None
 
 
@@ -67,32 +65,12 @@ def labelled_totals(cells: Cells, averages: bool) -> dict[int, str]:
     return {row: found[codes[row]] for row in rows}
 
 
-def is_sum(rest: float, value: float) -> bool:
-    return bool(value) and abs(rest - value) <= 1e-9 * abs(value)
-
-
-def marked_as_whole(batch: CellBatch, row: int, good: Ints, sizes: Iterable[Floats]) -> str | None:
-    """For a row whose value is the sum of the rest: its text, if something beside that arithmetic marks it out.
-
-    That is a blank where the others have text, a word such as All, or Both where the `sizes` add up too.
-    """
-    own = _texts(batch, row)
-    near = good[:_NEARBY] if row == good[0] else good[-_NEARBY:]
-    others = [_texts(batch, other) for other in near.tolist() if other != row]
-    gap = any(not cell and all(any(each[at : at + 1]) for each in others) for at, cell in enumerate(own))
-    unique = [folded(cell) for cell in own if not any(cell in each for each in others)]
-    sized = any(is_sum(size[good].sum() - size[row], size[row]) for size in sizes)
-    if gap or any(_WHOLE.search(cell) or (sized and _JOINT.fullmatch(cell)) for cell in unique):
-        return ", ".join(filter(None, own))
-    return None
-
-
 def looks_like_header(batch: CellBatch, row: int) -> bool:
     """Whether a row is all words, and none of them stands in its column in the rows above."""
-    own = _texts(batch, row)
+    own = row_texts(batch, row)
     if any(map(_FIGURE.match, own)):
         return False
-    above = (_texts(batch, other) for other in range(max(row - _NEARBY, 0), row))
+    above = (row_texts(batch, other) for other in range(max(row - NEARBY, 0), row))
     return not any(one and one == other for cells in above for one, other in zip(own, cells, strict=False))
 
 
@@ -104,8 +82,8 @@ def set_apart(batch: CellBatch, rows: Ints, before: CellBatch | None, header: li
     width = filled(header)
     for row in rows[:: batch.repeats].tolist():
         source, above = (batch, row - 1) if row or not before else (before, before.size - 1)
-        if above >= 0 and filled(own := _texts(batch, row)) >= min(width, 2):
-            upper, lines = _texts(source, above), 1 + (source.raw(above).count("\n") if source.raw else 0)
+        if above >= 0 and filled(own := row_texts(batch, row)) >= min(width, 2):
+            upper, lines = row_texts(source, above), 1 + (source.raw(above).count("\n") if source.raw else 0)
             worded = sum(bool(_FIGURE.match(one) and other) for one, other in zip(upper, own, strict=False))
             repeated = own == [title.strip() for title in header]  # as where files were joined end to end
             gap = batch.line(row) > source.line(above) + lines or filled(upper) < min(width, 2)

@@ -22,6 +22,7 @@ from posterity.readers.checking import CheckedBatch, Checker
 from posterity.readers.choices import Choices
 from posterity.readers.formats import open_table
 from posterity.readers.rejects import Rejects
+from posterity.readers.unlabelled_totals import with_unlabelled_totals
 
 _THREADS = min(os.cpu_count() or 1, 4)
 
@@ -71,6 +72,7 @@ class Source:
         self._choices = choices = Choices(model, options, remembered)
         self._rejects: Rejects | None = choices.options.get("rejects")
         self._set_aside, self._timezone = 0, timezone
+        self._adds_up = model.columns[0].kind != "label"
         self._table, self._pipe = table, _ = open_table(data, choices, size, stop)
         self.name, self.live = table.name, self._pipe is not None
         try:
@@ -119,7 +121,9 @@ class Source:
         A live stream yields what has arrived within 50 ms, and the good rows before a bad line before it raises.
         """
         try:
-            batches = self._bad_rows.with_unlabelled_totals(self._checked() if self._table.header else ())
+            batches = self._checked() if self._table.header else iter(())
+            if self._checker.finds_totals and self._adds_up:
+                batches = with_unlabelled_totals(batches, self._checker, self.live)
             for index, checked in enumerate(self._bad_rows.of_one_table(batches), 1):
                 if len(checked.bad) and self._rejects is None:
                     if self.live and checked.bad[0]:
