@@ -326,6 +326,11 @@ def test_unlabelled_totals_are_found_wherever_the_batches_end(read, small_blocks
         assert len(read(text, "bernoulli", keep_totals=True).value) == size + 1
 
 
+def test_a_blank_label_at_the_other_end_does_not_hide_totals(read):
+    assert "line 1002:" in refusal(read, "site,value\n,1\n" + "a,1\n" * 999 + ",1000\n")
+    assert "line 2:" in refusal(read, "site,value\n,1000\n" + "a,1\n" * 999 + ",1\n")
+
+
 def test_one_success_that_equals_the_only_other_is_no_total(read, small_blocks):
     for text in (",1\n" + "a,0\n" * 500 + "a,1\n", "a,1\n" + "a,0\n" * 500 + ",1\n"):
         assert sum(read("site,value\n" + text, "bernoulli").value) == 2

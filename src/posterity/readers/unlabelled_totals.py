@@ -78,19 +78,21 @@ class _Sums:
         return bool(own) and abs(self._sums[name] - 2 * own) <= 1e-9 * abs(own)
 
     def _stands_out(self, checked: CheckedBatch, row: int) -> bool:
-        """By a blank where the rows at both ends have text, a word such as All, or Both where the sizes add up too."""
-        first, last = self._ends[0], self._ends[-1]
-        own = row_texts(checked.batch, row)
-        others = [
-            row_texts(each.batch, other)
-            for each, near in ((first, _good_rows(first)[:NEARBY]), (last, _good_rows(last)[-NEARBY:]))
-            for other in near.tolist()
-            if each is not checked or other != row
-        ]
+        """By a blank where its neighbours have text, a word such as All, or Both where the sizes add up too."""
+        own, others = row_texts(checked.batch, row), self._neighbours(checked, row)
         gap = any(not cell and all(any(each[at : at + 1]) for each in others) for at, cell in enumerate(own))
         unique = [folded(cell) for cell in own if not any(cell in each for each in others)]
         sized = any(self._is_sum(checked, name, row) for name in _SIZES)
         return gap or any(_WHOLE.search(cell) or (sized and _JOINT.fullmatch(cell)) for cell in unique)
+
+    def _neighbours(self, checked: CheckedBatch, row: int) -> list[list[str]]:
+        """The texts of the good rows nearest an end row; or, if it is alone in its batch, of some at the other end."""
+        good = _good_rows(checked)
+        near = good[:NEARBY] if row == good[0] else good[-NEARBY:]
+        if len(near) > 1:
+            return [row_texts(checked.batch, other) for other in near.tolist() if other != row]
+        opposite = self._ends[-1] if checked is self._ends[0] else self._ends[0]
+        return [row_texts(opposite.batch, other) for other in _good_rows(opposite)[:NEARBY].tolist()]
 
 
 def _good_rows(checked: CheckedBatch) -> Ints:
