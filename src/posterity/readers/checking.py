@@ -29,7 +29,7 @@ from posterity.readers.column_readers import (
     NumberReader,
     OutcomeReader,
 )
-from posterity.readers.extra_rows import labelled_totals
+from posterity.readers.extra_rows import labelled_totals, row_texts
 from posterity.readers.reshaping import blanked, stacked
 from posterity.readers.tables import CellBatch, Hint, InputTable, Part
 from posterity.readers.times import TimeReader, bare_dates
@@ -293,7 +293,7 @@ class Checker:
     def _is_spacing(self, batch: CellBatch, row: int) -> bool:
         if batch.raw and len(self._table.header) == 1:  # a lone "" is how a single column's empty cell is written
             return not batch.raw(row).strip()
-        return not any((text_of(cell) or "").strip() for cell in batch.row(row))
+        return not any(row_texts(batch, row))
 
     def cell(self, batch: CellBatch, row: int, name: str) -> tuple[str, str]:
         """The title of an input's column, and a row's text in it."""

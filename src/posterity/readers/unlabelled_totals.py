@@ -23,12 +23,10 @@ def with_unlabelled_totals(batches: Iterable[CheckedBatch], checker: Checker, li
     for checked in batches:
         sums.add(checked)
         if checked.batch.last or checked.trailing:
-            for own, row, text in sums.totals():
-                if own is checked:
-                    sums.set_aside(checked, row, text)
-                    break
+            sums.set_aside_in(checked)
         yield checked
-    for checked, row, text in sums.totals():
+    if found := next(sums.totals(), None):
+        checked, row, text = found
         advice = "It has been counted, so retract it." if live else "Take it out of the file."
         raise InputError(
             f"{checker.place(checked.batch, row)}: {quoted(text)} looks like a row of totals, which counts the data "
@@ -42,7 +40,7 @@ class _Sums:
     def __init__(self) -> None:
         self._sums = dict.fromkeys(("value", *_SIZES), 0.0)
         self._nonzero = 0
-        self._ends: list[CheckedBatch] = []
+        self._ends: list[CheckedBatch] = []  # the first batch with a good row, then the latest if that is another
 
     def add(self, checked: CheckedBatch) -> None:
         rows, good = checked.rows, checked.good
@@ -57,10 +55,15 @@ class _Sums:
                 if name == "value" and self._nonzero < 3:
                     self._nonzero += int(np.count_nonzero(cells))
 
-    def set_aside(self, checked: CheckedBatch, row: int, text: str) -> None:
-        """Mark a row as bad, and take it out of the sums."""
+    def set_aside_in(self, checked: CheckedBatch) -> None:
+        """If this batch holds the row of totals, mark it as bad and take it out of the sums."""
+        found = [(row, text) for holder, row, text in self.totals() if holder is checked]
+        if not found:
+            return
+        row, text = found[0]
         checked.good = np.ones(checked.batch.size, bool) if checked.good is None else checked.good
-        checked.good[row], checked.totals[row], checked.bad = False, text, np.union1d(checked.bad, [row])
+        checked.good[row] = False
+        checked.totals[row], checked.bad = text, np.union1d(checked.bad, [row])
         self._sums = {name: total - _cell(checked, name, row) for name, total in self._sums.items()}
         self._ends = [each for each in self._ends if len(_good_rows(each))]
 
@@ -75,7 +78,8 @@ class _Sums:
 
     def _is_sum(self, checked: CheckedBatch, name: str, row: int) -> bool:
         own = _cell(checked, name, row)
-        return bool(own) and abs(self._sums[name] - 2 * own) <= 1e-9 * abs(own)
+        rest = self._sums[name] - own
+        return bool(own) and abs(rest - own) <= 1e-9 * abs(own)
 
     def _stands_out(self, checked: CheckedBatch, row: int) -> bool:
         """By a blank where its neighbours have text, a word such as All, or Both where the sizes add up too."""
