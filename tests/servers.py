@@ -182,6 +182,7 @@ def redis_server():
     yield from _served(Redis)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def cluster():
+    """Its scheduler's threads run in this process, so it must not outlive its tests: later ones fork."""
     yield from _served(dask_cluster)

@@ -45,7 +45,8 @@ def test_a_child_forked_during_a_read_is_refused_rather_than_losing_its_commits(
 
 
 @forking
-def test_a_fork_waits_for_other_threads(store, location):
+def test_a_fork_waits_for_other_threads(store, location, monkeypatch):
+    monkeypatch.setattr(sqlite, "_BRIEF", 60)  # one commit can take over a second on a busy disk
     coin, stop, written = store.stream("c", "bernoulli"), threading.Event(), []
 
     def busy():

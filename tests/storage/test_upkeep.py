@@ -10,7 +10,7 @@ import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from threading import Event
 
@@ -53,6 +53,15 @@ def count_elsewhere(location):
     return int(subprocess.run(command, capture_output=True, check=True).stdout)
 
 
+def open_files(location):
+    """Those in the store's folder that this process holds, deleted or not. Other threads open others at any time."""
+    held = set()
+    for descriptor in Path("/proc/self/fd").iterdir():
+        with suppress(FileNotFoundError):  # closed since the listing
+            held.add(descriptor.readlink())
+    return {path.name for path in held if path.parent == Path(location).resolve().parent}
+
+
 @linux
 def test_copying_an_open_stores_files_loses_no_commit(store, coin, location, tmp_path_factory):
     shutil.copytree(Path(location).parent, tmp_path_factory.mktemp("copy"), dirs_exist_ok=True)
@@ -72,16 +81,17 @@ def test_closing_a_store_leaves_the_programs_own_connection_its_locks(store, coi
 
 
 @linux
-def test_a_store_that_is_closed_or_forgotten_leaves_no_wal_and_no_descriptor(location):
-    gc.collect()
-    before = len(os.listdir("/proc/self/fd"))
-    for end in (po.Store.close, lambda _: None):
-        (store := po.Store(location)).stream("coin", "bernoulli").observe(1)
-        end(store)
+@pytest.mark.parametrize("end", ["closed", "forgotten"])
+def test_a_store_that_is_closed_or_forgotten_leaves_no_wal_and_no_descriptor(location, end):
+    (store := po.Store(location)).stream("coin", "bernoulli").observe(1)
+    assert open_files(location) == {"store.db", "store.db-wal", "store.db-shm", "store.db-lock"}
+    if end == "closed":
+        store.close()
+    else:
         del store
         gc.collect()
-        assert not os.path.exists(f"{location}-wal")
-        assert len(os.listdir("/proc/self/fd")) <= before
+    assert not os.path.exists(f"{location}-wal")
+    assert open_files(location) == set()
 
 
 @posix
