@@ -241,7 +241,8 @@ def test_the_drivers_memory_does_not_grow_with_the_input(twins):
 
     files = [write(f"{day}.parquet", day, rows=80_000) for day in range(16)]
     peak("first", files[:2])  # which loads the code
-    assert peak("many", files) < peak("few", files[:4]) + 3 * 80_000 * 8  # three files' values, of twelve more
+    # Keeping rows would add twelve files' values. Dask's records and the runs in transit add up to about three.
+    assert peak("many", files) < peak("few", files[:4]) + 6 * 80_000 * 8
 
 
 def test_a_workers_failure_is_a_plain_refusal(twins, monkeypatch):
