@@ -9,7 +9,7 @@ from posterity.models.base import Model
 from posterity.readers.cells import absent
 from posterity.readers.checking import CheckedBatch, Checker
 from posterity.readers.choices import Choices
-from posterity.readers.extra_rows import looks_like_header, set_apart, totals_label
+from posterity.readers.extra_rows import looks_like_header, row_texts, set_apart, totals_label
 from posterity.readers.header import filled
 from posterity.readers.sheets import UNCALCULATED
 from posterity.readers.tables import InputTable
@@ -90,7 +90,7 @@ class BadRows:
             return False
         slips = 0
         for row in checked.bad[:: batch.repeats].tolist():
-            repeated = [folded(text_of(cell) or "") for cell in batch.row(row)] == header
+            repeated = list(map(folded, row_texts(batch, row))) == header
             if not (repeated or self._totals(checked, row)):
                 slips += 1
                 if slips > max(1, _RARE * batch.size / batch.repeats) or UNCALCULATED in batch.broken.get(row, ""):

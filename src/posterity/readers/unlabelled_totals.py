@@ -15,6 +15,8 @@ from posterity.readers.extra_rows import NEARBY, TOTAL, row_texts
 _WHOLE = re.compile(rf"\b({TOTAL}|all|overall)\b")
 _JOINT = re.compile(r"both|combined|together")
 _SIZES = ("trials", "exposure")
+_FEWEST_NONZERO = 3
+"""A sum and two of its terms. A value that equals the only other one is no sum."""
 
 
 def with_unlabelled_totals(batches: Iterable[CheckedBatch], checker: Checker, live: bool) -> Iterator[CheckedBatch]:
@@ -25,7 +27,7 @@ def with_unlabelled_totals(batches: Iterable[CheckedBatch], checker: Checker, li
         if checked.batch.last or checked.trailing:
             sums.set_aside_in(checked)
         yield checked
-    if found := next(sums.totals(), None):
+    if found := next(sums.rows_of_totals(), None):
         checked, row, text = found
         advice = "It has been counted, so retract it." if live else "Take it out of the file."
         raise InputError(
@@ -39,7 +41,7 @@ class _Sums:
 
     def __init__(self) -> None:
         self._sums = dict.fromkeys(("value", *_SIZES), 0.0)
-        self._nonzero = 0
+        self._nonzero = 0  # of the values; counted only until there are enough
         self._ends: list[CheckedBatch] = []  # the first batch with a good row, then the latest if that is another
 
     def add(self, checked: CheckedBatch) -> None:
@@ -52,12 +54,12 @@ class _Sums:
                 cells = rows.full(rows.columns[name])[slice(None) if good is None else good]
                 with np.errstate(all="ignore"):
                     self._sums[name] += float(cells.sum())
-                if name == "value" and self._nonzero < 3:
+                if name == "value" and self._nonzero < _FEWEST_NONZERO:
                     self._nonzero += int(np.count_nonzero(cells))
 
     def set_aside_in(self, checked: CheckedBatch) -> None:
         """If this batch holds the row of totals, mark it as bad and take it out of the sums."""
-        found = [(row, text) for holder, row, text in self.totals() if holder is checked]
+        found = [(row, text) for holder, row, text in self.rows_of_totals() if holder is checked]
         if not found:
             return
         row, text = found[0]
@@ -67,9 +69,9 @@ class _Sums:
         self._sums = {name: total - _cell(checked, name, row) for name, total in self._sums.items()}
         self._ends = [each for each in self._ends if len(_good_rows(each))]
 
-    def totals(self) -> Iterator[tuple[CheckedBatch, int, str]]:
+    def rows_of_totals(self) -> Iterator[tuple[CheckedBatch, int, str]]:
         """The last and the first good row, with its batch and its text, if it is the sum of the rest and stands out."""
-        if self._nonzero < 3 or not self._ends:  # one value that equals the only other is no sum
+        if self._nonzero < _FEWEST_NONZERO or not self._ends:
             return
         for checked, end in (self._ends[-1], -1), (self._ends[0], 0):
             row = int(_good_rows(checked)[end])
