@@ -184,5 +184,5 @@ def redis_server():
 
 @pytest.fixture(scope="module")
 def cluster():
-    """Its scheduler's threads run in this process, so it must not outlive its tests: later ones fork."""
+    """Stopped after each module: its scheduler runs threads in this process, which other tests fork and inspect."""
     yield from _served(dask_cluster)

@@ -241,8 +241,9 @@ def test_the_drivers_memory_does_not_grow_with_the_input(twins):
 
     files = [write(f"{day}.parquet", day, rows=80_000) for day in range(16)]
     peak("first", files[:2])  # which loads the code
-    # Keeping rows would add twelve files' values. Dask's records and the runs in transit add up to about three.
-    assert peak("many", files) < peak("few", files[:4]) + 6 * 80_000 * 8
+    # A leak shows in every feed, but Dask's scheduler, which is in this process, allocates in occasional bursts.
+    many = min(peak(f"many{attempt}", files) for attempt in range(3))
+    assert many < peak("few", files[:4]) + 3 * 80_000 * 8  # three files' values, of twelve more
 
 
 def test_a_workers_failure_is_a_plain_refusal(twins, monkeypatch):
