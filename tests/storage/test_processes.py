@@ -9,6 +9,7 @@ import time
 from types import SimpleNamespace
 
 import pytest
+from servers import wait_until
 
 import posterity as po
 from posterity.storage import sqlite
@@ -45,8 +46,7 @@ def test_a_child_forked_during_a_read_is_refused_rather_than_losing_its_commits(
 
 
 @forking
-def test_a_fork_waits_for_other_threads(store, location, monkeypatch):
-    monkeypatch.setattr(sqlite, "_BRIEF", 60)  # one commit can take over a second on a busy disk
+def test_a_fork_waits_for_other_threads(store, location):
     coin, stop, written = store.stream("c", "bernoulli"), threading.Event(), []
 
     def busy():
@@ -56,6 +56,7 @@ def test_a_fork_waits_for_other_threads(store, location, monkeypatch):
 
     (thread := threading.Thread(target=busy)).start()
     try:
+        wait_until(lambda: len(written) > 1)  # a child that is forked during another thread's import hangs
         assert [in_a_child(location) for _ in range(5)] == [1, 2, 3, 4, 5]
     finally:
         stop.set()
